@@ -1,0 +1,61 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/unique_fd.h"
+
+namespace kiln {
+
+absl::Status ErrnoError(absl::string_view what) {
+  const int error = errno;
+  const std::string message = absl::StrCat(what, ": ", std::generic_category().message(error));
+  if (error == ENOENT) return absl::NotFoundError(message);
+  if (error == EACCES || error == EPERM) return absl::PermissionDeniedError(message);
+  return absl::UnavailableError(message);
+}
+
+absl::Status ReadPieces(const std::string& path,
+                        absl::FunctionRef<bool(absl::string_view)> consume) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return ErrnoError("cannot open " + path);
+  std::array<char, 1 << 16> buffer;
+  for (;;) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size()));
+    if (count < 0) return ErrnoError("cannot read " + path);
+    if (count == 0 || !consume({buffer.data(), static_cast<size_t>(count)})) {
+      return absl::OkStatus();
+    }
+  }
+}
+
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes) {
+  std::string content;
+  KILN_RETURN_IF_ERROR(ReadPieces(path, [&](absl::string_view piece) {
+    absl::StrAppend(&content, piece);
+    return content.size() <= max_bytes;
+  }));
+  if (content.size() > max_bytes) {
+    return absl::OutOfRangeError(absl::StrCat(path, " is longer than ", max_bytes, " bytes"));
+  }
+  return content;
+}
+
+absl::Status WriteFile(const std::string& path, absl::string_view content) {
+  UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file) return ErrnoError("cannot create " + path);
+  while (!content.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), content.data(), content.size()));
+    if (count < 0) return ErrnoError("cannot write " + path);
+    content.remove_prefix(count);
+  }
+  if (close(file.release()) != 0) return ErrnoError("cannot write " + path);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

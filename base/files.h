@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace kiln {
+
+// "`what`: the text of errno", as NotFound, PermissionDenied or Unavailable.
+absl::Status ErrnoError(absl::string_view what);
+
+// Calls `consume` with each piece of the file, until it ends or `consume` returns false.
+absl::Status ReadPieces(const std::string& path,
+                        absl::FunctionRef<bool(absl::string_view)> consume);
+
+// OutOfRange, without reading on, if the file is longer than `max_bytes`.
+absl::StatusOr<std::string> ReadFile(const std::string& path,
+                                     size_t max_bytes = std::numeric_limits<size_t>::max());
+
+// Creates or truncates the file.
+absl::Status WriteFile(const std::string& path, absl::string_view content);
+
+}  // namespace kiln
