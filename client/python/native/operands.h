@@ -1,0 +1,39 @@
+#pragma once
+
+#include "client/python/native/python.h"
+
+#include <optional>
+#include <vector>
+
+#include "client/python/native/dlpack.h"
+#include "kiln/kiln.h"
+
+namespace kiln::python {
+
+// Turns the arrays of one call into kiln_tensors, and finds the GPU and stream that they share.
+//
+// A type with DLPack's C exchange table (torch 2.10 and later) is read with no Python call and no
+// allocation. Everything else goes through kiln._arrays.
+class Operands {
+ public:
+  // `stream` is an address, or None for the current stream of the first array's library.
+  explicit Operands(PyObject* stream);
+
+  // The view is valid while `array` and this object live. `name` is for errors.
+  kiln_tensor Read(const char* name, PyObject* array);
+
+  // -1 before the first array.
+  int device() const { return device_; }
+  void* stream() const { return stream_.value_or(nullptr); }
+
+ private:
+  kiln_tensor ReadThroughPython(const char* name, PyObject* array);
+  kiln_tensor Convert(const char* name, PyObject* array, const dlpack::Tensor& source);
+
+  int device_ = -1;
+  const char* first_name_ = nullptr;
+  std::optional<void*> stream_;
+  std::vector<Reference> exports_;
+};
+
+}  // namespace kiln::python
