@@ -1,0 +1,61 @@
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/key_flags.h"
+#include "client/cli/support/files.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
+#include "kiln/v1/kernels.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+void PrintKernel(const v1::GetKernelResponse& kernel) {
+  const v1::ArtifactMetadata& metadata = kernel.artifact().metadata();
+  const std::string compiled =
+      absl::StrCat(metadata.compiler(), metadata.used_pch() ? " with PCH" : "", " in ",
+                   FormatSeconds(static_cast<double>(metadata.compile_microseconds()) / 1e6));
+  PrintFields({
+      {"kernel", metadata.label()},
+      {"serves", absl::StrCat("M = ", kernel.range().first(), "..", kernel.range().last())},
+      {"entry", metadata.entry()},
+      {"cubin", absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",
+                             metadata.registers(), " registers, ", metadata.spill_bytes(),
+                             " bytes spilled")},
+      {"cache", absl::StrCat(kernel.artifact().cache_hit() ? "hit, once" : "miss, now",
+                             " compiled by ", compiled)},
+  });
+}
+
+class GetCommand : public Command {
+ public:
+  Flags DeclareFlags() override {
+    return key_.After({key_.ShapeFlag(/*required=*/true),
+                       {"-o,--output", &output_, "Write the cubin to this file"}});
+  }
+
+  absl::Status Run(const Context& context) override {
+    v1::GetKernelRequest request;
+    KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape());
+    request.mutable_options()->set_omit_cubins(output_.empty());
+    KILN_ASSIGN_OR_RETURN(const auto kernel, context.daemon.Call<v1::GetKernelResponse>(request));
+    NoteAssumedGpu(request.key(), kernel.key());
+    if (!output_.empty()) KILN_RETURN_IF_ERROR(WriteOutput(output_, kernel.artifact().cubin()));
+
+    if (context.json) {
+      PrintJson(kernel);
+    } else {
+      PrintKernel(kernel);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  KeyFlags key_;
+  std::string output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeGetCommand() { return std::make_unique<GetCommand>(); }
+
+}  // namespace kiln::cli

@@ -1,0 +1,101 @@
+#include "client/cli/key_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/support/dimensions.h"
+#include "client/cli/support/text.h"
+#include "client/harness/gpu.h"
+
+namespace kiln::cli {
+namespace {
+
+// Every spelling of an arch has the digits of its compute capability, and no others.
+bool NamesCapability(std::string arch, int capability) {
+  std::erase_if(arch, [](char c) { return !absl::ascii_isdigit(c); });
+  return arch == absl::StrCat(capability);
+}
+
+void DefaultToLocalGpu(v1::RequestKey& key) {
+  const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
+  if (!gpu.ok()) return;
+  if (key.arch().empty()) key.set_arch(absl::StrCat("sm_", gpu->capability));
+  if (!NamesCapability(key.arch(), gpu->capability)) return;
+  if (key.sm_count() == 0) key.set_sm_count(gpu->sm_count);
+  if (key.gpu_model().empty()) key.set_gpu_model(gpu->model);
+}
+
+}  // namespace
+
+Flags KeyFlags::After(Flags own) {
+  own.insert(
+      own.end(),
+      {{"--op", typed_.mutable_op(),
+        "gemm (default), grouped-contiguous, grouped-masked, grouped-stacked or hc-prenorm"},
+       {"--dtype", typed_.mutable_dtype(), "Input type: fp8 (default), bf16 or tf32"},
+       {"--layout", typed_.mutable_layout(), "nt (default), nn, tn or tt"},
+       {"--groups", &groups_, "Weight matrices of a grouped operation"},
+       {"--group-layout", typed_.mutable_group_layout(),
+        "index or prefix-sum (contiguous), counts (masked), sizes or offsets (stacked)"},
+       {"--out-dtype", typed_.mutable_out_dtype(), "bf16 (default) or fp32"},
+       {"--accumulate", &accumulate_, "Add an operand C to the product"},
+       {"--batch-invariant", &batch_invariant_, "Make a row's result independent of M"},
+       {"--arch", typed_.mutable_arch(), "Such as sm_90a (default: the local GPU's)"},
+       {"--sms", &sm_count_, "Multiprocessors to use (default: all of the local GPU's)"},
+       {"--gpu-model", typed_.mutable_gpu_model(),
+        "The card whose calibration applies (default: the local GPU)"},
+       {"--compiler", typed_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc"},
+       {"--force-tile", typed_.mutable_force_tile(),
+        "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)"}});
+  return own;
+}
+
+Flag KeyFlags::ShapeFlag(bool required) {
+  return {"--shape", &shape_, "MxNxK, such as 128x4096x7168", required};
+}
+
+v1::RequestKey KeyFlags::Key() const {
+  v1::RequestKey key = typed_;
+  key.set_groups(groups_);
+  key.set_sm_count(sm_count_);
+  key.set_accumulate(accumulate_);
+  key.set_batch_invariant(batch_invariant_);
+  const char* forced = std::getenv("KILN_FORCE_TILE");
+  if (key.force_tile().empty() && forced != nullptr) key.set_force_tile(forced);
+  DefaultToLocalGpu(key);
+  return key;
+}
+
+absl::StatusOr<v1::RequestKey> KeyFlags::KeyWithShape() const {
+  KILN_ASSIGN_OR_RETURN(const Dimensions dimensions, ParseShape(shape_));
+  if (dimensions.m.first != dimensions.m.last) {
+    return absl::InvalidArgumentError("this command takes one value of M, not a range");
+  }
+  v1::RequestKey key = Key();
+  key.mutable_shape()->set_m(dimensions.m.first);
+  key.mutable_shape()->set_n(dimensions.n);
+  key.mutable_shape()->set_k(dimensions.k);
+  return key;
+}
+
+void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved) {
+  if (sent.sm_count() != 0) return;
+  Note(absl::StrCat("no ", sent.arch().empty() ? "" : "such ", "GPU here, so assuming ",
+                    resolved.arch(), " with ", resolved.sm_count(),
+                    " SMs; --arch and --sms choose another"));
+}
+
+std::string DescribeOperation(const v1::RequestKey& key) {
+  std::string text = absl::StrCat(key.op(), " ", key.dtype(), " ", key.layout());
+  if (key.groups() > 1) absl::StrAppend(&text, " groups=", key.groups());
+  if (key.accumulate()) text += " accumulate";
+  if (key.batch_invariant()) text += " batch-invariant";
+  return text;
+}
+
+std::string DescribeShape(const v1::Shape& shape) {
+  return absl::StrCat(shape.m(), "x", shape.n(), "x", shape.k());
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/cli/command.h"
+#include "kiln/v1/key.pb.h"
+
+namespace kiln::cli {
+
+// A flag for each field of a request key. Values go to the daemon as typed.
+class KeyFlags {
+ public:
+  // The flags of the key but for its shape, after those of the command itself.
+  Flags After(Flags own);
+  Flag ShapeFlag(bool required);
+
+  bool has_shape() const { return !shape_.empty(); }
+  const std::string& shape() const { return shape_; }
+
+  // The key with no shape. What the flags leave of arch, SM count and GPU model is taken from the
+  // local GPU, if it has the wanted arch.
+  v1::RequestKey Key() const;
+  // The same with `--shape`, whose M must be one value.
+  absl::StatusOr<v1::RequestKey> KeyWithShape() const;
+
+ private:
+  v1::RequestKey typed_;
+  std::string shape_;
+  int64_t groups_ = 0;
+  int32_t sm_count_ = 0;
+  bool accumulate_ = false;
+  bool batch_invariant_ = false;
+};
+
+// Says which card the daemon assumed, if `sent` left that to it.
+void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved);
+
+// Such as "gemm fp8 nt", with whatever else is not the default.
+std::string DescribeOperation(const v1::RequestKey& key);
+
+// Such as "64x4096x7168".
+std::string DescribeShape(const v1::Shape& shape);
+
+}  // namespace kiln::cli

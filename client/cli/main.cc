@@ -1,0 +1,86 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <exception>
+#include <iostream>
+#include <type_traits>
+
+#include "client/cli/commands.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+void AddFlag(CLI::App& app, const Flag& flag) {
+  const auto add = [&]<typename T>(T* target) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return app.add_flag(flag.name, *target, flag.help);
+    } else {
+      CLI::Option* option = app.add_option(flag.name, *target, flag.help);
+      if (*target != T{}) option->capture_default_str();
+      // A repeated option takes one value each time, and so leaves positional arguments alone.
+      return option->allow_extra_args(option->get_positional() && option->get_allow_extra_args());
+    }
+  };
+  std::visit(add, flag.target)->required(flag.required);
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Kiln compiles GPU kernels once per node. This command talks to its daemon, kilnd.",
+               "kiln");
+  app.set_version_flag("--version", "kiln " KILN_VERSION);
+  app.require_subcommand(0, 1)->fallthrough();
+
+  std::string socket;
+  double timeout_seconds = 600;
+  bool json = false;
+  const Flags common = {
+      {"--socket", &socket,
+       "The daemon's socket (default: $KILN_SOCKET, else /run/kiln/kiln.sock)"},
+      {"--timeout", &timeout_seconds, "Seconds to wait for each answer of the daemon"},
+      {"--json", &json, "Print the result as JSON"},
+  };
+  for (const Flag& flag : common) AddFlag(app, flag);
+
+  std::vector<std::unique_ptr<Command>> commands;
+  Command* chosen = nullptr;
+  for (const CommandEntry& entry : kCommands) {
+    Command* command = commands.emplace_back(entry.make()).get();
+    CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
+    for (const Flag& flag : command->DeclareFlags()) AddFlag(*subcommand, flag);
+    for (const Flag& flag : common) AddFlag(*subcommand, flag);
+    subcommand->callback([&chosen, command] { chosen = command; });
+  }
+
+  try {
+    app.parse(argc, argv);
+    if (!(timeout_seconds > 0)) throw CLI::ValidationError("--timeout", "must be positive");
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  if (chosen == nullptr) {
+    std::cerr << app.help();
+    return kExitUsage;
+  }
+
+  Daemon daemon(socket, absl::Seconds(timeout_seconds));
+  absl::Status status = chosen->Run({daemon, json});
+  if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
+  if (status.ok()) return 0;
+  std::cerr << "kiln: " << status.message() << '\n';
+  return absl::IsInvalidArgument(status) ? kExitUsage : kExitFailure;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  try {
+    return kiln::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "kiln: " << error.what() << '\n';
+    return kiln::cli::kExitFailure;
+  }
+}

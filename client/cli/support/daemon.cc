@@ -1,0 +1,113 @@
+#include "client/cli/support/daemon.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/message.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+
+namespace kiln::cli {
+namespace {
+
+using google::protobuf::Message;
+
+// gRPC reports every failure to connect alike, so ask the kernel for the cause first.
+absl::Status CheckListening(const std::string& path) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  if (path.size() >= sizeof(address.sun_path)) {
+    return absl::InvalidArgumentError(absl::StrCat("the socket's path is longer than ",
+                                                   sizeof(address.sun_path) - 1, " bytes: ", path));
+  }
+  path.copy(address.sun_path, path.size());
+  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const bool connected = connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0;
+  const int error = errno;
+  close(fd);
+  if (connected || error == EAGAIN) return absl::OkStatus();
+  if (error == EACCES) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "no permission to use ", path, ": join the group that owns it, then log in again"));
+  }
+  return absl::UnavailableError(absl::StrCat("no daemon at ", path, " (", std::strerror(error),
+                                             "): start kilnd, or name its socket with --socket"));
+}
+
+// Percent-encodes every byte, since gRPC reads its target as a URI.
+std::string UnixTarget(const std::string& path) {
+  std::string target = "unix:";
+  for (const unsigned char byte : path) {
+    absl::StrAppend(&target, "%", absl::Hex(byte, absl::kZeroPad2));
+  }
+  return target;
+}
+
+absl::StatusOr<std::string> MethodPath(const Message& request, const Message& response) {
+  const google::protobuf::FileDescriptor& file = *request.GetDescriptor()->file();
+  for (int s = 0; s < file.service_count(); ++s) {
+    for (int m = 0; m < file.service(s)->method_count(); ++m) {
+      const google::protobuf::MethodDescriptor& method = *file.service(s)->method(m);
+      if (method.input_type() == request.GetDescriptor() &&
+          method.output_type() == response.GetDescriptor()) {
+        return absl::StrCat("/", method.service()->full_name(), "/", method.name());
+      }
+    }
+  }
+  return absl::InternalError(absl::StrCat("no method takes a ", request.GetTypeName()));
+}
+
+}  // namespace
+
+Daemon::Daemon(std::string socket, absl::Duration timeout)
+    : socket_(std::move(socket)), timeout_(timeout) {
+  const char* from_environment = std::getenv("KILN_SOCKET");
+  if (socket_.empty() && from_environment != nullptr) socket_ = from_environment;
+  if (socket_.empty()) socket_ = "/run/kiln/kiln.sock";
+}
+
+absl::Status Daemon::Connect() {
+  const std::lock_guard lock(mutex_);
+  if (channel_ != nullptr) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(CheckListening(socket_));
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  channel_ =
+      grpc::CreateCustomChannel(UnixTarget(socket_), grpc::InsecureChannelCredentials(), arguments);
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::Call(const Message& request, Message& response) {
+  KILN_ASSIGN_OR_RETURN(const std::string method, MethodPath(request, response));
+  KILN_RETURN_IF_ERROR(Connect());
+
+  grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
+  grpc::CompletionQueue queue;
+  grpc::Status status;
+  const auto call = grpc::TemplatedGenericStub<Message, Message>(channel_).PrepareUnaryCall(
+      &context, method, request, &queue);
+  call->StartCall();
+  call->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
+  if (code == absl::StatusCode::kDeadlineExceeded || code == absl::StatusCode::kUnavailable) {
+    return {code, absl::StrCat("the daemon at ", socket_, ": ", status.error_message())};
+  }
+  if (code == absl::StatusCode::kUnimplemented && status.error_message().empty()) {
+    return {code, absl::StrCat("the daemon at ", socket_, " lacks ", method, ": upgrade it")};
+  }
+  return {code, status.error_message()};
+}
+
+}  // namespace kiln::cli

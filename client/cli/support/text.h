@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace kiln::cli {
+
+using Row = std::vector<std::string>;
+
+// Writes aligned columns to standard output. A column of numbers is aligned to the right.
+void PrintTable(const Row& header, const std::vector<Row>& rows);
+
+// Writes one name and its value a line to standard output.
+void PrintFields(const std::vector<Row>& fields);
+
+// Writes a line to standard error.
+void Note(absl::string_view text);
+
+// Shows control characters as escapes, so that others' text cannot drive the terminal.
+std::string Printable(absl::string_view text);
+
+// Such as "1.5 MiB".
+std::string FormatBytes(int64_t bytes);
+
+// Such as "420 ms".
+std::string FormatSeconds(double seconds);
+
+// Such as "1 kernel" and "2 kernels".
+std::string Count(int64_t count, absl::string_view noun);
+
+}  // namespace kiln::cli
