@@ -54,6 +54,16 @@ kiln_status kiln_client_create(const kiln_client_options* options, kiln_client**
 /* Unloads the client's kernels: no launch or graph that uses them may remain. */
 void kiln_client_destroy(kiln_client* client);
 
+/* Counts since the client was created. */
+typedef struct kiln_client_stats {
+  size_t struct_size;
+  uint64_t rpcs;          /* Calls to the daemon; a retried call counts once. */
+  uint64_t module_loads;  /* Cubins loaded, over all contexts. */
+  uint64_t launch_misses; /* Launches that found no kernel loaded: what kiln_prepare lacked. */
+} kiln_client_stats;
+
+kiln_status kiln_client_get_stats(const kiln_client* client, kiln_client_stats* stats);
+
 /* ---- Tensors and problems ---- */
 
 typedef enum kiln_dtype {
@@ -96,7 +106,7 @@ enum {
   KILN_LAUNCH_CONSTANT_WEIGHTS = 1 << 1,
   /* A row's result does not depend on M. Selects another plan. */
   KILN_LAUNCH_BATCH_INVARIANT = 1 << 2,
-  /* Check the operands and load the kernel, but launch nothing. */
+  /* Check the operands and load the kernel, but launch nothing. Fetches under either policy. */
   KILN_LAUNCH_LOAD_ONLY = 1 << 3,
 };
 

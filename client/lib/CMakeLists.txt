@@ -1,0 +1,23 @@
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET GLOBAL libnghttp2)
+
+# The library's parts, which tests and fuzzers also link directly.
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(kiln_client_parts OBJECT ${sources})
+target_include_directories(kiln_client_parts PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
+target_include_directories(kiln_client_parts SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(kiln_client_parts PUBLIC
+  kiln_options kiln_proto_c PkgConfig::nghttp2 Threads::Threads ${CMAKE_DL_LIBS})
+# Only the C ABI is exported, so nothing can replace the functions that a launch inlines.
+target_compile_options(kiln_client_parts PRIVATE -fno-semantic-interposition)
+
+add_library(kiln_client SHARED)
+add_library(kiln::client ALIAS kiln_client)
+target_link_libraries(kiln_client PRIVATE kiln_client_parts)
+target_include_directories(kiln_client PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(kiln_client PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(kiln_client PROPERTIES
+  OUTPUT_NAME kiln EXPORT_NAME client SOVERSION 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

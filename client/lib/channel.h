@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "client/lib/grpc_call.h"
+#include "client/lib/message.h"
+#include "client/lib/status.h"
+
+namespace kiln::client {
+
+// Calls the daemon. Each call has its own connection and runs on the caller's thread, so there is
+// nothing for fork() to break.
+//
+// A call rides through a restart of the daemon by retrying until its timeout. If this channel has
+// never reached a daemon it gives up sooner: at once when there is no socket, and after a few
+// seconds when there is a dead one.
+class Channel {
+ public:
+  Channel(std::string socket, std::chrono::milliseconds timeout)
+      : socket_(std::move(socket)), timeout_(timeout) {}
+
+  template <typename Response>
+  Status Call(std::string_view path, const ProtobufCMessage& request,
+              const ProtobufCMessageDescriptor& descriptor, Unpacked<Response>& response) {
+    std::string bytes;
+    KILN_TRY(CallWithRetries(path, Pack(request), bytes));
+    response = Unpack<Response>(descriptor, bytes);
+    if (!response) return Error(KILN_INTERNAL, "kilnd's reply is not a ", descriptor.short_name);
+    return {};
+  }
+
+  uint64_t calls() const { return calls_.load(std::memory_order_relaxed); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Status CallWithRetries(std::string_view path, std::string_view request, std::string& response);
+  Status ToStatus(const GrpcReply& failure) const;
+
+  const std::string socket_;
+  const std::chrono::milliseconds timeout_;
+  std::atomic<bool> reached_daemon_ = false;
+  std::atomic<uint64_t> calls_ = 0;
+};
+
+}  // namespace kiln::client

@@ -1,0 +1,190 @@
+#include "client/lib/client.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace kiln::client {
+namespace {
+
+constexpr const char* kDefaultSocket = "/run/kiln/kiln.sock";
+constexpr int32_t kDefaultTimeoutMilliseconds = 60'000;
+// The last M of every plan.
+constexpr int64_t kLargestM = int64_t{1} << 30;
+
+// Differs between a process and its forked child, at far less cost than getpid().
+std::atomic<uint64_t> fork_depth = 0;
+[[gnu::constructor]] void CountForks() {
+  pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+}
+
+std::string Setting(const char* given, const char* variable, const char* otherwise) {
+  for (const char* choice : {given, static_cast<const char*>(std::getenv(variable))}) {
+    if (choice != nullptr && *choice != '\0') return choice;
+  }
+  return otherwise;
+}
+
+PlanKey MakePlanKey(const kiln_problem& problem, const kiln_launch_options& options,
+                    const Device& device) {
+  return {
+      .op = Field(problem.op),
+      .dtype = Field(problem.dtype),
+      .layout = Field(problem.layout),
+      .group_layout = Field(problem.group_layout),
+      .out_dtype = Field(problem.out_dtype),
+      .n = problem.n,
+      .k = problem.k,
+      .groups = problem.groups != 0 ? problem.groups : 1,
+      .sm_count =
+          options.sm_count != 0 ? std::min(options.sm_count, device.sm_count) : device.sm_count,
+      .accumulate = problem.accumulate != 0,
+      .batch_invariant = (options.flags & KILN_LAUNCH_BATCH_INVARIANT) != 0,
+  };
+}
+
+const void* FirstAddress(Operands operands) {
+  for (const kiln_tensor* operand : operands) {
+    if (operand != nullptr && operand->data != nullptr) return operand->data;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+// The parts that both calls send. They point into the arguments, and into each other.
+struct Client::RequestKey {
+  RequestKey(const Client& client, const Device& device, const PlanKey& plan, int64_t m) {
+    shape.m = m;
+    shape.n = plan.n;
+    shape.k = plan.k;
+    key.shape = &shape;
+    key.op = Field(plan.op);
+    key.dtype = Field(plan.dtype);
+    key.layout = Field(plan.layout);
+    key.group_layout = Field(plan.group_layout);
+    key.out_dtype = Field(plan.out_dtype);
+    key.groups = plan.groups;
+    key.accumulate = plan.accumulate ? 1 : 0;
+    key.batch_invariant = plan.batch_invariant ? 1 : 0;
+    key.sm_count = plan.sm_count;
+    key.arch = Field(device.arch.c_str());
+    key.gpu_model = Field(device.model.c_str());
+    key.compiler = Field(client.compiler_.c_str());
+    key.force_tile = Field(client.force_tile_.c_str());
+    options.driver_version = device.driver_version;
+  }
+  RequestKey(const RequestKey&) = delete;
+  RequestKey& operator=(const RequestKey&) = delete;
+
+  Kiln__V1__Shape shape = KILN__V1__SHAPE__INIT;
+  Kiln__V1__RequestKey key = KILN__V1__REQUEST_KEY__INIT;
+  Kiln__V1__FetchOptions options = KILN__V1__FETCH_OPTIONS__INIT;
+};
+
+Client::Client(const kiln_client_options& options)
+    : compiler_(Field(options.compiler)),
+      force_tile_(Setting(options.force_tile, "KILN_FORCE_TILE", "")),
+      fail_on_miss_(options.miss_policy == KILN_MISS_FAIL),
+      channel_(Setting(options.socket, "KILN_SOCKET", kDefaultSocket),
+               std::chrono::milliseconds(options.timeout_ms != 0 ? options.timeout_ms
+                                                                 : kDefaultTimeoutMilliseconds)) {}
+
+Client::~Client() {
+  contexts_.ForEach([](Context& context) {
+    if (context.process() == fork_depth) context.modules().Unload(context.id());
+  });
+}
+
+Status Client::Prepare(const kiln_problem& problem, int64_t max_m,
+                       const kiln_launch_options& options) {
+  if (max_m < 0) return Error(KILN_INVALID_ARGUMENT, "max_m must not be negative, but is ", max_m);
+  Context* context = nullptr;
+  KILN_TRY(CurrentContext(options.stream, {}, context));
+  const PlanKey key = MakePlanKey(problem, options, context->device());
+  Kiln__V1__MRange range = KILN__V1__MRANGE__INIT;
+  range.last = max_m != 0 ? std::min(max_m, kLargestM) : kLargestM;
+  if (const Plan* plan = context->FindPlan(key); plan != nullptr && plan->Covers(range.last)) {
+    return {};
+  }
+
+  RequestKey parts(*this, context->device(), key, 0);
+  Kiln__V1__GetPlanRequest request = KILN__V1__GET_PLAN_REQUEST__INIT;
+  request.key = &parts.key;
+  request.options = &parts.options;
+  request.range = &range;
+  request.compile = 1;
+  Unpacked<Kiln__V1__GetPlanResponse> response;
+  KILN_TRY(channel_.Call("/kiln.v1.Kernels/GetPlan", request.base,
+                         kiln__v1__get_plan_response__descriptor, response));
+  return context->Add(key, *response);
+}
+
+Status Client::Launch(const kiln_problem& problem, int64_t m, Operands operands,
+                      const kiln_launch_options& options) {
+  Context* context = nullptr;
+  KILN_TRY(CurrentContext(options.stream, operands, context));
+  const PlanKey key = MakePlanKey(problem, options, context->device());
+  const Kernel* kernel = context->FindKernel(key, m);
+  if (kernel == nullptr) [[unlikely]] {
+    KILN_TRY(FetchKernel(*context, key, m, options.flags));
+    kernel = context->FindKernel(key, m);
+    if (kernel == nullptr) return Error(KILN_INTERNAL, "kilnd's kernel does not serve m=", m);
+  }
+  uint32_t flags = options.flags;
+  if (!context->device().IsHopperOrLater()) flags &= ~uint32_t{KILN_LAUNCH_PDL};
+  return kernel->recipe.Launch(context->driver(), kernel->function, operands, options.stream,
+                               flags);
+}
+
+kiln_client_stats Client::Stats() const {
+  kiln_client_stats stats = {.struct_size = sizeof(stats),
+                             .rpcs = channel_.calls(),
+                             .launch_misses = launch_misses_.load(std::memory_order_relaxed)};
+  contexts_.ForEach([&](Context& context) { stats.module_loads += context.modules().loads(); });
+  return stats;
+}
+
+Status Client::CurrentContext(void* stream, Operands operands, Context*& context) {
+  const Driver* driver = nullptr;
+  KILN_TRY(Driver::Open(&driver));
+  ContextId id = 0;
+  KILN_TRY(CurrentContextId(*driver, stream, FirstAddress(operands), id));
+  // A child never touches its parent's contexts, so it cannot meet a lock held during the fork.
+  const uint64_t process = fork_depth.load(std::memory_order_relaxed);
+  const auto matches = [&](const Context& known) {
+    return known.id() == id && known.process() == process;
+  };
+  context = contexts_.Find(matches);
+  if (context == nullptr) [[unlikely]] {
+    Device device;
+    KILN_TRY(device.Query(*driver));
+    context = &contexts_.FindOrAdd(matches, *driver, id, process, std::move(device));
+  }
+  return {};
+}
+
+Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags) {
+  if (m < 0) return Error(KILN_INVALID_ARGUMENT, "m must not be negative, but is ", m);
+  // A caller who only loads is preparing, and no launch waits.
+  const bool on_launch_path = (flags & KILN_LAUNCH_LOAD_ONLY) == 0;
+  if (on_launch_path) {
+    launch_misses_.fetch_add(1, std::memory_order_relaxed);
+    if (fail_on_miss_) {
+      return Error(KILN_NOT_PREPARED, "no loaded kernel serves m=", m, " of ", key.Describe(),
+                   " in this context: prepare it first");
+    }
+  }
+  RequestKey parts(*this, context.device(), key, m);
+  parts.options.on_launch_path = on_launch_path ? 1 : 0;
+  Kiln__V1__GetKernelRequest request = KILN__V1__GET_KERNEL_REQUEST__INIT;
+  request.key = &parts.key;
+  request.options = &parts.options;
+  Unpacked<Kiln__V1__GetKernelResponse> response;
+  KILN_TRY(channel_.Call("/kiln.v1.Kernels/GetKernel", request.base,
+                         kiln__v1__get_kernel_response__descriptor, response));
+  return context.Add(key, *response);
+}
+
+}  // namespace kiln::client

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "client/lib/channel.h"
+#include "client/lib/context.h"
+#include "client/lib/grow_only_list.h"
+
+namespace kiln::client {
+
+// What stands behind a kiln_client. Its methods take structs already brought to this version.
+class Client {
+ public:
+  explicit Client(const kiln_client_options& options);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  Status Prepare(const kiln_problem& problem, int64_t max_m, const kiln_launch_options& options);
+  Status Launch(const kiln_problem& problem, int64_t m, Operands operands,
+                const kiln_launch_options& options);
+  kiln_client_stats Stats() const;
+
+ private:
+  struct RequestKey;
+
+  Status CurrentContext(void* stream, Operands operands, Context*& context);
+  Status FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags);
+
+  const std::string compiler_;
+  const std::string force_tile_;
+  const bool fail_on_miss_;
+  Channel channel_;
+  GrowOnlyList<Context> contexts_;
+  std::atomic<uint64_t> launch_misses_ = 0;
+};
+
+}  // namespace kiln::client
+
+struct kiln_client : kiln::client::Client {
+  using Client::Client;
+};
