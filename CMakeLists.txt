@@ -17,6 +17,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
+include(cmake/sanitizers.cmake)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}" CACHE STRING "Where programs find libkiln")
+
+# Where deploy/setup.sh puts a toolkit, on a machine that has none.
+if(NOT CUDAToolkit_ROOT AND EXISTS ${PROJECT_SOURCE_DIR}/.toolkit/bin/nvcc)
+  set(CUDAToolkit_ROOT ${PROJECT_SOURCE_DIR}/.toolkit)
+endif()
 find_package(Threads REQUIRED)
 find_package(CUDAToolkit REQUIRED)
 find_package(absl REQUIRED)

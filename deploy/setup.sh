@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12 or Ubuntu 24.04, and does nothing when nothing is.
+#
+#   deploy/setup.sh [build|test|lint]    Each level includes those before it. Default: build.
+#
+# System packages come from apt, through sudo if need be. Everything else stays in the checkout:
+# Python packages in .venv, and a CUDA toolkit in .toolkit if the machine has none.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly oldest_cuda=12.3
+
+install_system_packages() {
+  local missing=() package as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "setup: no apt here, so install the likes of deploy/packages/*.txt yourself" >&2
+    return
+  fi
+  while read -r package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done < <(cd deploy/packages && grep -hv '^#' "$@")
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "setup: installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+pip_install() {
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_python_packages() {
+  cmp -s deploy/packages/python.txt .venv/installed.txt && return
+  echo "setup: installing Python packages into .venv"
+  pip_install -r deploy/packages/python.txt
+  cp deploy/packages/python.txt .venv/installed.txt
+}
+
+# Looks where the build does, in the same order.
+has_toolkit() {
+  local nvcc version
+  nvcc=$(PATH=${CUDAToolkit_ROOT:+$CUDAToolkit_ROOT/bin:}.toolkit/bin:$PATH:/usr/local/cuda/bin \
+    command -v nvcc) || return
+  version=$("$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
+  printf '%s\n' "$oldest_cuda" "$version" | sort --version-sort --check=quiet
+}
+
+install_toolkit() {
+  local wheels=.venv/toolkit-wheels library
+  echo "setup: found no CUDA toolkit of $oldest_cuda or later; installing NVIDIA's into .toolkit"
+  rm -rf .toolkit "$wheels"
+  pip_install --no-deps --target "$wheels" -r deploy/packages/toolkit.txt
+  # Wheels cannot hold the links that a linker and nvcc look for.
+  for library in "$wheels"/nvidia/cu13/lib/*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+  done
+  ln -s lib "$wheels/nvidia/cu13/lib64"
+  mv "$wheels/nvidia/cu13" .toolkit
+  rm -r "$wheels"
+}
+
+level=${1:-build}
+case $level in
+  build) install_system_packages build.txt ;;
+  test) install_system_packages build.txt test.txt ;;
+  lint) install_system_packages build.txt test.txt lint.txt ;;
+  *)
+    echo "usage: $0 [build|test|lint]" >&2
+    exit 2
+    ;;
+esac
+has_toolkit || install_toolkit
+[[ $level == build ]] || install_python_packages
