@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -22,8 +23,8 @@ enum class GroupLayout { kNone, kIndex, kPrefixSum, kCounts, kSizes, kOffsets };
 
 struct Arch {
   absl::string_view name;  // As the compilers spell it.
-  int capability;         // 90 for sm_90a.
-  int max_shared_bytes;   // Of one block.
+  int capability;          // 90 for sm_90a.
+  int max_shared_bytes;    // Of one block.
   absl::string_view usual_card;
   int usual_sm_count;
 };
@@ -46,6 +47,8 @@ struct Problem {
   std::string force_tile;
 };
 
+std::span<const Arch> Archs();
+
 // Accepts "sm_90a", "sm90", "90", "9.0" and the like.
 absl::StatusOr<const Arch*> ParseArch(absl::string_view spelling);
 
@@ -58,5 +61,8 @@ v1::RequestKey ToKey(const Problem& problem);
 
 // Such as "gemm fp8 nt n=4096 k=7168".
 std::string Describe(const Problem& problem);
+
+// A caller's text, escaped and cut short for an error message.
+std::string Quote(absl::string_view text);
 
 }  // namespace kiln::kernels

@@ -1,0 +1,96 @@
+// Hopper's clusters and transaction barriers.
+#pragma once
+
+#include "kernels/device/prelude.cuh"
+
+namespace kiln {
+
+// True in one lane, always the same.
+KILN_DEVICE bool ElectOne() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+namespace cluster {
+
+#define KILN_SPECIAL_REGISTER(function, name)     \
+  KILN_DEVICE int function() {                    \
+    int value;                                    \
+    asm("mov.u32 %0, %%" name ";" : "=r"(value)); \
+    return value;                                 \
+  }
+KILN_SPECIAL_REGISTER(Index, "clusterid.x")
+KILN_SPECIAL_REGISTER(Count, "nclusterid.x")
+KILN_SPECIAL_REGISTER(Rank, "cluster_ctarank")
+KILN_SPECIAL_REGISTER(Size, "cluster_nctarank")
+#undef KILN_SPECIAL_REGISTER
+
+// The address of the same variable in block `rank`.
+KILN_DEVICE u32 Map(const void* variable, int rank) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(SharedAddress(variable)), "r"(rank));
+  return address;
+}
+
+// Waits for every thread of the cluster. It publishes barrier initialisation but no other write,
+// which spares a device-wide fence.
+KILN_DEVICE void Rendezvous() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+}  // namespace cluster
+
+// An mbarrier: a phase ends once all arrivals and all expected bytes are in.
+class Barrier {
+ public:
+  KILN_DEVICE void Init(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
+  }
+
+  // Follows Init, and precedes the block's or the cluster's barrier.
+  KILN_DEVICE static void PublishInit() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  KILN_DEVICE void Arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  KILN_DEVICE void ArriveAt(int rank) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(cluster::Map(this, rank))
+                 : "memory");
+  }
+
+  // The bytes may have landed already: the phase cannot end without this arrival.
+  KILN_DEVICE void ArriveExpecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  // Arrives once this thread's cp.async copies have landed.
+  KILN_DEVICE void ArriveAfterCopies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                 : "memory");
+  }
+
+  KILN_DEVICE void Wait(u32 parity) {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra retry; }" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
+  KILN_DEVICE u32 address() const { return SharedAddress(this); }
+
+ private:
+  u64 state_;
+};
+
+}  // namespace kiln

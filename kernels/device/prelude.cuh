@@ -1,0 +1,63 @@
+// What every kernel needs. Kernels include no toolkit header: parsing those would cost more than
+// compiling the kernel.
+#pragma once
+
+#define KILN_DEVICE __device__ __forceinline__
+
+namespace kiln {
+
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+
+constexpr u32 kAllLanes = 0xffffffff;
+
+KILN_DEVICE constexpr int CeilDiv(int x, int y) { return (x + y - 1) / y; }
+KILN_DEVICE constexpr int Min(int x, int y) { return x < y ? x : y; }
+KILN_DEVICE constexpr int Max(int x, int y) { return x > y ? x : y; }
+KILN_DEVICE constexpr int Clamp(int x, int low, int high) { return Min(Max(x, low), high); }
+
+// The largest power of two that divides `x`, up to `limit`.
+KILN_DEVICE constexpr int PowerOfTwoFactor(int x, int limit) { return Min(x & -x, limit); }
+
+KILN_DEVICE int Lane() { return threadIdx.x % 32; }
+
+// The shuffle proves to the compiler that the value is uniform, which wgmma descriptors need.
+KILN_DEVICE int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
+KILN_DEVICE u32 SharedAddress(const void* pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+// The block's dynamic shared memory, seen as one struct.
+template <class Layout, int kLaunchedBytes>
+KILN_DEVICE Layout& SharedMemory() {
+  static_assert(sizeof(Layout) <= kLaunchedBytes, "the recipe asks for too little shared memory");
+  extern __shared__ __align__(1024) char dynamic_shared[];
+  return *reinterpret_cast<Layout*>(dynamic_shared);
+}
+
+KILN_DEVICE u32 PackBf16(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+KILN_DEVICE float UnpackBf16(u16 bits) { return __uint_as_float(u32{bits} << 16); }
+
+// Programmatic dependent launch. Nothing that an earlier kernel may touch is read or written
+// before this returns.
+KILN_DEVICE void WaitForPredecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+KILN_DEVICE void LetSuccessorStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace kiln

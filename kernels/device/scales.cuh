@@ -1,0 +1,57 @@
+// FP8 scales. They are copied one by one, so that any strides work with no transposing pass.
+#pragma once
+
+#include "kernels/device/scheduler.cuh"
+
+namespace kiln {
+
+// The scales of one k-block of one tile.
+template <class C>
+struct alignas(8) Scales {
+  // Columns that share a scale wherever the tile starts.
+  static constexpr int kSpan = PowerOfTwoFactor(C::kTileN, 128);
+  static constexpr int kSpans = C::kTileN / kSpan;
+
+  float a[C::kTileM];
+  float b[kSpans];
+};
+
+// `kThreads` threads copy a tile's scales with cp.async, one k-block after another. Rows and
+// columns outside the problem keep stale scales, which reach only results that are never stored.
+template <class C, int kThreads>
+class ScaleLoader {
+ public:
+  KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread)
+      : args_(args), thread_(thread), rows_(tile.rows) {
+    const int column = tile.column + thread * Scales<C>::kSpan;
+    has_span_ = thread < Scales<C>::kSpans && column < C::kN;
+    a_ = args.a_scales.Row(tile.a_batch, tile.row + thread) +
+         tile.first_k_block * args.a_scales.column_stride;
+    b_ = args.b_scales.Row(tile.b_batch, column / 128) +
+         tile.first_k_block * args.b_scales.column_stride;
+  }
+
+  KILN_DEVICE void LoadNext(Scales<C>& to) {
+#pragma unroll
+    for (int row = 0; row < C::kTileM; row += kThreads) {
+      if (row + thread_ < rows_) Copy(&to.a[row + thread_], a_ + row * args_.a_scales.row_stride);
+    }
+    if (has_span_) Copy(&to.b[thread_], b_);
+    a_ += args_.a_scales.column_stride;
+    b_ += args_.b_scales.column_stride;
+  }
+
+ private:
+  KILN_DEVICE static void Copy(float* to, const char* from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(to)), "l"(from)
+                 : "memory");
+  }
+
+  const Arguments& args_;
+  const int thread_, rows_;
+  bool has_span_;
+  const char* a_;
+  const char* b_;
+};
+
+}  // namespace kiln

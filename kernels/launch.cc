@@ -1,0 +1,51 @@
+#include "kernels/launch.h"
+
+#include <algorithm>
+
+namespace kiln::kernels {
+namespace {
+
+// A wave of tiles reads least from memory when it is about square: this many rows, on 132 SMs.
+constexpr int kBandRows = 2048;
+
+}  // namespace
+
+Value CountUnits(const Problem& problem, const Candidate& candidate, const Operands& operands) {
+  const Value m = operands.m();
+  const int64_t across = CeilDiv(problem.n, int64_t{candidate.tile_n} * candidate.cluster_n);
+  const Value down = CeilDiv(m, int64_t{candidate.tile_m} * candidate.cluster_m);
+  switch (problem.group_layout) {
+    case GroupLayout::kNone:
+    case GroupLayout::kIndex:
+      return down * operands.partial_sums * across;
+    case GroupLayout::kCounts:
+      return down * (problem.groups * across);
+    default:  // Each group may end in a partial tile.
+      return Min(down + (problem.groups - 1), m) * across;
+  }
+}
+
+void AddArguments(const Problem& problem, const Candidate& candidate, const Operands& operands,
+                  RecipeBuilder& builder) {
+  for (const View* view : {&operands.a, &operands.b, &operands.c, &operands.d, &operands.a_scales,
+                           &operands.b_scales, &operands.square_sums}) {
+    builder.AddPointer(view->address);
+    builder.AddScalar64(view->batch_stride);
+    builder.AddScalar64(view->row_stride);
+    builder.AddScalar64(view->column_stride);
+  }
+  builder.AddPointer(operands.groups);
+  builder.AddScalar32(operands.m());
+  builder.AddScalar32(problem.groups);
+  builder.AddScalar32(operands.partial_sums);
+
+  // An index says nothing of where groups end, so a band is kept to a group's usual height.
+  const int unit_m = candidate.tile_m * candidate.cluster_m;
+  const Value rows =
+      problem.group_layout == GroupLayout::kIndex ? operands.m() / problem.groups : operands.m();
+  const int tallest = std::clamp(kBandRows / unit_m, 1, 16);
+  builder.AddScalar32(Max(Min(CeilDiv(rows, unit_m), tallest), 1));
+  builder.AddScalar32(builder.ConstantWeights());
+}
+
+}  // namespace kiln::kernels

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernels/candidate.h"
+#include "kernels/families/operands.h"
+
+namespace kiln::kernels {
+
+// How many units of work the device's scheduler can find, at most.
+Value CountUnits(const Problem& problem, const Candidate& candidate, const Operands& operands);
+
+// Appends the fields of the device's Arguments.
+void AddArguments(const Problem& problem, const Candidate& candidate, const Operands& operands,
+                  RecipeBuilder& builder);
+
+}  // namespace kiln::kernels

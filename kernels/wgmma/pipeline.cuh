@@ -1,0 +1,109 @@
+// The shared memory of a Hopper block, and the ring of stages that joins its producer warp to its
+// consumer warpgroups.
+#pragma once
+
+#include "kernels/device/epilogue.cuh"
+#include "kernels/device/operand_tile.cuh"
+#include "kernels/device/scales.cuh"
+#include "kernels/device/tma.cuh"
+
+namespace kiln::hopper {
+
+// Mirrors Recipe in kernels/wgmma/recipe.cc. Only a staged epilogue has a map of D.
+template <class C>
+struct Parameters {
+  TensorMap maps[C::kStorePasses > 0 ? 3 : 2];
+  Arguments args;
+
+  KILN_DEVICE const TensorMap& a() const { return maps[0]; }
+  KILN_DEVICE const TensorMap& b() const { return maps[1]; }
+  KILN_DEVICE const TensorMap& d() const { return maps[2]; }
+};
+
+// wgmma multiplies 64 *left* rows by 8 to 256 *right* rows. A is the left operand, unless M is so
+// small that swapping the two wastes less. Warpgroups divide the left rows.
+template <class C>
+struct Geometry {
+  static constexpr int kLeftRows = C::kSwap ? C::kTileN : C::kTileM;
+  static constexpr int kRightRows = C::kSwap ? C::kTileM : C::kTileN;
+  static constexpr int kStrips = kLeftRows / (64 * C::kWarpgroups);
+  static constexpr int kConsumerWarps = 4 * C::kWarpgroups;
+  static constexpr int kMulticast = C::kClusterM * C::kClusterN;
+  using Sums = Accumulators<kStrips, 64, kRightRows>;
+
+  KILN_DEVICE static int WarpgroupRow(int warp) { return warp / 4 * kStrips * 64; }
+  KILN_DEVICE static int WarpRow(int warp) { return WarpgroupRow(warp) + warp % 4 * 16; }
+
+  KILN_DEVICE static const auto& Left(const Stage<C>& stage) {
+    if constexpr (C::kSwap) {
+      return stage.b;
+    } else {
+      return stage.a;
+    }
+  }
+  KILN_DEVICE static const auto& Right(const Stage<C>& stage) {
+    if constexpr (C::kSwap) {
+      return stage.a;
+    } else {
+      return stage.b;
+    }
+  }
+};
+
+// Travels with a tile's first stage, so that only the producer runs the scheduler.
+struct alignas(16) Ticket {
+  int row, column;
+  short rows, d_batch;
+  int k_blocks;  // 0: no tile is left.
+};
+
+// Mirrors SharedBytes in kernels/wgmma/candidates.cc.
+template <class C>
+struct Shared {
+  static constexpr int kStagingBytes =
+      C::kStorePasses > 0 ? C::kTileM* C::kTileN * 2 / C::kStorePasses : 16;
+
+  Stage<C> stages[C::kStages];
+  char staging[kStagingBytes];
+  Ticket tickets[C::kStages];
+  Barrier full[C::kStages];
+  Barrier empty[C::kStages];
+  Barrier partials_landed;
+  Scales<C> scales[C::kInput == Input::kFp8 ? C::kStages : 1];
+
+  // By one warp.
+  KILN_DEVICE void InitBarriers() {
+    static_assert(C::kStages <= 32);
+    if (Lane() < C::kStages) {
+      full[Lane()].Init(C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 1 + 32 : 1);
+      empty[Lane()].Init(Geometry<C>::kConsumerWarps * Geometry<C>::kMulticast);
+    }
+    if (C::kSplitsK && Lane() == 0) partials_landed.Init(1);
+    Barrier::PublishInit();
+  }
+
+  // Each consumer warp hands a stage back to every block that fills it.
+  KILN_DEVICE void Release(int stage) {
+    if constexpr (Geometry<C>::kMulticast > 1) {
+      if (Lane() < Geometry<C>::kMulticast) empty[stage].ArriveAt(Lane());
+    } else {
+      if (Lane() == 0) empty[stage].Arrive();
+    }
+  }
+};
+
+// A position in the ring.
+template <class C>
+struct Cursor {
+  KILN_DEVICE void Advance() {
+    if (++stage == C::kStages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+
+  int stage = 0;
+  u32 parity = 0;
+};
+
+}  // namespace kiln::hopper

@@ -1,0 +1,135 @@
+// The warp that walks the tiles and keeps the ring of stages full.
+#pragma once
+
+#include "kernels/wgmma/pipeline.cuh"
+
+namespace kiln::hopper {
+
+// Copies one operand of a tile. `kSharers` blocks need the same rows; each fetches its share of
+// the lines for all.
+template <class C, class Operand, int kSharers>
+struct OperandLoader {
+  static constexpr int kBoxLines = Operand::kLines / kSharers;
+
+  KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
+#pragma unroll
+    for (int panel = 0; panel < Operand::kPanels; ++panel) {
+      tma::Load<kSharers>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
+                          BoxOf(panel, k_block), landed, policy);
+    }
+  }
+
+  KILN_DEVICE void Prefetch(int k_block) const {
+#pragma unroll
+    for (int panel = 0; panel < Operand::kPanels; ++panel) {
+      tma::Prefetch(map, BoxOf(panel, k_block));
+    }
+  }
+
+  KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }
+
+  KILN_DEVICE tma::Box BoxOf(int panel, int k_block) const {
+    const int k = k_block * C::kTileK;
+    return {(Operand::kKMajor ? k : row) + panel * Operand::kLineElements,
+            (Operand::kKMajor ? row : k) + FirstLine(), batch};
+  }
+
+  const TensorMap& map;
+  int row, batch;
+  u64 policy;
+};
+
+template <class C>
+class Producer {
+ public:
+  KILN_DEVICE Producer(const Parameters<C>& parameters, Shared<C>& shared)
+      : parameters_(parameters), shared_(shared) {}
+
+  KILN_DEVICE void Run() {
+    // The first tile of a dense problem is known before the predecessor ends.
+    constexpr bool kDense = C::kGroups == Groups::kNone;
+    if constexpr (!kDense) WaitForPredecessor();
+    Scheduler<C> scheduler(parameters_.args, cluster::Index(), cluster::Count(), cluster::Rank(),
+                           cluster::Size());
+    Tile tile;
+    for (bool first = true; scheduler.Next(tile); first = false) {
+      if (C::kInput == Input::kTf32 && tile.k_blocks == 0) {
+        // More slices than k-blocks. TMA reads zeros past the end, and zero is the right sum.
+        tile.first_k_block = CeilDiv(C::kK, C::kTileK);
+        tile.k_blocks = 1;
+      }
+      const bool weights_read_once =
+          !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
+      const ALoader a{parameters_.a(), tile.row, tile.a_batch, tma::CachePolicy(false)};
+      const BLoader b{parameters_.b(), tile.column, tile.b_batch,
+                      tma::CachePolicy(weights_read_once)};
+      Feed(tile, a, b, kDense && first ? RunAhead(tile, b) : 0);
+    }
+    AwaitEmptyStage();
+    if (ElectOne()) shared_.tickets[cursor_.stage].k_blocks = 0;
+    Publish(0);
+  }
+
+ private:
+  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
+  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
+  static constexpr int kPrefetchKb[] = {96, 0, 48, 192};
+  static constexpr int kPrefetchBytes = kPrefetchKb[C::kExperiment >> 1 & 3] * 1024;
+  static constexpr int kPrefetchBlocks = kPrefetchBytes / sizeof(typename Stage<C>::B);
+
+  // Starts on the weights while the predecessor still runs: into the stages if they are constant,
+  // and else only as far as L2. Returns how many stages hold theirs.
+  KILN_DEVICE int RunAhead(const Tile& tile, const BLoader& b) {
+    const int loaded = parameters_.args.constant_weights ? Min(C::kStages, tile.k_blocks) : 0;
+    if (ElectOne()) {
+#pragma unroll 1
+      for (int i = 0; i < loaded; ++i) {
+        b.Load(shared_.stages[i].b, tile.first_k_block + i, shared_.full[i]);
+      }
+#pragma unroll 1
+      for (int i = loaded; i < Min(kPrefetchBlocks, tile.k_blocks); ++i) {
+        b.Prefetch(tile.first_k_block + i);
+      }
+    }
+    __syncwarp();
+    WaitForPredecessor();
+    return loaded;
+  }
+
+  KILN_DEVICE void Feed(const Tile& tile, const ALoader& a, const BLoader& b, int weights_loaded) {
+    ScaleLoader<C, 32> scales(parameters_.args, tile, Lane());
+#pragma unroll 1
+    for (int i = 0; i < tile.k_blocks; ++i) {
+      AwaitEmptyStage();
+      const int stage = cursor_.stage;
+      if (ElectOne()) {
+        if (i >= weights_loaded) {
+          b.Load(shared_.stages[stage].b, tile.first_k_block + i, shared_.full[stage]);
+        }
+        a.Load(shared_.stages[stage].a, tile.first_k_block + i, shared_.full[stage]);
+        if (i == 0) {
+          shared_.tickets[stage] = {tile.row, tile.column, static_cast<short>(tile.rows),
+                                    static_cast<short>(tile.d_batch), tile.k_blocks};
+        }
+      }
+      if constexpr (C::kInput == Input::kFp8 && !(C::kExperiment & 32))
+        scales.LoadNext(shared_.scales[stage]);
+      Publish(sizeof(Stage<C>));
+    }
+  }
+
+  KILN_DEVICE void AwaitEmptyStage() { shared_.empty[cursor_.stage].Wait(cursor_.parity ^ 1); }
+
+  KILN_DEVICE void Publish(int bytes) {
+    Barrier& full = shared_.full[cursor_.stage];
+    if constexpr (C::kInput == Input::kFp8 && !(C::kExperiment & 32)) full.ArriveAfterCopies();
+    if (ElectOne()) full.ArriveExpecting(bytes);
+    cursor_.Advance();
+  }
+
+  const Parameters<C>& parameters_;
+  Shared<C>& shared_;
+  Cursor<C> cursor_;
+};
+
+}  // namespace kiln::hopper

@@ -1,0 +1,66 @@
+// The epilogue of a cluster whose blocks each summed a slice of K for the same tile.
+#pragma once
+
+#include "kernels/wgmma/pipeline.cuh"
+
+namespace kiln::hopper {
+
+// The tile's 16x8 *pieces* are dealt to the blocks in turn. Every block sends its partial sum of a
+// piece straight from registers to the owner, who adds them in rank order, so the result is the
+// same on every run. The stages serve as the inbox, so a cluster does one tile and ends.
+template <class C>
+KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
+                                     const OutputTile<C>& output, Shared<C>& shared, int warp) {
+  using G = Geometry<C>;
+  constexpr int kQuads = G::Sums::kQuads;
+  constexpr int kPerStrip = kQuads + (C::kInput == Input::kTf32 ? 1 : 0);  // And the square sums.
+  constexpr int kPerWarp = G::kStrips * kPerStrip;
+  constexpr int kPieces = G::kConsumerWarps * kPerWarp;
+  using Piece = float4[32];
+  constexpr int kLargestCluster = 8;
+  static_assert((kPieces + kLargestCluster - 1) * sizeof(Piece) <= sizeof(shared.stages));
+
+  Piece* inbox = reinterpret_cast<Piece*>(shared.stages);  // [owned piece][sender]
+  const u32 rank = cluster::Rank(), ranks = cluster::Size();
+  const int owned = (kPieces + ranks - 1 - rank) / ranks;
+  u32 owner = warp * kPerWarp % ranks;
+  u32 slot = warp * kPerWarp - owner + rank;
+  if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * ranks * sizeof(Piece));
+  cluster::Rendezvous();  // No block reads its stages any more.
+
+#pragma unroll
+  for (int piece = 0; piece < kPerWarp; ++piece) {
+    const int strip = piece / kPerStrip, quad = piece % kPerStrip;
+    const float4 v = quad < kQuads ? sums.Quad(strip, quad) : sums.SquareSums(strip);
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(cluster::Map(&inbox[slot][Lane()], owner)),
+        "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(cluster::Map(&shared.partials_landed, owner))
+        : "memory");
+    if (++owner == ranks) {
+      owner = 0;
+      slot += ranks;
+    }
+  }
+
+  shared.partials_landed.Wait(0);
+#pragma unroll 2
+  for (int i = warp; i < owned; i += G::kConsumerWarps) {
+    float4 total = {};
+#pragma unroll
+    for (int sender = 0; sender < kLargestCluster; ++sender) {
+      const float4 v = sender < ranks ? inbox[i * ranks + sender][Lane()] : float4{};
+      total = {total.x + v.x, total.y + v.y, total.z + v.z, total.w + v.w};
+    }
+    const u32 piece = i * ranks + rank;
+    const int row = G::WarpRow(piece / kPerWarp) + piece % kPerWarp / kPerStrip * 64;
+    const int quad = piece % kPerStrip;
+    if (kPerStrip == kQuads || quad < kQuads) {
+      output.StoreQuad(row, 8 * quad, total);
+    } else {
+      output.StoreSquareSums(row, total);
+    }
+  }
+}
+
+}  // namespace kiln::hopper

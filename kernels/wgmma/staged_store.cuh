@@ -1,0 +1,89 @@
+// The epilogue of large bf16 tiles: a warp leaves its sums in shared memory, and TMA writes them
+// out while the warp starts on the next tile. No warp waits for another.
+#pragma once
+
+#include "kernels/wgmma/pipeline.cuh"
+
+namespace kiln::hopper {
+
+template <class C>
+class StagedStore {
+ public:
+  using Sums = typename Geometry<C>::Sums;
+
+  KILN_DEVICE StagedStore(const TensorMap& map, Shared<C>& shared, int warp)
+      : map_(map),
+        buffer_(shared.staging + warp * kBoxesPerPass * kBoxBytes),
+        row_(Geometry<C>::WarpRow(warp)) {}
+
+  // With two passes the buffer is half a tile, which can buy the ring another stage.
+  KILN_DEVICE void Run(const Sums& sums, const OutputTile<C>& output) const {
+#pragma unroll
+    for (int first = 0; first < kBoxes; first += kBoxesPerPass) {
+      tma::WaitUntilStoresRead();
+      __syncwarp();
+#pragma unroll
+      for (int slot = 0; slot < kBoxesPerPass; ++slot) Fill(slot, first + slot, sums);
+      tma::PublishSharedWrites();
+      __syncwarp();
+#pragma unroll 1
+      for (int slot = 0; slot < kBoxesPerPass; ++slot) Send(slot, first + slot, output);
+      tma::CommitStores();
+    }
+  }
+
+ private:
+  // A box is 16 rows of one strip, as wide as its swizzle.
+  static constexpr int kBoxColumns = PowerOfTwoFactor(C::kTileN, 64);
+  static constexpr int kBoxBytes = 16 * kBoxColumns * 2;
+  static constexpr int kBoxesAcross = C::kTileN / kBoxColumns;
+  static constexpr int kBoxes = Sums::kStrips * kBoxesAcross;
+  static constexpr int kBoxesPerPass = kBoxes / C::kStorePasses;
+  static_assert(!C::kSwap && !C::kFp32Output && kBoxes % C::kStorePasses == 0);
+
+  KILN_DEVICE static int Offset(int row, int column) {
+    const int linear = (row * kBoxColumns + column) * 2;
+    return linear ^ linear / 128 % (kBoxColumns / 8) * 16;
+  }
+
+  KILN_DEVICE void Fill(int slot, int box, const Sums& sums) const {
+#pragma unroll
+    for (int column = 0; column < kBoxColumns; column += 16) {
+      const float* v =
+          &sums.values[box / kBoxesAcross][(box % kBoxesAcross * kBoxColumns + column) / 2];
+      const u32 to = SharedAddress(buffer_) + Offset(Lane() % 16, column + Lane() / 16 * 8);
+      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                       to + slot * kBoxBytes),
+                   "r"(PackBf16(v[0], v[1])), "r"(PackBf16(v[2], v[3])), "r"(PackBf16(v[4], v[5])),
+                   "r"(PackBf16(v[6], v[7]))
+                   : "memory");
+    }
+  }
+
+  KILN_DEVICE void Send(int slot, u32 box, const OutputTile<C>& output) const {
+    const int row = row_ + box / kBoxesAcross * Sums::kStripPitch;
+    const int column = box % kBoxesAcross * kBoxColumns;
+    const char* from = buffer_ + slot * kBoxBytes;
+    if (row >= output.rows()) return;
+    // TMA clips a box to D, but knows nothing of where a group ends.
+    if (C::kGroups == Groups::kNone || row + 16 <= output.rows()) {
+      if (ElectOne()) {
+        tma::Store(map_, {output.column() + column, output.row() + row, output.batch()},
+                   SharedAddress(from));
+      }
+    } else {
+#pragma unroll 1
+      for (int i = 2 * Lane(); i < (output.rows() - row) * kBoxColumns; i += 64) {
+        const int down = i / kBoxColumns, across = i % kBoxColumns;
+        const u32 pair = *reinterpret_cast<const u32*>(from + Offset(down, across));
+        output.StorePair(row + down, column + across, UnpackBf16(pair), UnpackBf16(pair >> 16));
+      }
+    }
+  }
+
+  const TensorMap& map_;
+  char* const buffer_;
+  const int row_;
+};
+
+}  // namespace kiln::hopper
