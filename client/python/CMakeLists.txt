@@ -20,6 +20,9 @@ set_target_properties(kiln_python_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${site}/kiln
   CXX_VISIBILITY_PRESET hidden
   BUILD_RPATH_USE_ORIGIN ON)
+# A RUNPATH would hide the interpreter's own search path. Under conda we would then load the
+# system's libstdc++, which is too old for a torch imported after us.
+target_link_options(kiln_python_native PRIVATE LINKER:--disable-new-dtags)
 
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      kiln/*.py kiln/*.pyi kiln/*.typed)
