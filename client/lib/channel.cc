@@ -49,6 +49,9 @@ Status Channel::CallWithRetries(std::string_view path, std::string_view request,
       }
       failure = ToStatus(reply);
       if (!IsTransient(reply.code)) return failure;
+    } else if (start_daemon_ && (error == ENOENT || error == ECONNREFUSED)) {
+      if (const char* why_not = start_daemon_()) return {KILN_UNAVAILABLE, why_not};
+      failure = ConnectFailure(socket_, error);
     } else {
       failure = ConnectFailure(socket_, error);
       saw_dead_socket |= error == ECONNREFUSED;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -20,8 +21,11 @@ namespace kiln::client {
 // seconds when there is a dead one.
 class Channel {
  public:
-  Channel(std::string socket, std::chrono::milliseconds timeout)
-      : socket_(std::move(socket)), timeout_(timeout) {}
+  // May be empty. Returns null if it started a daemon, else why not.
+  using Starter = std::function<const char*()>;
+
+  Channel(std::string socket, std::chrono::milliseconds timeout, Starter start_daemon)
+      : socket_(std::move(socket)), timeout_(timeout), start_daemon_(std::move(start_daemon)) {}
 
   template <typename Response>
   Status Call(std::string_view path, const ProtobufCMessage& request,
@@ -43,6 +47,7 @@ class Channel {
 
   const std::string socket_;
   const std::chrono::milliseconds timeout_;
+  const Starter start_daemon_;
   std::atomic<bool> reached_daemon_ = false;
   std::atomic<uint64_t> calls_ = 0;
 };

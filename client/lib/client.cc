@@ -9,7 +9,7 @@ namespace kiln::client {
 namespace {
 
 constexpr const char* kDefaultSocket = "/run/kiln/kiln.sock";
-constexpr int32_t kDefaultTimeoutMilliseconds = 60'000;
+constexpr std::chrono::milliseconds kDefaultTimeout{60'000};
 // The last M of every plan.
 constexpr int64_t kLargestM = int64_t{1} << 30;
 
@@ -24,6 +24,15 @@ std::string Setting(const char* given, const char* variable, const char* otherwi
     if (choice != nullptr && *choice != '\0') return choice;
   }
   return otherwise;
+}
+
+std::chrono::milliseconds TimeoutOf(const kiln_client_options& options) {
+  return options.timeout_ms != 0 ? std::chrono::milliseconds(options.timeout_ms) : kDefaultTimeout;
+}
+
+Channel::Starter StarterOf(const kiln_client_options& options) {
+  if (options.start_daemon == nullptr) return nullptr;
+  return std::bind_front(options.start_daemon, options.start_daemon_context);
 }
 
 PlanKey MakePlanKey(const kiln_problem& problem, const kiln_launch_options& options,
@@ -87,9 +96,8 @@ Client::Client(const kiln_client_options& options)
     : compiler_(Field(options.compiler)),
       force_tile_(Setting(options.force_tile, "KILN_FORCE_TILE", "")),
       fail_on_miss_(options.miss_policy == KILN_MISS_FAIL),
-      channel_(Setting(options.socket, "KILN_SOCKET", kDefaultSocket),
-               std::chrono::milliseconds(options.timeout_ms != 0 ? options.timeout_ms
-                                                                 : kDefaultTimeoutMilliseconds)) {}
+      channel_(Setting(options.socket, "KILN_SOCKET", kDefaultSocket), TimeoutOf(options),
+               StarterOf(options)) {}
 
 Client::~Client() {
   contexts_.ForEach([](Context& context) {

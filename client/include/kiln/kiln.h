@@ -46,6 +46,10 @@ typedef struct kiln_client_options {
   const char* force_tile; /* For development. Default: $KILN_FORCE_TILE. */
   int32_t timeout_ms;     /* Of each wait on the daemon. Default: 60,000. */
   int32_t miss_policy;    /* A kiln_miss_policy. */
+  /* Called on the waiting thread when nothing listens at the socket. Returns null once a daemon
+   * does; otherwise why not, and the call fails with that as KILN_UNAVAILABLE. Default: none. */
+  const char* (*start_daemon)(void* context);
+  void* start_daemon_context;
 } kiln_client_options;
 
 /* Touches neither the daemon nor CUDA. `options` may be null. */
