@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,31 @@ enum class Backend { kNvrtc, kNvrtcNoPch, kNvcc };
 // Include name to content.
 using Headers = std::map<std::string, std::string>;
 
+// Directories to search for headers.
+class IncludePath {
+ public:
+  virtual ~IncludePath() = default;
+  virtual std::vector<std::string> directories() const = 0;
+  // Of their content when the job was made. It holds no path.
+  virtual std::string digest() const = 0;
+  // Fails if any file has changed since then, so that `digest` may not describe what was read.
+  virtual absl::Status CheckUnchanged() const = 0;
+};
+
+// What a source that came from a client adds to a job. It compiles in a process of its own, which
+// can read nothing but the compiler and `include_path`.
+struct UserSource {
+  // As diagnostics show it.
+  std::string file_name;
+  // Such as "reduce<float, 256>": kernels to instantiate. None: every kernel in the source.
+  std::vector<std::string> kernels;
+  std::map<std::string, std::string> defines;
+  // Already checked against the allowlist, and spelled so that both compilers take them.
+  std::vector<std::string> options;
+  std::shared_ptr<const IncludePath> include_path;
+  bool want_ptx = false;
+};
+
 struct Job {
   Backend backend = Backend::kNvrtc;
   std::string arch;
@@ -22,24 +48,42 @@ struct Job {
   std::string prefix;
   std::string body;
   std::shared_ptr<const Headers> headers;
-  // The kernel whose resources to report.
+  // The kernel whose resources to report. Empty: the first.
   std::string entry;
+  // Absent for the built-in kernels.
+  std::optional<UserSource> user;
+};
+
+struct KernelInfo {
+  std::string name;  // For cuModuleGetFunction.
+  int registers = 0;
+  int spill_bytes = 0;
+  int static_shared_bytes = 0;
+  std::vector<int> parameter_bytes;  // Only of a user's source.
 };
 
 struct Output {
   std::string cubin;
+  // Warnings, without the compilers' routine reports.
   std::string log;
+  // Of the entry.
   int registers = 0;
   int spill_bytes = 0;
   int static_shared_bytes = 0;
+  // An earlier compile had already built this one's precompiled header.
   bool used_pch = false;
   std::chrono::microseconds duration{};
+  // One for each of `user->kernels`, or else every kernel in the cubin, sorted by name.
+  std::vector<KernelInfo> kernels;
+  std::string ptx;  // If `user->want_ptx`.
 };
 
 // Which compiler a back end runs.
 struct Identity {
   std::string build;  // A digest of its binaries.
   int toolkit_version = 0;
+  // For the operator, if the back end works with less than it should.
+  std::string caveat;
 };
 
 // Compiles in worker processes. Thread-safe.
@@ -58,7 +102,8 @@ class Compiler {
   virtual int workers() const = 0;
 };
 
-// The options that shape the code of `job`. They hold no path, and belong in its key.
+// All that shapes the output of `job` but its text, its in-memory headers and the compiler's build.
+// It holds no path, and belongs in the job's key.
 std::vector<std::string> CodeOptions(const Job& job);
 
 }  // namespace kiln::compiler

@@ -24,6 +24,8 @@ struct Options {
   int64_t memory_limit_bytes = int64_t{4} << 30;
   // Of all precompiled headers. The least recently used go first.
   int64_t pch_budget_bytes = int64_t{2} << 30;
+  // Compiles users' sources even where the kernel has no Landlock to confine them.
+  bool allow_unconfined = false;
 };
 
 // Returns at once, and succeeds on a machine with no compiler: Identify() tells what is usable.

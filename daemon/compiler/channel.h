@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace kiln::compiler {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+inline constexpr Deadline kNoDeadline = Deadline::max();
+
+// One end of a socket pair that carries length-prefixed messages, each with perhaps a descriptor.
+// Errors are DeadlineExceeded, or Aborted if the peer has gone or sent nonsense.
+class Channel {
+ public:
+  using Message = google::protobuf::MessageLite;
+
+  explicit Channel(UniqueFd socket = {}) : socket_(std::move(socket)) {}
+
+  // A channel, and the descriptor of its other end.
+  static absl::StatusOr<std::pair<Channel, UniqueFd>> Open();
+
+  absl::Status Send(const Message& message, Deadline deadline, int attached_fd = -1);
+  absl::Status Receive(Message& message, Deadline deadline, UniqueFd* attached = nullptr);
+
+  bool PeerHasGone() const;
+  void Close() { socket_.reset(); }
+
+ private:
+  absl::Status Await(int16_t events, Deadline deadline) const;
+  absl::Status ReadExactly(void* data, size_t size, Deadline deadline, UniqueFd* attached);
+
+  UniqueFd socket_;
+};
+
+}  // namespace kiln::compiler

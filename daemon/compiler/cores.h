@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace kiln::compiler {
+
+// The cores that this process can keep busy: its affinity mask, less what its cgroups withhold.
+int AvailableCores();
+
+// The tightest CPU quota, rounded up, of the cgroups that `membership` (in the format of
+// /proc/self/cgroup) names under `mount`, and of their ancestors. Reads both cgroup versions.
+std::optional<int> CgroupCores(const std::string& membership, const std::string& mount);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,47 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "daemon/compiler/driver.h"
+
+namespace kiln::compiler {
+
+std::vector<std::string> CompilerFlags(const Job& job) {
+  std::vector<std::string> flags;
+  if (job.backend == Backend::kNvcc) {
+    // A plain -arch=sm_90a would also target compute_90, which has no wgmma.
+    flags = {absl::StrCat("--generate-code=arch=compute_", absl::StripPrefix(job.arch, "sm_"),
+                          ",code=", job.arch),
+             "--expt-relaxed-constexpr"};
+    if (job.user) flags.emplace_back("--expt-extended-lambda");
+  } else {
+    flags = {"--gpu-architecture=" + job.arch};
+    // The built-in kernels use none of the texture and runtime declarations that --minimal omits.
+    // Code written for NVCC leaves host-and-device helpers and constants unannotated.
+    flags.emplace_back(job.user ? "--device-as-default-execution-space" : "--minimal");
+  }
+  flags.insert(flags.end(), {"--ptxas-options=-v", "--frandom-seed=1"});
+  if (job.user) flags.insert(flags.end(), job.user->options.begin(), job.user->options.end());
+  const auto sets_dialect = [](const std::string& flag) {
+    return absl::StartsWith(flag, "--std=");
+  };
+  if (std::none_of(flags.begin(), flags.end(), sets_dialect)) flags.emplace_back("--std=c++20");
+  return flags;
+}
+
+std::vector<std::string> CodeOptions(const Job& job) {
+  std::vector<std::string> options = CompilerFlags(job);
+  if (!job.user) return options;
+  const UserSource& user = *job.user;
+  options.push_back("file " + user.file_name);
+  for (const auto& [name, value] : user.defines) {
+    options.push_back(absl::StrCat("define ", name, "=", value));
+  }
+  for (const std::string& kernel : user.kernels) options.push_back("kernel " + kernel);
+  if (user.include_path) options.push_back("headers " + user.include_path->digest());
+  if (user.want_ptx) options.emplace_back("ptx");
+  return options;
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,226 @@
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+#include "base/status_macros.h"
+#include "daemon/compiler/driver.h"
+#include "daemon/compiler/reports.h"
+#include "daemon/compiler/scratch.h"
+#include "daemon/compiler/versions.h"
+
+// NVCC hands its arguments to a shell, so nothing that a client wrote may be one: names, defines
+// and kernels all travel inside the source file, and every file has a fixed relative name.
+namespace kiln::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+using Arguments = std::vector<std::string>;
+
+constexpr size_t kMaxOutputBytes = 256 << 20;
+constexpr char kNameMarker[] = "kiln_lowered_name_";
+
+// NVCC has no name expressions. A pointer to each kernel instantiates it, and shows in the PTX
+// what it is called.
+std::string NvccSource(const Job& job) {
+  if (!job.user) return job.prefix + job.body;
+  std::string source;
+  for (const auto& [name, value] : job.user->defines) {
+    absl::StrAppend(&source, "#define ", name, " ", value, "\n");
+  }
+  absl::StrAppend(&source, "#line 1 \"", absl::Utf8SafeCEscape(job.user->file_name), "\"\n",
+                  job.prefix, job.body, "\n\n#line 1 \"kernel names\"\n");
+  for (size_t i = 0; i < job.user->kernels.size(); ++i) {
+    absl::StrAppend(&source, "__device__ void* ", kNameMarker, i, " = (void*)(",
+                    job.user->kernels[i], ");\n");
+  }
+  return source;
+}
+
+// Moves the pointers that NvccSource() added out of the PTX and into `result`.
+void TakeLoweredNames(absl::string_view ptx, size_t count, wire::Result& result) {
+  for (size_t i = 0; i < count; ++i) result.add_lowered_names();
+  for (const absl::string_view line : absl::StrSplit(ptx, '\n')) {
+    // .global .align 8 .u64 kiln_lowered_name_0 = _Z6reduceIfEvPT_;
+    const std::vector<absl::string_view> parts = absl::StrSplit(line, kNameMarker);
+    const std::pair<absl::string_view, absl::string_view> sides =
+        absl::StrSplit(parts.back(), " = ");
+    size_t index = 0;
+    if (parts.size() == 2 && absl::SimpleAtoi(sides.first, &index) && index < count) {
+      result.set_lowered_names(static_cast<int>(index),
+                               std::string(absl::StripSuffix(sides.second, ";")));
+    } else {
+      absl::StrAppend(result.mutable_ptx(), line, "\n");
+    }
+  }
+}
+
+absl::Status WriteSources(const Job& job, const fs::path& directory) {
+  if (job.headers) {
+    for (const auto& [name, content] : *job.headers) {
+      const fs::path path = directory / "headers" / name;
+      std::error_code reported_by_write;
+      fs::create_directories(path.parent_path(), reported_by_write);
+      KILN_RETURN_IF_ERROR(WriteFile(path, content));
+    }
+  }
+  return WriteFile(directory / "kernel.cu", NvccSource(job));
+}
+
+// What follows the first `name` in the output of `nvcc --dryrun`, up to one of `ends`.
+std::string Setting(const std::string& dry_run, const std::string& name, const char* ends = "\n") {
+  const size_t found = dry_run.find(name);
+  if (found == std::string::npos) return "";
+  const size_t start = found + name.size();
+  return dry_run.substr(start, dry_run.find_first_of(ends, start) - start);
+}
+
+class NvccDriver final : public Driver {
+ public:
+  explicit NvccDriver(const DriverContext& context) : context_(context) {}
+
+  absl::StatusOr<Installation> Probe() override {
+    const Toolkit& toolkit = context_.toolkit;
+    if (toolkit.nvcc.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "NVCC ", VersionName(kOldestToolkit), " or later is needed, and none was found ",
+          toolkit.nvrtc_library.empty() ? "in " + toolkit.searched
+                                        : "in the toolkit of " + toolkit.nvrtc_library));
+    }
+    if (toolkit.host_compiler.empty()) {
+      return absl::FailedPreconditionError("NVCC needs gcc, and there is none on kilnd's PATH");
+    }
+    KILN_ASSIGN_OR_RETURN(const std::string steps,
+                          Ask({toolkit.nvcc, "--dryrun", "--cubin", "kernel.cu"}));
+    KILN_ASSIGN_OR_RETURN(const std::string preprocessor,
+                          Ask({toolkit.host_compiler, "-print-prog-name=cc1plus"}));
+    int major = 0;
+    int minor = 0;
+    if (!absl::SimpleAtoi(Setting(steps, "__CUDACC_VER_MAJOR__=", " \n"), &major) ||
+        !absl::SimpleAtoi(Setting(steps, "__CUDACC_VER_MINOR__=", " \n"), &minor)) {
+      return absl::FailedPreconditionError(toolkit.nvcc + " does not report its version");
+    }
+    // Distributions scatter the parts, and may make nvcc itself a script. What is missing from this
+    // list is either elsewhere on it, or makes every compile fail.
+    const std::string here = Setting(steps, "#$ _HERE_=");
+    Installation found{"NVCC", ToolkitVersion(major, minor)};
+    for (const std::string& path :
+         {toolkit.nvcc, here + "/ptxas", here + "/cicc", Setting(steps, "#$ CICC_PATH=") + "/cicc",
+          Setting(steps, "#$ NVVMIR_LIBRARY_DIR=") + "/libdevice.10.bc", toolkit.host_compiler,
+          preprocessor}) {
+      if (FileStamp::Of(path).size > 0) found.binaries.push_back(path);
+    }
+    for (const std::string& path : found.binaries) stamps_.emplace_back(path, FileStamp::Of(path));
+    return found;
+  }
+
+  absl::StatusOr<Compiled> Compile(const Job& job, const Installation& installation,
+                                   Deadline deadline) override {
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+    const fs::path directory = scratch.path();
+    KILN_RETURN_IF_ERROR(WriteSources(job, directory));
+
+    wire::Task task = TaskIn(directory, NvccArguments(job, installation.version));
+    if (job.user && context_.confine)
+      *task.mutable_sandbox() = SandboxFor(job, installation, directory);
+    const auto run = [&](const char* phase, const char* input, const char* output) {
+      wire::Task step = task;
+      for (const char* word : {phase, input, "-o", output})
+        step.mutable_command()->add_arguments(word);
+      return context_.pool.Run(step, WorkerUseFor(job), deadline);
+    };
+
+    wire::Result result;
+    if (job.user) {
+      KILN_ASSIGN_OR_RETURN(result, run("--ptx", "kernel.cu", "kernel.ptx"));
+      if (result.outcome() != wire::Result::SUCCEEDED) return Compiled{std::move(result)};
+      KILN_ASSIGN_OR_RETURN(const std::string ptx,
+                            ReadFile(directory / "kernel.ptx", kMaxOutputBytes));
+      TakeLoweredNames(ptx, job.user->kernels.size(), result);
+      KILN_RETURN_IF_ERROR(WriteFile(directory / "kernel.ptx", result.ptx()));
+    }
+    KILN_ASSIGN_OR_RETURN(const wire::Result last,
+                          run("--cubin", job.user ? "kernel.ptx" : "kernel.cu", "kernel.cubin"));
+    result.set_outcome(last.outcome());
+    result.mutable_log()->append(last.log());
+    if (result.outcome() == wire::Result::SUCCEEDED) {
+      KILN_ASSIGN_OR_RETURN(*result.mutable_cubin(),
+                            ReadFile(directory / "kernel.cubin", kMaxOutputBytes));
+    }
+    for (const auto& [path, stamp] : stamps_) {
+      if (FileStamp::Of(path) != stamp) return CompilerChangedError(path);
+    }
+    return Compiled{std::move(result)};
+  }
+
+ private:
+  Arguments NvccArguments(const Job& job, int version) const {
+    Arguments arguments = CompilerFlags(job);
+    if (version < kFirstWithOwnCache) std::erase(arguments, "--frandom-seed=1");
+    arguments.insert(arguments.begin(), {context_.toolkit.nvcc, "-Iheaders"});
+    // Names in anonymous namespaces would otherwise hold a hash of the scratch directory.
+    arguments.insert(arguments.end(), {"-Xcicc", "--orig_src_path_name=kernel.cu"});
+    for (const std::string& path : IncludeDirectoriesOf(job)) arguments.push_back("-I" + path);
+    return arguments;
+  }
+
+  wire::Task TaskIn(const std::string& directory, const Arguments& arguments) const {
+    wire::Task task;
+    wire::Command& command = *task.mutable_command();
+    command.set_directory(directory);
+    for (const std::string& argument : arguments) command.add_arguments(argument);
+    command.add_environment(
+        "PATH=" + fs::path(context_.toolkit.host_compiler).parent_path().string() +
+        ":/usr/bin:/bin");
+    command.add_environment("TMPDIR=.");
+    return task;
+  }
+
+  // NVCC and gcc need their own installations, the system's programs, libraries and headers.
+  static wire::Sandbox SandboxFor(const Job& job, const Installation& installation,
+                                  const std::string& directory) {
+    wire::Sandbox sandbox;
+    sandbox.add_writable(directory);
+    sandbox.add_writable("/dev/null");
+    for (const std::string& path : IncludeDirectoriesOf(job)) sandbox.add_readable(path);
+    for (const char* path : {"/usr/include", "/etc/ld.so.cache"}) sandbox.add_readable(path);
+    for (const char* path : {"/bin", "/usr/bin", "/lib", "/lib64", "/usr/lib", "/usr/libexec"}) {
+      sandbox.add_executable(path);
+    }
+    for (const std::string& binary : installation.binaries) {
+      std::error_code gone;
+      sandbox.add_executable(fs::canonical(binary, gone).parent_path());
+    }
+    return sandbox;
+  }
+
+  // The output of a command that asks a compiler about itself.
+  absl::StatusOr<std::string> Ask(const Arguments& arguments) {
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+    KILN_ASSIGN_OR_RETURN(
+        const wire::Result result,
+        context_.pool.Run(TaskIn(scratch.path(), arguments), WorkerPool::Use::kShared,
+                          Clock::now() + std::chrono::minutes(1)));
+    if (result.outcome() != wire::Result::SUCCEEDED) {
+      return absl::FailedPreconditionError(arguments[0] +
+                                           " does not run: " + ReadableLog(result.log()));
+    }
+    return std::string(absl::StripAsciiWhitespace(result.log()));
+  }
+
+  const DriverContext& context_;
+  // Set by Probe(), before any compile.
+  std::vector<std::pair<std::string, FileStamp>> stamps_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> MakeNvccDriver(const DriverContext& context) {
+  return std::make_unique<NvccDriver>(context);
+}
+
+}  // namespace kiln::compiler

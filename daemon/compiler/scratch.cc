@@ -1,0 +1,25 @@
+#include "daemon/compiler/scratch.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/files.h"
+
+namespace kiln::compiler {
+
+absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const std::string& parent) {
+  std::error_code reported_by_mkdtemp;
+  std::filesystem::create_directories(parent, reported_by_mkdtemp);
+  std::string path = parent + "/XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) {
+    return absl::UnavailableError(ErrnoError("cannot make a directory in " + parent).message());
+  }
+  return ScratchDirectory(std::move(path));
+}
+
+ScratchDirectory::~ScratchDirectory() {
+  std::error_code left_for_next_start;
+  if (!path_.empty()) std::filesystem::remove_all(path_, left_for_next_start);
+}
+
+}  // namespace kiln::compiler

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "daemon/compiler/file_digests.h"
+#include "daemon/compiler/fork_server.h"
+#include "daemon/compiler/start.h"
+
+namespace kiln::compiler {
+
+// Runs tasks in worker processes, which it starts when none is idle. Thread-safe.
+class WorkerPool {
+ public:
+  // A shared worker serves task after task. A disposable one is a fresh fork that has seen no other
+  // source, and ends with its task.
+  enum class Use { kShared, kDisposable };
+
+  WorkerPool(const Options& options, wire::Setup setup);
+  ~WorkerPool();
+
+  absl::StatusOr<wire::Hello> Hello();
+
+  // The result has succeeded or been rejected. Any other ending is an error, and costs the worker
+  // its life: DeadlineExceeded, ResourceExhausted (memory), Aborted (a crash) or Unavailable.
+  absl::StatusOr<wire::Result> Run(const wire::Task& task, Use use, Deadline deadline);
+
+ private:
+  class Worker;
+
+  absl::StatusOr<std::shared_ptr<ForkServer>> Server();
+  absl::StatusOr<std::unique_ptr<Worker>> StartWorker();
+  std::unique_ptr<Worker> TakeIdleWorker();
+  absl::Status Verdict(const wire::Result& result) const;
+
+  const std::chrono::milliseconds time_limit_;
+  const wire::Setup setup_;
+  const FileStamp nvrtc_stamp_;
+
+  std::mutex server_mutex_;
+  std::shared_ptr<ForkServer> server_;
+
+  std::mutex idle_mutex_;
+  std::vector<std::unique_ptr<Worker>> idle_;
+};
+
+// The error for a compiler binary that is no longer the one whose digest keys the cache.
+absl::Status CompilerChangedError(const std::string& path);
+
+}  // namespace kiln::compiler

@@ -1,0 +1,19 @@
+# The real NVRTC under an older version number.
+cmake_path(GET CUDA_nvrtc_LIBRARY PARENT_PATH nvrtc_directory)
+find_library(KILN_NVRTC_BUILTINS nvrtc-builtins HINTS ${nvrtc_directory} REQUIRED)
+set(old_toolkits ${CMAKE_CURRENT_BINARY_DIR}/toolkits)
+foreach(version 11080 12030)
+  add_library(nvrtc_${version} MODULE old_nvrtc.c)
+  target_compile_definitions(nvrtc_${version} PRIVATE VERSION=${version})
+  target_link_options(nvrtc_${version} PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(nvrtc_${version} PRIVATE ${CUDA_nvrtc_LIBRARY} ${KILN_NVRTC_BUILTINS})
+  set_target_properties(nvrtc_${version} PROPERTIES
+    OUTPUT_NAME nvrtc SUFFIX .so.old LIBRARY_OUTPUT_DIRECTORY ${old_toolkits}/${version}/lib)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(compiler_test ${sources})
+add_dependencies(compiler_test nvrtc_11080 nvrtc_12030)
+target_compile_definitions(compiler_test PRIVATE OLD_TOOLKITS="${old_toolkits}")
+target_link_libraries(compiler_test PRIVATE kiln_compiler kiln_test_support GTest::gmock)
+gtest_discover_tests(compiler_test DISCOVERY_MODE PRE_TEST)

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/compiler/start.h"
+#include "tests/support/temp_dir.h"
+
+namespace kiln::compiler {
+
+inline void PrintTo(Backend backend, std::ostream* out) {
+  *out << (backend == Backend::kNvcc    ? "Nvcc"
+           : backend == Backend::kNvrtc ? "Nvrtc"
+                                        : "NvrtcNoPch");
+}
+
+// The value, or else a failed test that shows the error.
+template <typename T>
+T Must(absl::StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().ToString());
+  return *std::move(result);
+}
+
+template <typename T>
+::testing::AssertionResult Fails(const absl::StatusOr<T>& result, absl::StatusCode code,
+                                 const std::string& text) {
+  const absl::Status& status = result.status();
+  if (status.code() == code && status.message().find(text) != absl::string_view::npos) {
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure() << "got " << status;
+}
+
+// A kernel in the built-in style, which stores `value` times a constant from a nested header.
+inline Job ScaleJob(int value, Backend backend = Backend::kNvrtc, int factor = 3) {
+  return {
+      .backend = backend,
+      .arch = "sm_90a",
+      .prefix = "#include \"kernels/scale.cuh\"\n",
+      .body = absl::StrCat("extern \"C\" __global__ void scale(int* out) { *out = Scaled<", value,
+                           ">(); }\n"),
+      .headers = std::make_shared<Headers>(Headers{
+          {"kernels/device/factor.cuh", absl::StrCat("constexpr int kFactor = ", factor, ";\n")},
+          {"kernels/scale.cuh",
+           "#pragma once\n#include \"kernels/device/factor.cuh\"\n"
+           "template <int kValue> __device__ int Scaled() { return kValue * kFactor; }\n"}}),
+      .entry = "scale"};
+}
+
+// Instantiates 2^40 templates.
+inline constexpr char kTemplateBlowUp[] = R"(
+template <int N, long I> struct T { static const int v = T<N - 1, 2 * I>::v + T<N - 1, 2 * I + 1>::v; };
+template <long I> struct T<0, I> { static const int v = 0; };
+__device__ int total = T<40, 1>::v;
+)";
+
+class CompilerTest : public ::testing::Test {
+ protected:
+  // Starts on first use, with `options_` as they are then.
+  Compiler& compiler() {
+    if (compiler_ == nullptr) compiler_ = Must(StartCompiler(options_));
+    return *compiler_;
+  }
+  void Restart() { compiler_.reset(); }
+  Output MustCompile(const Job& job) { return Must(compiler().Compile(job)); }
+
+  std::vector<std::filesystem::path> PchFiles() const {
+    std::vector<std::filesystem::path> files;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(options_.directory)) {
+      if (entry.path().extension() == ".pch") files.push_back(entry.path());
+    }
+    return files;
+  }
+
+  testing::TempDir dir_;
+  Options options_{.directory = dir_ / "compiler", .workers = 2};
+
+ private:
+  std::unique_ptr<Compiler> compiler_;
+};
+
+class EveryBackend : public CompilerTest, public ::testing::WithParamInterface<Backend> {};
+
+}  // namespace kiln::compiler
