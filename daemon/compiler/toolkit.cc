@@ -63,12 +63,15 @@ std::string PrefixOf(const fs::path& program) { return program.parent_path().par
 
 Paths DefaultLocations() {
   const std::string home = Variable("HOME");
+  // <site-packages>/kiln, if this program came in a wheel.
+  const std::string own_prefix = PrefixOf(RealPath("/proc/self/exe"));
   Paths locations = {Variable("CUDA_HOME"), Variable("CUDA_PATH"),
                      PrefixOf(RealPath(FindOnPath("nvcc"))), "/usr/local/cuda",
                      // The rest are where pip puts NVIDIA's wheels.
-                     PrefixOf(RealPath("/proc/self/exe")), Variable("VIRTUAL_ENV"),
-                     Variable("CONDA_PREFIX"), PrefixOf(FindOnPath("python3")),
-                     home.empty() ? "" : home + "/.local", "/usr/local"};
+                     own_prefix, fs::path(own_prefix).replace_filename("nvidia"),
+                     Variable("VIRTUAL_ENV"), Variable("CONDA_PREFIX"),
+                     PrefixOf(FindOnPath("python3")), home.empty() ? "" : home + "/.local",
+                     "/usr/local"};
   std::erase(locations, "");
   return locations;
 }

@@ -42,6 +42,7 @@ std::string TextOf(nvrtcProgram program, GetSize get_size, GetBytes get_bytes) {
 wire::Result::Outcome OutcomeOf(nvrtcResult status, const std::string& log) {
   if (status == NVRTC_SUCCESS) return wire::Result::SUCCEEDED;
   if (status == NVRTC_ERROR_OUT_OF_MEMORY || absl::StrContains(log, "error: out of memory") ||
+      absl::StrContains(log, "error: unable to obtain mapped memory") ||
       absl::StrContains(log, "Memory allocation failure")) {
     return wire::Result::OUT_OF_MEMORY;
   }
