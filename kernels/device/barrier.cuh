@@ -78,6 +78,18 @@ class Barrier {
                  : "memory");
   }
 
+  // Whether Wait would return at once.
+  KILN_DEVICE bool Test(u32 parity) {
+    u32 done;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
+        " selp.u32 %0, 1, 0, p; }"
+        : "=r"(done)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return done != 0;
+  }
+
   KILN_DEVICE void Wait(u32 parity) {
     asm volatile(
         "{ .reg .pred done;\n"

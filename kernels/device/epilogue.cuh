@@ -39,110 +39,131 @@ template <class C>
 class OutputTile {
  public:
   KILN_DEVICE OutputTile(const Arguments& args, int batch, int row, int rows, int column)
-      : args_(args), batch_(batch), row_(row), rows_(rows), column_(column) {}
-
-  KILN_DEVICE int batch() const { return batch_; }
-  KILN_DEVICE int row() const { return row_; }
-  KILN_DEVICE int rows() const { return rows_; }
-  KILN_DEVICE int column() const { return column_; }
+      : batch(batch), row(row), rows(rows), column(column), args_(args), d_(Origin(args.d)) {}
 
   // Starts a warp's sums from C. Loading it here, not at the end, keeps every load in flight at
   // once although C may alias D.
   template <class Sums>
-  KILN_DEVICE void LoadC(Sums& sums, int row, int column) const {
+  KILN_DEVICE void LoadC(Sums& sums, int top, int left) const {
+    const char* c = Origin(args_.c);
 #pragma unroll
     for (int strip = 0; strip < Sums::kStrips; ++strip) {
 #pragma unroll
       for (int i = 0; i < Sums::kQuads * 4; ++i) {
-        const int down = row + strip * Sums::kStripPitch + Lane() / 4 + i / 2 % 2 * 8;
-        const int across = column + i / 4 * 8 + Lane() % 4 * 2 + i % 2;
-        sums.values[strip][i] = C::kSwap ? Load(across, down) : Load(down, across);
+        const int down = top + strip * Sums::kStripPitch + i / 2 % 2 * 8;
+        const Position at = OfLane(down, left + i / 4 * 8 + i % 2);
+        sums.values[strip][i] = LoadIf(Contains(at), c + Offset(args_.c, at));
       }
     }
   }
 
   template <class Sums>
-  KILN_DEVICE void Store(const Sums& sums, int row, int column) const {
+  KILN_DEVICE void Store(const Sums& sums, int top, int left) const {
 #pragma unroll
     for (int strip = 0; strip < Sums::kStrips; ++strip) {
-      const int top = row + strip * Sums::kStripPitch;
+      const int down = top + strip * Sums::kStripPitch;
 #pragma unroll
       for (int quad = 0; quad < Sums::kQuads; ++quad) {
-        StoreQuad(top, column + 8 * quad, sums.Quad(strip, quad));
+        StoreQuad(down, left + 8 * quad, sums.Quad(strip, quad));
       }
       if constexpr (C::kInput == Input::kTf32) {
-        if (column == 0) StoreSquareSums(top, sums.SquareSums(strip));
+        if (left == 0) StoreSquareSums(down, sums.SquareSums(strip));
       }
     }
   }
 
-  // A warp stores the 16x8 block at (`row`, `column`).
-  KILN_DEVICE void StoreQuad(int row, int column, float4 quad) const {
-    row += Lane() / 4;
-    column += Lane() % 4 * 2;
+  // A warp stores the 16x8 block at (`top`, `left`).
+  KILN_DEVICE void StoreQuad(int top, int left, float4 quad) const {
     if constexpr (C::kSwap) {
-      StoreOne(column, row, quad.x);
-      StoreOne(column + 1, row, quad.y);
-      StoreOne(column, row + 8, quad.z);
-      StoreOne(column + 1, row + 8, quad.w);
+      StoreOne(OfLane(top, left), quad.x);
+      StoreOne(OfLane(top, left + 1), quad.y);
+      StoreOne(OfLane(top + 8, left), quad.z);
+      StoreOne(OfLane(top + 8, left + 1), quad.w);
     } else {
-      StorePair(row, column, quad.x, quad.y);
-      StorePair(row + 8, column, quad.z, quad.w);
+      StorePair(OfLane(top, left), quad.x, quad.y);
+      StorePair(OfLane(top + 8, left), quad.z, quad.w);
     }
   }
 
-  KILN_DEVICE void StoreSquareSums(int row, float4 quad) const {
-    row += Lane() / 4 + Lane() % 2 * 8;
-    if (column_ == 0 && Lane() % 4 < 2 && row < rows_) {
-      *reinterpret_cast<float*>(args_.square_sums.Row(batch_, row_ + row)) =
+  KILN_DEVICE void StoreSquareSums(int top, float4 quad) const {
+    const int down = top + Lane() / 4 + Lane() % 2 * 8;
+    if (column == 0 && Lane() % 4 < 2 && down < rows) {
+      *reinterpret_cast<float*>(args_.square_sums.Row(batch, row + down)) =
           Lane() % 2 == 0 ? quad.x : quad.z;
     }
   }
 
-  // `column` is even.
-  KILN_DEVICE void StorePair(int row, int column, float left, float right) const {
-    if (C::kN % 2 == 1 && column_ + column == C::kN - 1) return StoreOne(row, column, left);
-    if (!Contains(row, column)) return;
-    if constexpr (C::kFp32Output) {
-      *At<float2>(args_.d, row, column) = {left, right};
+  // In two parts, so that a lane's many positions differ by constants.
+  struct Position {
+    int row, column;
+    int lane_row, lane_column;
+  };
+
+  // The column is even.
+  KILN_DEVICE void StorePair(Position at, float x, float y) const {
+    const Position next = {at.row, at.column + 1, at.lane_row, at.lane_column};
+    if constexpr (C::kN % 2 == 1) {
+      StoreOne(at, x);
+      StoreOne(next, y);
+    } else if constexpr (C::kFp32Output) {
+      asm volatile(KILN_IF(0) "st.global.v2.f32 [%1], {%2, %3}; }" ::"r"(Contains(at)),
+                   "l"(InD(at)), "f"(x), "f"(y));
     } else {
-      *At<u32>(args_.d, row, column) = PackBf16(left, right);
+      asm volatile(KILN_IF(0) "st.global.b32 [%1], %2; }" ::"r"(Contains(at)), "l"(InD(at)),
+                   "r"(PackBf16(x, y)));
     }
   }
+
+  const int batch, row, rows, column;
 
  private:
-  KILN_DEVICE bool Contains(int row, int column) const {
+  static constexpr i64 kBytes = C::kFp32Output ? 4 : 2;
+
+  // Where the first value of this lane's quad belongs, for the block at (`top`, `left`).
+  KILN_DEVICE static Position OfLane(int top, int left) {
+    const int down = Lane() / 4, across = Lane() % 4 * 2;
+    return C::kSwap ? Position{left, top, across, down} : Position{top, left, down, across};
+  }
+
+  KILN_DEVICE u32 Contains(Position at) const {
     constexpr bool kWholeTiles = C::kN % (C::kTileN * C::kClusterN) == 0;
-    return row < rows_ && (kWholeTiles || column < C::kN - column_);
+    return (at.row < rows - at.lane_row) &
+           (kWholeTiles | (at.column < C::kN - column - at.lane_column));
   }
 
-  template <class T>
-  KILN_DEVICE T* At(const View& view, int row, int column) const {
-    constexpr i64 kBytes = C::kFp32Output ? 4 : 2;
-    char* address = view.Row(batch_, row_ + row) + column_ * kBytes + column * kBytes;
-    __builtin_assume(__isGlobal(address));
-    return reinterpret_cast<T*>(address);
+  KILN_DEVICE char* Origin(const View& view) const {
+    return view.Row(batch, row) + column * kBytes;
   }
 
-  KILN_DEVICE float Load(int row, int column) const {
+  KILN_DEVICE static i64 Offset(const View& view, Position at) {
+    return (at.lane_row * view.row_stride + at.lane_column * kBytes) + at.row * view.row_stride +
+           at.column * kBytes;
+  }
+
+  KILN_DEVICE char* InD(Position at) const { return d_ + Offset(args_.d, at); }
+
+  KILN_DEVICE static float LoadIf(u32 wanted, const char* from) {
+    u32 bits = 0;
     if constexpr (C::kFp32Output) {
-      return Contains(row, column) ? *At<float>(args_.c, row, column) : 0;
+      asm volatile(KILN_IF(1) "ld.global.b32 %0, [%2]; }" : "+r"(bits) : "r"(wanted), "l"(from));
     } else {
-      return UnpackBf16(Contains(row, column) ? *At<u16>(args_.c, row, column) : 0);
+      asm volatile(KILN_IF(1) "ld.global.u16 %0, [%2]; }" : "+r"(bits) : "r"(wanted), "l"(from));
     }
+    return C::kFp32Output ? __uint_as_float(bits) : UnpackBf16(bits);
   }
 
-  KILN_DEVICE void StoreOne(int row, int column, float value) const {
-    if (!Contains(row, column)) return;
+  KILN_DEVICE void StoreOne(Position at, float value) const {
     if constexpr (C::kFp32Output) {
-      *At<float>(args_.d, row, column) = value;
+      asm volatile(KILN_IF(0) "st.global.f32 [%1], %2; }" ::"r"(Contains(at)), "l"(InD(at)),
+                   "f"(value));
     } else {
-      *At<u16>(args_.d, row, column) = PackBf16(value, 0);
+      asm volatile(KILN_IF(0) "st.global.u16 [%1], %2; }" ::"r"(Contains(at)), "l"(InD(at)),
+                   "r"(PackBf16(value, 0)));
     }
   }
 
   const Arguments& args_;
-  const int batch_, row_, rows_, column_;
+  char* const d_;
 };
 
 }  // namespace kiln

@@ -4,6 +4,10 @@
 
 #define KILN_DEVICE __device__ __forceinline__
 
+// Opens a PTX block whose one instruction runs if asm operand `n` is not zero. A C++ `if` would
+// become a branch, with the address computed anew inside each.
+#define KILN_IF(n) "{ .reg .pred p; setp.ne.u32 p, %" #n ", 0; @p "
+
 namespace kiln {
 
 using u16 = unsigned short;
@@ -24,7 +28,7 @@ KILN_DEVICE constexpr int PowerOfTwoFactor(int x, int limit) { return Min(x & -x
 KILN_DEVICE int Lane() { return threadIdx.x % 32; }
 
 // The shuffle proves to the compiler that the value is uniform, which wgmma descriptors need.
-KILN_DEVICE int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+KILN_DEVICE int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0) % 32; }
 
 KILN_DEVICE u32 SharedAddress(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
@@ -35,7 +39,10 @@ template <class Layout, int kLaunchedBytes>
 KILN_DEVICE Layout& SharedMemory() {
   static_assert(sizeof(Layout) <= kLaunchedBytes, "the recipe asks for too little shared memory");
   extern __shared__ __align__(1024) char dynamic_shared[];
-  return *reinterpret_cast<Layout*>(dynamic_shared);
+  // Without the shuffle, ptxas derives the address anew in every loop, from a slow special
+  // register.
+  const u32 address = __shfl_sync(kAllLanes, SharedAddress(dynamic_shared), 0);
+  return *static_cast<Layout*>(__builtin_assume_aligned(__cvta_shared_to_generic(address), 1024));
 }
 
 KILN_DEVICE u32 PackBf16(float low, float high) {

@@ -23,7 +23,7 @@ class ScaleLoader {
  public:
   KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread)
       : args_(args), thread_(thread), rows_(tile.rows) {
-    const int column = tile.column + thread * Scales<C>::kSpan;
+    const u32 column = tile.column + thread * Scales<C>::kSpan;
     has_span_ = thread < Scales<C>::kSpans && column < C::kN;
     a_ = args.a_scales.Row(tile.a_batch, tile.row + thread) +
          tile.first_k_block * args.a_scales.column_stride;
@@ -31,19 +31,32 @@ class ScaleLoader {
          tile.first_k_block * args.b_scales.column_stride;
   }
 
-  KILN_DEVICE void LoadNext(Scales<C>& to) {
+  // Brings them into L2, so that no stage waits on memory for four bytes.
+  KILN_DEVICE void PrefetchWeightScales(int k_blocks) const {
+    constexpr int kPerSector = 8;
+#pragma unroll 1
+    for (int i = 0; has_span_ && i < k_blocks; i += kPerSector) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(b_ + i * args_.b_scales.column_stride));
+    }
+  }
+
+  KILN_DEVICE void LoadNext(Scales<C>& scales) {
+    const u32 to = SharedAddress(&scales) + thread_ * sizeof(float);
+    const char* from = a_;
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kThreads) {
-      if (row + thread_ < rows_) Copy(&to.a[row + thread_], a_ + row * args_.a_scales.row_stride);
+      CopyIf(thread_ < rows_ - row, to + row * sizeof(float), from);
+      from += kThreads * args_.a_scales.row_stride;
     }
-    if (has_span_) Copy(&to.b[thread_], b_);
+    CopyIf(has_span_, to + sizeof(scales.a), b_);
     a_ += args_.a_scales.column_stride;
     b_ += args_.b_scales.column_stride;
   }
 
  private:
-  KILN_DEVICE static void Copy(float* to, const char* from) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(to)), "l"(from)
+  KILN_DEVICE static void CopyIf(bool wanted, u32 to, const char* from) {
+    asm volatile(KILN_IF(2) "cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(to), "l"(from),
+                 "r"(u32{wanted})
                  : "memory");
   }
 

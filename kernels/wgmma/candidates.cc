@@ -29,7 +29,7 @@ int NeededRegisters(const Problem& problem, const Candidate& c) {
 
 // What the launch gives each thread. The fullest of an SM's four partitions sets the limit.
 int LaunchRegisters(const Candidate& c) {
-  const int warps = static_cast<int>(CeilDiv(int64_t{4 * c.warpgroups + 1} * c.blocks_per_sm, 4));
+  const int warps = static_cast<int>(CeilDiv(int64_t{4 * c.warpgroups + 2} * c.blocks_per_sm, 4));
   return std::min(255, 512 / warps / 8 * 8);
 }
 
@@ -46,6 +46,8 @@ int SharedBytes(const Problem& problem, const Candidate& c) {
 bool Fit(const Problem& problem, Candidate& c) {
   const int registers = std::max(LaunchRegisters(c), ConsumerRegisters(problem, c));
   if (NeededRegisters(problem, c) > registers) return false;
+  // ptxas holds any one instruction to the registers of the launch, whatever setmaxnreg adds.
+  if (c.mma_n / 2 + 26 > LaunchRegisters(c)) return false;
   const int budget = c.blocks_per_sm == 2 ? kHalfSmBytes : problem.arch->max_shared_bytes;
   for (c.stages = kMaxStages; c.stages >= kMinStages; --c.stages) {
     c.shared_bytes = SharedBytes(problem, c);
@@ -141,7 +143,7 @@ int ConsumerRegisters(const Problem& problem, const Candidate& c) {
 }
 
 int BlockThreads(const Problem& problem, const Candidate& c) {
-  return 128 * c.warpgroups + (ConsumerRegisters(problem, c) > 0 ? 128 : 32);
+  return 128 * c.warpgroups + (ConsumerRegisters(problem, c) > 0 ? 128 : 64);
 }
 
 std::vector<Candidate> Candidates(const Problem& problem) {

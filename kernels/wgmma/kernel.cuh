@@ -42,7 +42,7 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
   const int warp = Warp();
 
   if constexpr (C::kExperiment & 8) LetSuccessorStart();
-  if (warp == 0) shared.InitBarriers();
+  if (warp == 0 && ElectOne()) shared.InitBarriers();
   if (warp == G::kConsumerWarps && ElectOne()) {
 #pragma unroll
     for (const TensorMap& map : parameters.maps) tma::PrefetchMap(map);
@@ -57,8 +57,10 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
     Consume(parameters, shared, warp);
   } else {
     if constexpr (C::kConsumerRegisters > 0) wgmma::ShrinkRegisters<kProducerRegisters>();
-    if (warp == G::kConsumerWarps) Producer<C>(parameters, shared).Run();
-    if constexpr (!(C::kExperiment & 8)) LetSuccessorStart();
+    const int role = warp - G::kConsumerWarps;
+    if (role < G::kProducerWarps) {
+      Producer<C>(parameters, shared).Run(/*fetches_scales=*/G::kProducerWarps == 2 && role == 1);
+    }
     if (C::kSplitsK && cluster::Size() > 1) cluster::Rendezvous();
   }
   // A block's barriers must outlive its partner's last arrival at them.

@@ -26,11 +26,13 @@ class MainLoop {
   // Adds the product of the next `k_blocks` stages to `sums`.
   KILN_DEVICE void Run(int k_blocks, Sums& sums) {
     int in_use = -1;
+    next_is_full_ = C::kInput == Input::kFp8 && !(C::kExperiment & 64);
     if constexpr (C::kInput != Input::kFp8) PinAll(sums);
 #pragma unroll 1
     do {
       const int stage = cursor_.stage;
-      shared_.full[stage].Wait(cursor_.parity);
+      if (!next_is_full_) shared_.full[stage].Wait(cursor_.parity);
+      cursor_.Advance();
       if constexpr (C::kInput == Input::kFp8) {
         MultiplyFp8(stage, sums);
       } else if constexpr (C::kInput == Input::kTf32) {
@@ -42,7 +44,6 @@ class MainLoop {
         if (in_use >= 0) shared_.Release(in_use);
         in_use = stage;
       }
-      cursor_.Advance();
     } while (--k_blocks > 0);
     if constexpr (C::kInput == Input::kBf16) {
       wgmma::Wait<0>();
@@ -137,9 +138,12 @@ class MainLoop {
         wgmma::Commit();
         if constexpr (kOrdered) PassTurn();
         const BlockScales scales(shared_.scales[stage], row, column);
+        const bool last = strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows;
+        if (last && !(C::kExperiment & 64))
+          next_is_full_ = shared_.full[cursor_.stage].Test(cursor_.parity);
         wgmma::Wait<0>();
         wgmma::Pin(product);
-        if (strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows) shared_.Release(stage);
+        if (last) shared_.Release(stage);
 #pragma unroll
         for (int i = 0; i < C::kMmaN / 2; ++i) {
           float& sum = sums.values[strip][column / 2 + i];
@@ -189,6 +193,7 @@ class MainLoop {
   Shared<C>& shared_;
   const int warp_;
   Cursor<C> cursor_;
+  bool next_is_full_;  // Found out while the tensor cores were busy.
 };
 
 }  // namespace kiln::hopper

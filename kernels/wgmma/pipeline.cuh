@@ -28,6 +28,7 @@ struct Geometry {
   static constexpr int kRightRows = C::kSwap ? C::kTileM : C::kTileN;
   static constexpr int kStrips = kLeftRows / (64 * C::kWarpgroups);
   static constexpr int kConsumerWarps = 4 * C::kWarpgroups;
+  static constexpr int kProducerWarps = C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 2 : 1;
   static constexpr int kMulticast = C::kClusterM * C::kClusterN;
   using Sums = Accumulators<kStrips, 64, kRightRows>;
 
@@ -71,14 +72,14 @@ struct Shared {
   Barrier partials_landed;
   Scales<C> scales[C::kInput == Input::kFp8 ? C::kStages : 1];
 
-  // By one warp.
+  // By one thread. A stage is full after the operands' issuer and each lane that copies scales.
   KILN_DEVICE void InitBarriers() {
-    static_assert(C::kStages <= 32);
-    if (Lane() < C::kStages) {
-      full[Lane()].Init(C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 1 + 32 : 1);
-      empty[Lane()].Init(Geometry<C>::kConsumerWarps * Geometry<C>::kMulticast);
+#pragma unroll
+    for (int stage = 0; stage < C::kStages; ++stage) {
+      full[stage].Init(C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 1 + 32 : 1);
+      empty[stage].Init(Geometry<C>::kConsumerWarps * Geometry<C>::kMulticast);
     }
-    if (C::kSplitsK && Lane() == 0) partials_landed.Init(1);
+    if constexpr (C::kSplitsK) partials_landed.Init(1);
     Barrier::PublishInit();
   }
 

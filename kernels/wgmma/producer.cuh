@@ -1,4 +1,4 @@
-// The warp that walks the tiles and keeps the ring of stages full.
+// The warps that walk the tiles and keep the ring of stages full.
 #pragma once
 
 #include "kernels/wgmma/pipeline.cuh"
@@ -39,15 +39,16 @@ struct OperandLoader {
   u64 policy;
 };
 
+// One warp fetches operands. For FP8 a second one fetches scales, since a small tile's k-block
+// takes less time than one warp needs to issue both.
 template <class C>
 class Producer {
  public:
   KILN_DEVICE Producer(const Parameters<C>& parameters, Shared<C>& shared)
       : parameters_(parameters), shared_(shared) {}
 
-  KILN_DEVICE void Run() {
+  KILN_DEVICE void Run(bool fetches_scales) {
     // The first tile of a dense problem is known before the predecessor ends.
-    constexpr bool kDense = C::kGroups == Groups::kNone;
     if constexpr (!kDense) WaitForPredecessor();
     Scheduler<C> scheduler(parameters_.args, cluster::Index(), cluster::Count(), cluster::Rank(),
                            cluster::Size());
@@ -58,24 +59,58 @@ class Producer {
         tile.first_k_block = CeilDiv(C::kK, C::kTileK);
         tile.k_blocks = 1;
       }
-      const bool weights_read_once =
-          !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
-      const ALoader a{parameters_.a(), tile.row, tile.a_batch, tma::CachePolicy(false)};
-      const BLoader b{parameters_.b(), tile.column, tile.b_batch,
-                      tma::CachePolicy(weights_read_once)};
-      Feed(tile, a, b, kDense && first ? RunAhead(tile, b) : 0);
+      if (fetches_scales) {
+        FetchScales(tile);
+      } else {
+        FetchOperands(tile, first);
+      }
     }
-    AwaitEmptyStage();
-    if (ElectOne()) shared_.tickets[cursor_.stage].k_blocks = 0;
-    Publish(0);
+    const int stage = AwaitEmptyStage();
+    if (fetches_scales) {
+      shared_.full[stage].Arrive();
+    } else if (ElectOne()) {
+      shared_.tickets[stage].k_blocks = 0;
+      shared_.full[stage].Arrive();
+    }
   }
 
  private:
   using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
   using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
+  static constexpr bool kDense = C::kGroups == Groups::kNone;
   static constexpr int kPrefetchKb[] = {96, 0, 48, 192};
   static constexpr int kPrefetchBytes = kPrefetchKb[C::kExperiment >> 1 & 3] * 1024;
   static constexpr int kPrefetchBlocks = kPrefetchBytes / sizeof(typename Stage<C>::B);
+
+  KILN_DEVICE int AwaitEmptyStage() {
+    const int stage = cursor_.stage;
+    shared_.empty[stage].Wait(cursor_.parity ^ 1);
+    cursor_.Advance();
+    return stage;
+  }
+
+  KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
+    const bool weights_read_once =
+        !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
+    const ALoader a{parameters_.a(), tile.row, tile.a_batch, tma::CachePolicy(false)};
+    const BLoader b{parameters_.b(), tile.column, tile.b_batch,
+                    tma::CachePolicy(weights_read_once)};
+    const int weights_loaded = kDense && first ? RunAhead(tile, b) : 0;
+#pragma unroll 1
+    for (int i = 0; i < tile.k_blocks; ++i) {
+      const int stage = AwaitEmptyStage();
+      Barrier& full = shared_.full[stage];
+      if (ElectOne()) {
+        a.Load(shared_.stages[stage].a, tile.first_k_block + i, full);
+        if (i >= weights_loaded) b.Load(shared_.stages[stage].b, tile.first_k_block + i, full);
+        if (i == 0) {
+          shared_.tickets[stage] = {tile.row, tile.column, static_cast<short>(tile.rows),
+                                    static_cast<short>(tile.d_batch), tile.k_blocks};
+        }
+        full.ArriveExpecting(sizeof(Stage<C>));
+      }
+    }
+  }
 
   // Starts on the weights while the predecessor still runs: into the stages if they are constant,
   // and else only as far as L2. Returns how many stages hold theirs.
@@ -96,35 +131,18 @@ class Producer {
     return loaded;
   }
 
-  KILN_DEVICE void Feed(const Tile& tile, const ALoader& a, const BLoader& b, int weights_loaded) {
+  KILN_DEVICE void FetchScales(const Tile& tile) {
     ScaleLoader<C, 32> scales(parameters_.args, tile, Lane());
+    if constexpr (kDense) {
+      if constexpr (!(C::kExperiment & 128)) scales.PrefetchWeightScales(tile.k_blocks);
+      WaitForPredecessor();
+    }
 #pragma unroll 1
     for (int i = 0; i < tile.k_blocks; ++i) {
-      AwaitEmptyStage();
-      const int stage = cursor_.stage;
-      if (ElectOne()) {
-        if (i >= weights_loaded) {
-          b.Load(shared_.stages[stage].b, tile.first_k_block + i, shared_.full[stage]);
-        }
-        a.Load(shared_.stages[stage].a, tile.first_k_block + i, shared_.full[stage]);
-        if (i == 0) {
-          shared_.tickets[stage] = {tile.row, tile.column, static_cast<short>(tile.rows),
-                                    static_cast<short>(tile.d_batch), tile.k_blocks};
-        }
-      }
-      if constexpr (C::kInput == Input::kFp8 && !(C::kExperiment & 32))
-        scales.LoadNext(shared_.scales[stage]);
-      Publish(sizeof(Stage<C>));
+      const int stage = AwaitEmptyStage();
+      scales.LoadNext(shared_.scales[stage]);
+      shared_.full[stage].ArriveAfterCopies();
     }
-  }
-
-  KILN_DEVICE void AwaitEmptyStage() { shared_.empty[cursor_.stage].Wait(cursor_.parity ^ 1); }
-
-  KILN_DEVICE void Publish(int bytes) {
-    Barrier& full = shared_.full[cursor_.stage];
-    if constexpr (C::kInput == Input::kFp8 && !(C::kExperiment & 32)) full.ArriveAfterCopies();
-    if (ElectOne()) full.ArriveExpecting(bytes);
-    cursor_.Advance();
   }
 
   const Parameters<C>& parameters_;

@@ -44,21 +44,29 @@ KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
   }
 
   shared.partials_landed.Wait(0);
-#pragma unroll 2
-  for (int i = warp; i < owned; i += G::kConsumerWarps) {
-    float4 total = {};
+  constexpr int kAtOnce = Clamp(kPerWarp / 4, 1, 4);  // Enough loads to hide their latency.
+#pragma unroll 1
+  for (int first = warp * kAtOnce; first < owned; first += G::kConsumerWarps * kAtOnce) {
+    float4 totals[kAtOnce] = {};
+#pragma unroll 1
+    for (u32 sender = 0; sender < ranks; ++sender) {
 #pragma unroll
-    for (int sender = 0; sender < kLargestCluster; ++sender) {
-      const float4 v = sender < ranks ? inbox[i * ranks + sender][Lane()] : float4{};
-      total = {total.x + v.x, total.y + v.y, total.z + v.z, total.w + v.w};
+      for (int i = 0; i < kAtOnce; ++i) {
+        const float4 v = inbox[Min(first + i, owned - 1) * ranks + sender][Lane()];
+        totals[i] = {totals[i].x + v.x, totals[i].y + v.y, totals[i].z + v.z, totals[i].w + v.w};
+      }
     }
-    const u32 piece = i * ranks + rank;
-    const int row = G::WarpRow(piece / kPerWarp) + piece % kPerWarp / kPerStrip * 64;
-    const int quad = piece % kPerStrip;
-    if (kPerStrip == kQuads || quad < kQuads) {
-      output.StoreQuad(row, 8 * quad, total);
-    } else {
-      output.StoreSquareSums(row, total);
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const u32 piece = (first + i) * ranks + rank;
+      const int row = G::WarpRow(piece / kPerWarp) + piece % kPerWarp / kPerStrip * 64;
+      const int quad = piece % kPerStrip;
+      if (piece >= kPieces) break;
+      if (kPerStrip == kQuads || quad < kQuads) {
+        output.StoreQuad(row, 8 * quad, totals[i]);
+      } else {
+        output.StoreSquareSums(row, totals[i]);
+      }
     }
   }
 }

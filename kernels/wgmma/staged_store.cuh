@@ -41,8 +41,8 @@ class StagedStore {
   static constexpr int kBoxesPerPass = kBoxes / C::kStorePasses;
   static_assert(!C::kSwap && !C::kFp32Output && kBoxes % C::kStorePasses == 0);
 
-  KILN_DEVICE static int Offset(int row, int column) {
-    const int linear = (row * kBoxColumns + column) * 2;
+  KILN_DEVICE static u32 Offset(u32 row, u32 column) {
+    const u32 linear = (row * kBoxColumns + column) * 2;
     return linear ^ linear / 128 % (kBoxColumns / 8) * 16;
   }
 
@@ -51,7 +51,7 @@ class StagedStore {
     for (int column = 0; column < kBoxColumns; column += 16) {
       const float* v =
           &sums.values[box / kBoxesAcross][(box % kBoxesAcross * kBoxColumns + column) / 2];
-      const u32 to = SharedAddress(buffer_) + Offset(Lane() % 16, column + Lane() / 16 * 8);
+      const u32 to = (SharedAddress(buffer_) + Offset(Lane() % 16, Lane() / 16 * 8)) ^ column * 2;
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                        to + slot * kBoxBytes),
                    "r"(PackBf16(v[0], v[1])), "r"(PackBf16(v[2], v[3])), "r"(PackBf16(v[4], v[5])),
@@ -64,19 +64,19 @@ class StagedStore {
     const int row = row_ + box / kBoxesAcross * Sums::kStripPitch;
     const int column = box % kBoxesAcross * kBoxColumns;
     const char* from = buffer_ + slot * kBoxBytes;
-    if (row >= output.rows()) return;
+    if (row >= output.rows) return;
     // TMA clips a box to D, but knows nothing of where a group ends.
-    if (C::kGroups == Groups::kNone || row + 16 <= output.rows()) {
+    if (C::kGroups == Groups::kNone || row + 16 <= output.rows) {
       if (ElectOne()) {
-        tma::Store(map_, {output.column() + column, output.row() + row, output.batch()},
+        tma::Store(map_, {output.column + column, output.row + row, output.batch},
                    SharedAddress(from));
       }
     } else {
 #pragma unroll 1
-      for (int i = 2 * Lane(); i < (output.rows() - row) * kBoxColumns; i += 64) {
+      for (int i = 2 * Lane(); i < (output.rows - row) * kBoxColumns; i += 64) {
         const int down = i / kBoxColumns, across = i % kBoxColumns;
         const u32 pair = *reinterpret_cast<const u32*>(from + Offset(down, across));
-        output.StorePair(row + down, column + across, UnpackBf16(pair), UnpackBf16(pair >> 16));
+        output.StorePair({row, column, down, across}, UnpackBf16(pair), UnpackBf16(pair >> 16));
       }
     }
   }
