@@ -55,3 +55,19 @@ void FakeDriverPlace(const void* address, int device);
 void FakeDriverFailNextLoad(int result);
 
 }  // extern "C"
+
+namespace kiln::fake {
+
+inline FakeCounts Counts() {
+  FakeCounts counts;
+  FakeDriverCounts(&counts);
+  return counts;
+}
+
+inline FakeLaunch LastLaunch() {
+  FakeLaunch launch;
+  FakeDriverLastLaunch(&launch);
+  return launch;
+}
+
+}  // namespace kiln::fake
