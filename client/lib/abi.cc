@@ -9,11 +9,6 @@ namespace {
 
 thread_local std::string last_error;
 
-Status ReadProblem(const kiln_problem* given, kiln_problem& problem) {
-  KILN_TRY(CheckNotNull("problem", given));
-  return ReadStruct("problem", given, problem);
-}
-
 Status CreateClient(const kiln_client_options* given, kiln_client** client) {
   KILN_TRY(CheckNotNull("client", client));
   *client = nullptr;
@@ -81,7 +76,7 @@ kiln_status kiln_prepare(kiln_client* client, const kiln_problem* problem, int64
     kiln_problem read_problem;
     kiln_launch_options read_options;
     KILN_TRY(CheckNotNull("client", client));
-    KILN_TRY(ReadProblem(problem, read_problem));
+    KILN_TRY(ReadRequiredStruct("problem", problem, read_problem));
     KILN_TRY(ReadLaunchOptions(options, read_options));
     return client->Prepare(read_problem, max_m, read_options);
   });
@@ -95,7 +90,7 @@ kiln_status kiln_launch(kiln_client* client, const kiln_problem* problem, int64_
     kiln_launch_options read_options;
     KILN_TRY(CheckNotNull("client", client));
     KILN_TRY(CheckNotNull("operands", operands));
-    KILN_TRY(ReadProblem(problem, read_problem));
+    KILN_TRY(ReadRequiredStruct("problem", problem, read_problem));
     KILN_TRY(ReadLaunchOptions(options, read_options));
     return client->Launch(read_problem, m, {operands, operand_count}, read_options);
   });

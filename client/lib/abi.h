@@ -55,6 +55,12 @@ Status ReadStruct(const char* name, const Struct* given, Struct& copy) {
   return {};
 }
 
+template <typename Struct>
+Status ReadRequiredStruct(const char* name, const Struct* given, Struct& copy) {
+  KILN_TRY(CheckNotNull(name, given));
+  return ReadStruct(name, given, copy);
+}
+
 // Fills as much of a struct as the caller's header knows of.
 template <typename Struct>
 Status WriteStruct(const char* name, Struct value, Struct* destination) {

@@ -67,6 +67,10 @@ Status Channel::CallWithRetries(std::string_view path, std::string_view request,
 Status Channel::ToStatus(const GrpcReply& failure) const {
   switch (failure.code) {
     case GrpcCode::kInvalidArgument:
+      if (failure.payload.starts_with("compilation failed")) {
+        return {KILN_COMPILE_FAILED, failure.payload};
+      }
+      [[fallthrough]];
     case GrpcCode::kNotFound:
     case GrpcCode::kOutOfRange:
       return {KILN_INVALID_ARGUMENT, failure.payload};
@@ -80,8 +84,9 @@ Status Channel::ToStatus(const GrpcReply& failure) const {
     case GrpcCode::kDeadlineExceeded:
       return Error(KILN_DEADLINE_EXCEEDED, "kilnd at ", socket_, " did not answer within ",
                    timeout_.count(), " ms");
-    case GrpcCode::kCancelled:
     case GrpcCode::kResourceExhausted:
+      return {KILN_LIMIT_EXCEEDED, failure.payload};
+    case GrpcCode::kCancelled:
     case GrpcCode::kUnavailable:
       return Error(KILN_UNAVAILABLE, "kilnd at ", socket_, " is unavailable: ", failure.payload);
     default:

@@ -173,19 +173,20 @@ Status Client::CurrentContext(void* stream, Operands operands, Context*& context
   return {};
 }
 
+Status Client::AdmitMiss(uint32_t flags, std::string_view what) {
+  // A caller who only loads is preparing, and no launch waits.
+  if ((flags & KILN_LAUNCH_LOAD_ONLY) != 0) return {};
+  launch_misses_.fetch_add(1, std::memory_order_relaxed);
+  if (!fail_on_miss_) return {};
+  return Error(KILN_NOT_PREPARED, "this context has no kernel loaded for ", what,
+               ": prepare it first");
+}
+
 Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags) {
   if (m < 0) return Error(KILN_INVALID_ARGUMENT, "m must not be negative, but is ", m);
-  // A caller who only loads is preparing, and no launch waits.
-  const bool on_launch_path = (flags & KILN_LAUNCH_LOAD_ONLY) == 0;
-  if (on_launch_path) {
-    launch_misses_.fetch_add(1, std::memory_order_relaxed);
-    if (fail_on_miss_) {
-      return Error(KILN_NOT_PREPARED, "no loaded kernel serves m=", m, " of ", key.Describe(),
-                   " in this context: prepare it first");
-    }
-  }
+  KILN_TRY(AdmitMiss(flags, Concat("m=", m, " of ", key.Describe())));
   RequestKey parts(*this, context.device(), key, m);
-  parts.options.on_launch_path = on_launch_path ? 1 : 0;
+  parts.options.on_launch_path = (flags & KILN_LAUNCH_LOAD_ONLY) == 0 ? 1 : 0;
   Kiln__V1__GetKernelRequest request = KILN__V1__GET_KERNEL_REQUEST__INIT;
   request.key = &parts.key;
   request.options = &parts.options;

@@ -23,10 +23,16 @@ class Client {
                 const kiln_launch_options& options);
   kiln_client_stats Stats() const;
 
+  // Binds the thread to a context first if it has none, going by the stream and the operands.
+  Status CurrentContext(void* stream, Operands operands, Context*& context);
+  // Counts a launch that found `what` not loaded, and fails unless the miss policy lets it wait.
+  Status AdmitMiss(uint32_t flags, std::string_view what);
+  Channel& channel() { return channel_; }
+  const std::string& compiler() const { return compiler_; }
+
  private:
   struct RequestKey;
 
-  Status CurrentContext(void* stream, Operands operands, Context*& context);
   Status FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags);
 
   const std::string compiler_;

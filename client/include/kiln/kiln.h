@@ -22,6 +22,7 @@ typedef enum kiln_status {
   KILN_COMPILE_FAILED = 6,
   KILN_CUDA_ERROR = 7,
   KILN_INTERNAL = 8,
+  KILN_LIMIT_EXCEEDED = 9, /* One of the daemon's: its queue, a size, a compiler's memory. */
 } kiln_status;
 
 /* Why this thread's last call failed. Valid until its next call. */

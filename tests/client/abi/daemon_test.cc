@@ -19,9 +19,9 @@ LaunchOptions AnotherPlan() {
 
 TEST(Daemon, NoneAtThePathIsAnErrorAtOnce) {
   const TempDir dir;
-  EXPECT_THAT(Layer().Run(Connect(dir / "absent.sock", KILN_MISS_WAIT, kForever)),
-              FailsWith(KILN_UNAVAILABLE,
-                        AllOf(HasSubstr(dir / "absent.sock"), HasSubstr("start kilnd"))));
+  EXPECT_THAT(
+      Layer().Run(Connect(dir / "absent.sock", KILN_MISS_WAIT, kForever)),
+      FailsWith(KILN_UNAVAILABLE, AllOf(HasSubstr(dir / "absent.sock"), HasSubstr("start kilnd"))));
   EXPECT_THAT(Layer().Run(Connect(dir / std::string(200, 'x'), KILN_MISS_WAIT, kForever)),
               FailsWith(KILN_UNAVAILABLE, HasSubstr("at most 107 bytes")));
 }

@@ -67,7 +67,8 @@ TEST_F(Families, EachGroupLayoutOfRowsHasItsOperation) {
   b_ = Dense(KILN_BF16, {kGroups, kSide, kSide});
   for (const Case& each : {
            Case{KILN_GROUPS_INDEX, "grouped-contiguous", nullptr, Dense(KILN_INT32, {kRows})},
-           Case{KILN_GROUPS_PREFIX_SUM, "grouped-contiguous", "prefix-sum", Dense(KILN_INT32, {kGroups})},
+           Case{KILN_GROUPS_PREFIX_SUM, "grouped-contiguous", "prefix-sum",
+                Dense(KILN_INT32, {kGroups})},
            Case{KILN_GROUPS_SIZES, "grouped-stacked", nullptr, Dense(KILN_INT64, {kGroups})},
            Case{KILN_GROUPS_OFFSETS, "grouped-stacked", "offsets", Dense(KILN_INT32, {kGroups})},
        }) {

@@ -25,7 +25,8 @@ kiln_status CreateAndDestroy(const kiln_client_options* options) {
 TEST(Structs, AnOlderOneIsReadOnlyAsFarAsItGoes) {
   ClientOptions options;
   options.timeout_ms = -1;
-  EXPECT_THAT(CreateAndDestroy(&options), FailsWith(KILN_INVALID_ARGUMENT, HasSubstr("timeout_ms")));
+  EXPECT_THAT(CreateAndDestroy(&options),
+              FailsWith(KILN_INVALID_ARGUMENT, HasSubstr("timeout_ms")));
   options.struct_size = offsetof(kiln_client_options, timeout_ms);
   EXPECT_THAT(CreateAndDestroy(&options), Succeeds());
 
@@ -62,8 +63,10 @@ TEST(Structs, MistakesAreNamed) {
   EXPECT_THAT(kiln_prepare(nullptr, &problem, 0, nullptr), refused("client is null"));
   EXPECT_THAT(kiln_prepare(client.get(), nullptr, 0, nullptr), refused("problem is null"));
   EXPECT_THAT(kiln_prepare(client.get(), &problem, -1, nullptr), refused("max_m"));
-  EXPECT_THAT(kiln_bf16_gemm(client.get(), &x, nullptr, nullptr, &x, nullptr), refused("b is missing"));
-  EXPECT_THAT(kiln_bf16_grouped_gemm(client.get(), &x, &x, &x, &x, {}, 0, nullptr), refused("layout"));
+  EXPECT_THAT(kiln_bf16_gemm(client.get(), &x, nullptr, nullptr, &x, nullptr),
+              refused("b is missing"));
+  EXPECT_THAT(kiln_bf16_grouped_gemm(client.get(), &x, &x, &x, &x, {}, 0, nullptr),
+              refused("layout"));
   EXPECT_THROW(client.Prepare(problem, -1), Error);
 }
 
