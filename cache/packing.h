@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kiln/v1/artifact.pb.h"
+
+// How an artifact travels between nodes, in a bundle or through the fleet cache: one zstd frame
+// around the serialized message.
+namespace kiln::cache {
+
+// Packed or not.
+inline constexpr size_t kMaxArtifactBytes = size_t{128} << 20;
+
+std::string Pack(const v1::Artifact& artifact);
+
+// DataLoss unless `packed` holds an artifact for `source_key` whose cubin matches its digest.
+absl::StatusOr<v1::Artifact> Unpack(absl::string_view packed, absl::string_view source_key);
+
+}  // namespace kiln::cache

@@ -1,0 +1,57 @@
+#include "cache/profiles.h"
+
+#include <utility>
+
+#include "base/sha256.h"
+#include "base/status_macros.h"
+
+namespace kiln::cache {
+
+absl::Status Profiles::Put(const std::vector<v1::Profile>& profiles) {
+  return database_.Transact([&](sql::Connection& sql) {
+    for (const v1::Profile& profile : profiles) {
+      const std::string bytes = profile.SerializeAsString();
+      KILN_RETURN_IF_ERROR(sql.Run("INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?)",
+                                   {profile.model().gpu_model(), profile.model().name(),
+                                    Sha256Hex(bytes), sql::Blob{bytes}}));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<v1::Profile>> Profiles::Select(const char* statement,
+                                                          sql::Values values) {
+  std::vector<v1::Profile> profiles;
+  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
+    return sql.ForEach(statement, values, [&](const sql::Row& row) {
+      const std::string bytes = row.Bytes(1);
+      v1::Profile profile;
+      if (row.Bytes(0) == Sha256Hex(bytes) && profile.ParseFromString(bytes)) {
+        profiles.push_back(std::move(profile));
+      }
+    });
+  }));
+  return profiles;
+}
+
+std::optional<v1::Profile> Profiles::Find(const std::string& gpu_model, const std::string& name) {
+  auto found = Select("SELECT digest, profile FROM profiles WHERE gpu_model = ? AND name = ?",
+                      {gpu_model, name});
+  if (!found.ok() || found->empty()) return std::nullopt;
+  return std::move(found->front());
+}
+
+absl::StatusOr<std::vector<v1::Profile>> Profiles::List() {
+  return Select("SELECT digest, profile FROM profiles ORDER BY gpu_model, name", {});
+}
+
+absl::StatusOr<int64_t> Profiles::Remove(const std::string& gpu_model, const std::string& name) {
+  int64_t removed = 0;
+  KILN_RETURN_IF_ERROR(database_.Transact([&](sql::Connection& sql) {
+    return sql.ForEach("DELETE FROM profiles WHERE gpu_model = ? AND ? IN (name, '') RETURNING 1",
+                       {gpu_model, name}, [&](const sql::Row&) { ++removed; });
+  }));
+  return removed;
+}
+
+}  // namespace kiln::cache

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cache/database.h"
+#include "kiln/v1/calibration.pb.h"
+
+namespace kiln::cache {
+
+// Calibrated cost models, one for each GPU model and cost model name. A damaged one reads as
+// absent. Thread-safe.
+class Profiles {
+ public:
+  explicit Profiles(Database& database) : database_(database) {}
+
+  // All or none.
+  absl::Status Put(const std::vector<v1::Profile>& profiles);
+  std::optional<v1::Profile> Find(const std::string& gpu_model, const std::string& name);
+  absl::StatusOr<std::vector<v1::Profile>> List();
+  // An empty `name` matches all of the card's. Returns how many there were.
+  absl::StatusOr<int64_t> Remove(const std::string& gpu_model, const std::string& name);
+
+ private:
+  absl::StatusOr<std::vector<v1::Profile>> Select(const char* statement, sql::Values values);
+
+  Database& database_;
+};
+
+}  // namespace kiln::cache

@@ -1,0 +1,133 @@
+#include "cache/remote.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+#include "cache/packing.h"
+
+namespace kiln::cache {
+namespace {
+
+constexpr size_t kMacBytes = 32;
+constexpr std::chrono::milliseconds kLeasePoll(20);
+constexpr absl::string_view kEntrySeconds = "2592000";  // 30 days.
+
+std::string EntryName(const Query& query) {
+  return absl::StrCat("kiln:1:entry:", query.source_key, ":", query.compiler_build);
+}
+
+std::string LeaseName(const Query& query) {
+  return absl::StrCat("kiln:1:lease:", query.source_key, ":", query.compiler_build);
+}
+
+absl::Status ReleaseLease(Redis& redis, const Query& query, const std::string& token) {
+  // Not atomic, but losing the race costs at most one more compile.
+  KILN_ASSIGN_OR_RETURN(const auto holder, redis.Call({"GET", LeaseName(query)}));
+  return holder == token ? redis.Call({"DEL", LeaseName(query)}).status() : absl::OkStatus();
+}
+
+}  // namespace
+
+std::string Remote::Mac(const Query& query, absl::string_view packed) const {
+  const std::string message = absl::StrCat(EntryName(query), "\n", packed);
+  std::string mac(kMacBytes, '\0');
+  HMAC(EVP_sha256(), options_.secret.data(), static_cast<int>(options_.secret.size()),
+       reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+       reinterpret_cast<unsigned char*>(mac.data()), nullptr);
+  return mac;
+}
+
+std::optional<v1::Artifact> Remote::Authenticate(const Query& query,
+                                                 absl::string_view value) const {
+  if (value.size() < kMacBytes) return std::nullopt;
+  const absl::string_view packed = value.substr(kMacBytes);
+  if (CRYPTO_memcmp(value.data(), Mac(query, packed).data(), kMacBytes) != 0) return std::nullopt;
+  absl::StatusOr<v1::Artifact> artifact = Unpack(packed, query.source_key);
+  if (!artifact.ok()) return std::nullopt;
+  return *std::move(artifact);
+}
+
+void Remote::Talk(absl::FunctionRef<absl::Status(Redis&)> exchange) {
+  std::unique_lock lock(mutex_);
+  if (std::chrono::steady_clock::now() < paused_until_) return;
+  lock.unlock();
+  absl::StatusOr<Redis> redis = Redis::Connect(options_.address, options_.timeout);
+  const absl::Status status = redis.ok() ? exchange(*redis) : redis.status();
+  lock.lock();
+  problem_.clear();
+  if (status.ok()) return;
+  ++errors_;
+  paused_until_ = std::chrono::steady_clock::now() + options_.pause;
+  problem_ = absl::StrCat("the fleet cache does not answer (", status.message(), ")");
+  log::Warning("remote_failed", {{"cause", status.message()}});
+}
+
+absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& redis,
+                                                                      const Query& query,
+                                                                      const std::string& token) {
+  const auto deadline = std::chrono::steady_clock::now() + options_.lease;
+  bool leased = false;
+  bool rejected = false;
+  for (;;) {
+    // Also after winning the lease: its last holder may have published just before.
+    KILN_ASSIGN_OR_RETURN(const auto value, redis.Call({"GETRANGE", EntryName(query), "0",
+                                                        absl::StrCat(kMaxArtifactBytes)}));
+    if (value && !value->empty()) {
+      if (std::optional<v1::Artifact> artifact = Authenticate(query, *value)) {
+        if (leased) KILN_RETURN_IF_ERROR(ReleaseLease(redis, query, token));
+        return artifact;
+      }
+      if (!std::exchange(rejected, true)) {
+        ++rejections_;
+        log::Warning("remote_entry_rejected", {{"source_key", query.source_key}});
+      }
+    }
+    if (leased || std::chrono::steady_clock::now() > deadline) return std::optional<v1::Artifact>();
+    KILN_ASSIGN_OR_RETURN(const auto granted,
+                          redis.Call({"SET", LeaseName(query), token, "NX", "PX",
+                                      absl::StrCat(options_.lease.count())}));
+    leased = granted.has_value();
+    if (!leased) std::this_thread::sleep_for(kLeasePoll);
+  }
+}
+
+absl::StatusOr<v1::Artifact> Remote::GetOrBuild(
+    const Query& query, absl::FunctionRef<absl::StatusOr<v1::Artifact>()> build) {
+  std::random_device random;
+  const std::string token = absl::StrCat(random(), "-", random());
+  std::optional<v1::Artifact> shared;
+  Talk([&](Redis& redis) {
+    KILN_ASSIGN_OR_RETURN(shared, AwaitEntryOrLease(redis, query, token));
+    return absl::OkStatus();
+  });
+  if (shared) {
+    ++hits_;
+    return *std::move(shared);
+  }
+  absl::StatusOr<v1::Artifact> built = build();
+  Talk([&](Redis& redis) {
+    absl::Status published;
+    if (built.ok()) {
+      const std::string packed = Pack(*built);
+      const std::string value = Mac(query, packed) + packed;
+      published = redis.Call({"SET", EntryName(query), value, "EX", kEntrySeconds}).status();
+    }
+    published.Update(ReleaseLease(redis, query, token));
+    return published;
+  });
+  return built;
+}
+
+std::string Remote::Problem() {
+  const std::lock_guard lock(mutex_);
+  return problem_;
+}
+
+}  // namespace kiln::cache

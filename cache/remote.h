@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "cache/artifact_key.h"
+#include "cache/redis.h"
+#include "kiln/v1/artifact.pb.h"
+
+namespace kiln::cache {
+
+// The fleet's shared tier. The server is not trusted: entries carry an HMAC of their name and
+// content, and whatever goes wrong there ends in a local build. Thread-safe.
+class Remote {
+ public:
+  struct Options {
+    RedisAddress address;
+    std::string secret;
+    std::chrono::milliseconds timeout{250};
+    // How long one node may take over a build before the others stop waiting.
+    std::chrono::milliseconds lease{20'000};
+    // How long the server is left alone after it fails.
+    std::chrono::milliseconds pause{10'000};
+  };
+
+  explicit Remote(Options options) : options_(std::move(options)) {}
+
+  // The fleet's artifact, waiting for it if another node holds the lease. Failing that, what
+  // `build` returns, which is published.
+  absl::StatusOr<v1::Artifact> GetOrBuild(const Query& query,
+                                          absl::FunctionRef<absl::StatusOr<v1::Artifact>()> build);
+
+  // Why the last exchange failed; empty if it did not.
+  std::string Problem();
+  int64_t hits() const { return hits_; }
+  int64_t errors() const { return errors_; }
+  int64_t rejections() const { return rejections_; }
+
+ private:
+  // Runs `exchange` on a new connection, unless a recent failure has opened the circuit breaker.
+  void Talk(absl::FunctionRef<absl::Status(Redis&)> exchange);
+  // Nothing means that the build falls to us.
+  absl::StatusOr<std::optional<v1::Artifact>> AwaitEntryOrLease(Redis& redis, const Query& query,
+                                                                const std::string& token);
+  std::optional<v1::Artifact> Authenticate(const Query& query, absl::string_view value) const;
+  std::string Mac(const Query& query, absl::string_view packed) const;
+
+  const Options options_;
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point paused_until_;
+  std::string problem_;
+  std::atomic<int64_t> hits_ = 0;
+  std::atomic<int64_t> errors_ = 0;
+  std::atomic<int64_t> rejections_ = 0;
+};
+
+}  // namespace kiln::cache
