@@ -1,0 +1,173 @@
+#include "daemon/administration.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+#include "daemon/builtin_kernels.h"
+
+namespace kiln::daemon {
+namespace {
+
+constexpr size_t kExportChunkBytes = size_t{1} << 20;
+// No store could keep a bundle much larger than its cap, so none is spooled.
+constexpr int64_t kSpoolAllowanceBytes = int64_t{64} << 20;
+
+v1::BundleSummary Summarize(const v1::BundleIndex& index, int64_t bytes) {
+  v1::BundleSummary summary;
+  summary.set_entries(index.entries_size());
+  summary.set_profiles(index.profiles_size());
+  summary.set_bytes(bytes);
+  return summary;
+}
+
+absl::Status AddStore(cache::Store& store, bool pinned_only, cache::BundleWriter& bundle) {
+  v1::ListRequest request;
+  do {
+    KILN_ASSIGN_OR_RETURN(const v1::ListResponse page, store.List(request));
+    for (const v1::ListResponse::Entry& entry : page.entries()) {
+      if (pinned_only && !entry.pinned()) continue;
+      const cache::Query query = {entry.metadata().source_key(), entry.metadata().compiler_build()};
+      std::optional<v1::Artifact> artifact = store.Get(query, cache::Store::Use::kPeek);
+      if (!artifact) continue;  // Evicted or set aside since it was listed.
+      artifact->mutable_metadata()->clear_use_count();
+      artifact->mutable_metadata()->clear_last_used_unix_seconds();
+      KILN_RETURN_IF_ERROR(bundle.Add(*artifact));
+    }
+    request.set_page(page.next_page());
+  } while (request.page() != 0);
+  return absl::OkStatus();
+}
+
+absl::Status SpoolError(const std::string& directory) {
+  return absl::ResourceExhaustedError(
+      ErrnoError("cannot spool the bundle in " + directory).message());
+}
+
+struct Spool {
+  UniqueFd file;
+  int64_t bytes = 0;
+  bool pin = false;
+};
+
+absl::StatusOr<Spool> Receive(const std::string& directory, int64_t max_bytes,
+                              absl::FunctionRef<bool(v1::ImportRequest*)> read) {
+  std::string path = directory + "/import-XXXXXX";
+  Spool spool = {UniqueFd(mkostemp(path.data(), O_CLOEXEC))};
+  if (!spool.file) return SpoolError(directory);
+  unlink(path.c_str());
+  v1::ImportRequest request;
+  for (bool first = true; read(&request); first = false) {
+    if (first) spool.pin = request.pin();
+    spool.bytes += std::ssize(request.chunk());
+    if (spool.bytes - kSpoolAllowanceBytes > max_bytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the bundle is larger than the store's cap of ", max_bytes,
+                       " bytes; raise --max-cache-size, or serve it with --bundle"));
+    }
+    for (absl::string_view rest = request.chunk(); !rest.empty();) {
+      const ssize_t count = TEMP_FAILURE_RETRY(write(spool.file.get(), rest.data(), rest.size()));
+      if (count < 0) return SpoolError(directory);
+      rest.remove_prefix(count);
+    }
+  }
+  return spool;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PinResponse> Administration::Pin(const v1::PinRequest& request) {
+  v1::PinResponse response;
+  for (const std::string& prefix : request.source_keys()) {
+    KILN_ASSIGN_OR_RETURN(*response.add_source_keys(), tiers_.store.ResolvePrefix(prefix));
+  }
+  for (const std::string& key : response.source_keys()) {
+    KILN_RETURN_IF_ERROR(tiers_.store.SetPinned(key, !request.unpin()));
+  }
+  return response;
+}
+
+absl::StatusOr<v1::HistoryResponse> Administration::History() {
+  KILN_ASSIGN_OR_RETURN(const auto entries, tiers_.history.List(BuiltinKernels::kHistoryKind));
+  v1::HistoryResponse response;
+  for (const cache::History::Entry& entry : entries) {
+    v1::HistoryResponse::Entry& out = *response.add_entries();
+    out.set_id(entry.id);
+    out.set_label(entry.label);
+    out.set_requests(entry.requests);
+    out.set_launch_path_requests(entry.launch_path_requests);
+    out.set_last_unix_seconds(entry.last_us / 1'000'000);
+    if (entry.request.empty() || !out.mutable_key()->ParseFromString(entry.request)) continue;
+    out.mutable_range()->set_first(entry.first_m);
+    out.mutable_range()->set_last(entry.last_m);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ReplayResponse> Administration::Replay(const v1::ReplayRequest& request,
+                                                          const Caller& caller) {
+  KILN_ASSIGN_OR_RETURN(const cache::History::Entry entry, tiers_.history.Find(request.id()));
+  const auto replayer = replayers_.find(entry.kind);
+  if (replayer == replayers_.end()) {
+    return absl::UnimplementedError(absl::StrCat("this kilnd does not serve ", entry.kind));
+  }
+  KILN_ASSIGN_OR_RETURN(const auto artifacts, replayer->second->Replay(entry, caller));
+  v1::ReplayResponse response;
+  for (const v1::Artifact& artifact : artifacts) {
+    // Not the details: the log and the PTX are another user's.
+    v1::Artifact& out = *response.add_artifacts();
+    *out.mutable_metadata() = artifact.metadata();
+    out.set_cache_hit(artifact.cache_hit());
+  }
+  return response;
+}
+
+absl::Status Administration::Export(const v1::ExportRequest& request,
+                                    absl::FunctionRef<bool(const v1::ExportResponse&)> write) {
+  v1::ExportResponse message;
+  const auto send = [&] {
+    return write(message) ? absl::OkStatus() : absl::CancelledError("the caller has left");
+  };
+  cache::BundleWriter bundle([&](absl::string_view bytes) {
+    for (; !bytes.empty(); bytes.remove_prefix(message.chunk().size())) {
+      message.set_chunk(std::string(bytes.substr(0, kExportChunkBytes)));
+      KILN_RETURN_IF_ERROR(send());
+    }
+    return absl::OkStatus();
+  });
+  KILN_RETURN_IF_ERROR(AddStore(tiers_.store, request.pinned_only(), bundle));
+  KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.List());
+  for (const v1::Profile& profile : profiles) bundle.Add(profile);
+  KILN_RETURN_IF_ERROR(bundle.Finish());
+  message.clear_chunk();
+  *message.mutable_summary() = Summarize(bundle.index(), static_cast<int64_t>(bundle.bytes()));
+  return send();
+}
+
+absl::StatusOr<v1::ImportResponse> Administration::Import(
+    absl::FunctionRef<bool(v1::ImportRequest*)> read) {
+  cache::Store& store = tiers_.store;
+  KILN_ASSIGN_OR_RETURN(Spool spool, Receive(spool_directory_, store.max_bytes(), read));
+  KILN_ASSIGN_OR_RETURN(const auto bundle, cache::Bundle::Open(std::move(spool.file)));
+  const v1::BundleIndex& index = bundle->index();
+  const int64_t evictions_before = store.evictions();
+  for (const v1::BundleIndex::Entry& entry : index.entries()) {
+    KILN_ASSIGN_OR_RETURN(const v1::Artifact artifact, bundle->Read(entry));
+    if (spool.pin) KILN_RETURN_IF_ERROR(store.SetPinned(entry.source_key(), true));
+    KILN_RETURN_IF_ERROR(store.Put(artifact, cache::Store::Origin::kImported));
+  }
+  KILN_RETURN_IF_ERROR(tiers_.profiles.Put({index.profiles().begin(), index.profiles().end()}));
+  log::Info("imported", {{"entries", index.entries_size()}, {"profiles", index.profiles_size()}});
+  v1::ImportResponse response;
+  *response.mutable_summary() = Summarize(index, spool.bytes);
+  response.set_evicted_entries(store.evictions() - evictions_before);
+  return response;
+}
+
+}  // namespace kiln::daemon

@@ -1,0 +1,109 @@
+#include "daemon/gate.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/log.h"
+
+namespace kiln::daemon {
+namespace {
+
+// gRPC clients drop a reply whose trailers pass 8 KiB, and the message travels percent-encoded.
+std::string FitInTrailer(absl::string_view message) {
+  int room = 7000;
+  for (size_t i = 0; i < message.size(); ++i) {
+    room -= absl::ascii_isprint(message[i]) && message[i] != '%' ? 1 : 3;
+    const bool within_character = (message[i] & 0xC0) == 0x80;
+    if (room < 0 && (!within_character || room < -12)) {
+      return absl::StrCat(message.substr(0, i), " [cut short]");
+    }
+  }
+  return std::string(message);
+}
+
+bool PeerIsInGroup(int fd, const ucred& peer, gid_t group) {
+  if (peer.gid == group) return true;
+  socklen_t bytes = 0;
+  getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);  // Fails, and tells the size.
+  std::vector<gid_t> groups(bytes / sizeof(gid_t));
+  return getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) == 0 &&
+         std::ranges::count(groups, group) > 0;
+}
+
+}  // namespace
+
+absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
+  // gRPC names a connection that we accepted for it "fd:N". It keeps N open while a call lives.
+  const std::string name = context->peer();
+  int fd = -1;
+  ucred peer{};
+  socklen_t bytes = sizeof peer;
+  if (!absl::SimpleAtoi(absl::StripPrefix(name, "fd:"), &fd) ||
+      getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0) {
+    return absl::UnauthenticatedError(absl::StrCat("cannot tell who is behind ", name));
+  }
+  return Caller{
+      // A process in another PID namespace has no id here, so its connection stands for it.
+      .client = peer.pid != 0 ? peer.pid : -fd,
+      .uid = peer.uid,
+      .admin = peer.uid == 0 || peer.uid == geteuid() ||
+               (admin_group_ && PeerIsInGroup(fd, peer, *admin_group_)),
+      .gone = [context] { return context->IsCancelled(); },
+  };
+}
+
+absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
+                         absl::FunctionRef<absl::Status(const Caller&)> handle) const {
+  KILN_ASSIGN_OR_RETURN(const Caller caller, Identify(context));
+  if (access == Access::kAdmin) {
+    // Should a later gRPC close N early, a new connection must not lend this call its rights.
+    if (caller.gone()) return absl::CancelledError("the caller has left");
+    if (!caller.admin) {
+      log::Warning("admin_call_denied", {{"uid", caller.uid}});
+      return absl::PermissionDeniedError(
+          absl::StrCat("this call is for root, kilnd's own user (uid ", geteuid(),
+                       ") and members of its --admin-group; the caller is uid ", caller.uid));
+    }
+  }
+  return handle(caller);
+}
+
+grpc::Status Gate::Serve(grpc::ServerContext* context, Access access,
+                         absl::FunctionRef<absl::Status(const Caller&)> handle) {
+  std::unique_lock lock(mutex_);
+  if (closed_) return {grpc::StatusCode::UNAVAILABLE, "kilnd is stopping"};
+  ++in_flight_;
+  lock.unlock();
+  absl::Status status;
+  try {
+    status = Admit(context, access, handle);
+  } catch (const std::exception& error) {
+    status = absl::InternalError(error.what());
+  }
+  if (!status.ok()) log::Debug("call_failed", {{"status", status.ToString()}});
+  lock.lock();
+  --in_flight_;
+  last_call_ = std::chrono::steady_clock::now();
+  lock.unlock();
+  return {static_cast<grpc::StatusCode>(status.code()), FitInTrailer(status.message())};
+}
+
+void Gate::Close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+}
+
+std::chrono::steady_clock::duration Gate::IdleTime() {
+  const std::lock_guard lock(mutex_);
+  if (in_flight_ > 0) return {};
+  return std::chrono::steady_clock::now() - last_call_;
+}
+
+}  // namespace kiln::daemon

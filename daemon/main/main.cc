@@ -1,0 +1,155 @@
+#include <malloc.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <optional>
+
+#include "absl/strings/escaping.h"
+#include "absl/time/time.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+#include "daemon/main/config.h"
+#include "daemon/main/listener.h"
+#include "daemon/main/metrics.h"
+#include "daemon/main/open_tiers.h"
+#include "daemon/main/server.h"
+#include "daemon/state_directory.h"
+
+namespace kiln::daemon {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  return signals;
+}
+
+// Before any thread starts, since threads inherit the signal mask.
+void PrepareProcess() {
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is one more full disk.
+  // Each client holds a descriptor.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+// Waits out one beat of the main thread. True if a stop signal came instead.
+bool Beat(Seconds length) {
+  sd_notify(0, "WATCHDOG=1");
+  const sigset_t signals = StopSignals();
+  const timespec timeout = absl::ToTimespec(absl::Seconds(length.count()));
+  return sigtimedwait(&signals, nullptr, &timeout) > 0;
+}
+
+void ReportReadiness(const absl::Status& readiness) {
+  if (readiness.ok()) {
+    sd_notify(0, "STATUS=Serving");
+  } else {
+    log::Error("not_ready", {{"cause", readiness.message()}});
+    sd_notifyf(0, "STATUS=Not ready: %s", absl::CEscape(readiness.message()).c_str());
+  }
+}
+
+// Returns why it is time to stop. Each round takes the locks of the gate and the queue, and of the
+// store if it is in use, so a daemon that is stuck on one stops feeding the watchdog.
+const char* KeepHouse(const Config& config, Server& server, Tiers& tiers) {
+  Seconds beat(0.5);
+  if (uint64_t microseconds = 0; sd_watchdog_enabled(0, &microseconds) > 0) {
+    beat = std::min<Seconds>(beat, std::chrono::microseconds(microseconds / 3));
+  }
+  std::optional<absl::Status> reported;
+  bool trimmed = false;
+  do {
+    if (const absl::Status readiness = server.UpdateHealth(); readiness != reported) {
+      ReportReadiness(readiness);
+      reported = readiness;
+    }
+    tiers.Flush();
+    const Seconds idle = server.IdleTime();
+    if (config.idle_exit_seconds > 0 && idle.count() >= config.idle_exit_seconds) return "idle";
+    // Gives back what a burst of requests has left in the allocator.
+    const bool quiet = idle > Seconds(1);
+    if (quiet && !trimmed) malloc_trim(0);
+    trimmed = quiet;
+  } while (!Beat(beat));
+  return "signal";
+}
+
+// Lets calls and compiles end. False if the time ran out or a second signal came first.
+bool Drain(const Config& config, Server& server) {
+  server.BeginDrain();
+  const auto deadline = std::chrono::steady_clock::now() + Seconds(config.drain_seconds);
+  while (server.IdleTime() == Seconds::zero()) {
+    if (std::chrono::steady_clock::now() >= deadline || Beat(Seconds(0.01))) return false;
+  }
+  return true;
+}
+
+absl::Status Run(const Config& config) {
+  KILN_ASSIGN_OR_RETURN(UniqueFd activated, TakeActivatedSocket());
+  KILN_ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateDirectory(config.state_dir));
+  KILN_ASSIGN_OR_RETURN(compiler::Headers headers, LoadKernelHeaders(config.kernel_headers));
+  KILN_ASSIGN_OR_RETURN(const auto compiler, compiler::StartCompiler(config.compiler));
+  KILN_ASSIGN_OR_RETURN(const auto tiers, OpenTiers(config));
+  Server server(config, *tiers, *compiler, std::move(headers));
+  server.UpdateHealth().IgnoreError();  // KeepHouse reports it.
+  std::shared_ptr<void> metrics;
+  if (config.metrics_port) {
+    KILN_ASSIGN_OR_RETURN(
+        metrics, ServeMetrics(server.monitor(), config.metrics_address, *config.metrics_port));
+  }
+
+  const std::string socket = activated ? "activated" : config.socket;
+  const auto adopt = [&server](int fd) { server.Adopt(fd); };
+  std::unique_ptr<Listener> listener;
+  if (activated) {
+    listener = std::make_unique<Listener>(std::move(activated), "", adopt);
+  } else {
+    KILN_ASSIGN_OR_RETURN(listener, Listener::Bind(config.socket, config.socket_group, adopt));
+  }
+  log::Info("started", {{"version", KILN_VERSION},
+                        {"socket", socket},
+                        {"state_dir", config.state_dir},
+                        {"workers", compiler->workers()}});
+  const v1::StatsResponse stats = server.monitor().Stats({});
+  for (const std::string& problem : stats.problems()) log::Warning("problem", {{"text", problem}});
+  sd_notify(0, "READY=1");
+
+  log::Info("stopping", {{"cause", KeepHouse(config, server, *tiers)}});
+  sd_notify(0, "STOPPING=1");
+  listener.reset();
+  const bool drained = Drain(config, server);
+  server.Disconnect();
+  tiers->Flush();
+  log::Info("stopped", {{"drained", drained ? "true" : "false"}});
+  // All that was acknowledged is stored, and the workers end with this process.
+  if (!drained) std::_Exit(EXIT_SUCCESS);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace kiln::daemon
+
+int main(int argc, char** argv) {
+  kiln::compiler::RunWorkerIfAsked(argc, argv);
+  const auto parsed = kiln::daemon::ParseConfig(argc, argv);
+  const auto* config = std::get_if<kiln::daemon::Config>(&parsed);
+  if (config == nullptr) return *std::get_if<int>(&parsed);
+  kiln::log::SetLevel(config->log_level);
+  kiln::daemon::PrepareProcess();
+  const absl::Status status = kiln::daemon::Run(*config);
+  if (!status.ok()) kiln::log::Error("cannot_start", {{"cause", status.message()}});
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,72 @@
+#include "daemon/main/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include <utility>
+
+namespace kiln::daemon {
+namespace {
+
+constexpr int kMaxRequestBytes = 32 << 20;
+// Threads beyond these end after their call, and starting one costs more than serving a hit.
+constexpr int kMaxIdleThreads = 32;
+// For the last replies to reach their callers.
+constexpr std::chrono::milliseconds kLinger(250);
+
+}  // namespace
+
+Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
+               compiler::Headers headers)
+    : gate_(config.admin_group),
+      provider_(tiers, compiler, {}),
+      cost_models_(tiers),
+      planner_(cost_models_, std::move(headers)),
+      kernels_(planner_, provider_, tiers.history),
+      monitor_(tiers, compiler, provider_),
+      administration_(tiers, {{BuiltinKernels::kHistoryKind, &kernels_}}, config.state_dir) {
+  services_.push_back(MakeKernelsService(gate_, kernels_));
+  services_.push_back(MakeCalibrationService(gate_, cost_models_));
+  services_.push_back(MakeAdminService(gate_, administration_, monitor_, tiers.store));
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
+  // Its pings tune windows for long links, and would cost each short connection a round trip.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  for (const auto& service : services_) builder.RegisterService(service.get());
+  grpc_ = builder.BuildAndStart();
+}
+
+Server::~Server() { Disconnect(); }
+
+void Server::Adopt(int fd) { grpc::AddInsecureChannelFromFd(grpc_.get(), fd); }
+
+absl::Status Server::UpdateHealth() {
+  absl::Status readiness = monitor_.Readiness();
+  for (const char* service : {"", "kiln.v1.Kernels"}) {
+    grpc_->GetHealthCheckService()->SetServingStatus(service, readiness.ok());
+  }
+  return readiness;
+}
+
+void Server::BeginDrain() {
+  grpc_->GetHealthCheckService()->Shutdown();
+  gate_.Close();
+}
+
+void Server::Disconnect() { grpc_->Shutdown(std::chrono::system_clock::now() + kLinger); }
+
+std::chrono::steady_clock::duration Server::IdleTime() {
+  const auto idle = gate_.IdleTime();
+  const Scheduler::Load load = provider_.load();
+  return load.queued + load.running > 0 ? idle.zero() : idle;
+}
+
+}  // namespace kiln::daemon

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/main/config.h"
+#include "daemon/services.h"
+
+namespace grpc {
+class Server;
+}
+
+namespace kiln::daemon {
+
+// The daemon's parts, wired together behind a gRPC server that has no port of its own.
+class Server {
+ public:
+  Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
+         compiler::Headers headers);
+  // Ends the calls in flight, and waits for the compiles that are running.
+  ~Server();
+
+  // Takes over a connection.
+  void Adopt(int fd);
+  // Brings the health service up to date, and returns the monitor's verdict.
+  absl::Status UpdateHealth();
+  // Refuses new calls. Those in flight go on.
+  void BeginDrain();
+  // Ends every call and connection. Clients see UNAVAILABLE.
+  void Disconnect();
+  // Since the last call. Zero while one is in flight, or a compile queued or running.
+  std::chrono::steady_clock::duration IdleTime();
+
+  Monitor& monitor() { return monitor_; }
+
+ private:
+  Gate gate_;
+  Provider provider_;
+  CostModels cost_models_;
+  Planner planner_;
+  BuiltinKernels kernels_;
+  Monitor monitor_;
+  Administration administration_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
+  std::unique_ptr<grpc::Server> grpc_;
+};
+
+}  // namespace kiln::daemon

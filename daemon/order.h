@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "cache/artifact_key.h"
+#include "daemon/compiler/compiler.h"
+
+namespace kiln::daemon {
+
+// One cubin to be had: how to compile it, and the key under which it may already exist.
+struct Order {
+  compiler::Job job;
+  std::string label;
+  std::string source_key;  // cache::SourceKey of everything that shapes the artifact.
+  // If set, turns a compile's output into the artifact's `details`. An error discards the output.
+  std::function<absl::StatusOr<std::string>(const compiler::Output&)> details;
+};
+
+// What a job's source key covers. `headers_digest` is HeadersDigest(*job.headers), which is worth
+// remembering. A service whose jobs depend on more appends to the result.
+std::vector<cache::KeyInput> KeyInputs(const compiler::Job& job, const std::string& headers_digest);
+
+std::string HeadersDigest(const compiler::Headers& headers);
+
+// Takes the usual spellings; an empty one is the default back end.
+absl::StatusOr<compiler::Backend> ParseBackend(absl::string_view spelling);
+std::string BackendName(compiler::Backend backend);
+
+}  // namespace kiln::daemon

@@ -1,0 +1,95 @@
+#include "daemon/planner.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+#include "kernels/headers.h"
+
+namespace kiln::daemon {
+namespace {
+
+size_t PlanBytes(const kernels::Plan& plan) {
+  size_t bytes = plan.segments.size() * sizeof(kernels::Plan::Segment);
+  for (const v1::Variant& variant : plan.variants) bytes += variant.SpaceUsedLong();
+  for (const kernels::KernelSource& source : plan.sources) {
+    bytes += sizeof(Order) + 2 * (source.label.size() + source.prefix.size() + source.body.size());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Planner::Planner(CostModels& cost_models, compiler::Headers headers)
+    : cost_models_(cost_models),
+      headers_(std::make_shared<compiler::Headers>(std::move(headers))),
+      headers_digest_(HeadersDigest(*headers_)) {}
+
+absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key) {
+  if (key.gpu_model().size() > kMaxGpuModelBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("gpu_model is longer than ", kMaxGpuModelBytes, " bytes"));
+  }
+  KILN_ASSIGN_OR_RETURN(const compiler::Backend backend, ParseBackend(key.compiler()));
+  Resolution resolution;
+  KILN_ASSIGN_OR_RETURN(resolution.problem, kernels::ParseProblem(key));
+  resolution.cost_model = cost_models_.For(resolution.problem, key.gpu_model());
+  resolution.key = kernels::ToKey(resolution.problem);
+  resolution.key.set_compiler(BackendName(backend));
+  KILN_ASSIGN_OR_RETURN(resolution.keyed, Recall(resolution, backend));
+  resolution.key.set_gpu_model(key.gpu_model());
+  return resolution;
+}
+
+absl::StatusOr<std::shared_ptr<const KeyedPlan>> Planner::Recall(const Resolution& resolution,
+                                                                 compiler::Backend backend) {
+  const std::string name =
+      absl::StrCat(resolution.key.ByteSizeLong(), ":", resolution.key.SerializeAsString(),
+                   resolution.cost_model.SerializeAsString());
+  if (auto known = plans_.Find(name)) return *std::move(known);
+  const std::lock_guard lock(planning_[std::hash<std::string>()(name) % planning_.size()]);
+  if (auto known = plans_.Find(name)) return *std::move(known);
+
+  auto keyed = std::make_shared<KeyedPlan>();
+  KILN_ASSIGN_OR_RETURN(keyed->plan, kernels::MakePlan(resolution.problem, resolution.cost_model));
+  for (const kernels::KernelSource& source : keyed->plan.sources) {
+    auto order = std::make_shared<Order>();
+    order->job = {.backend = backend,
+                  .arch = std::string(resolution.problem.arch->name),
+                  .prefix = source.prefix,
+                  .body = source.body,
+                  .headers = headers_,
+                  .entry = source.entry};
+    order->label = source.label;
+    order->source_key = cache::SourceKey(KeyInputs(order->job, headers_digest_));
+    keyed->orders.push_back(std::move(order));
+  }
+  plans_.Insert(name, keyed, PlanBytes(keyed->plan));
+  return keyed;
+}
+
+absl::StatusOr<compiler::Headers> LoadKernelHeaders(const std::string& overrides) {
+  compiler::Headers headers;
+  for (const kernels::Header& header : kernels::DeviceHeaders()) {
+    headers.emplace(header.name, header.content);
+  }
+  if (overrides.empty()) return headers;
+  int replaced = 0;
+  for (auto& [name, content] : headers) {
+    const std::string path = absl::StrCat(overrides, "/", name);
+    if (std::error_code absent; !std::filesystem::exists(path, absent)) continue;
+    KILN_ASSIGN_OR_RETURN(content, ReadFile(path));
+    ++replaced;
+  }
+  if (replaced == 0) {
+    return absl::NotFoundError(absl::StrCat(
+        overrides, " holds none of the kernel headers, such as ", headers.begin()->first));
+  }
+  log::Info("kernel_headers_replaced", {{"from", overrides}, {"count", replaced}});
+  return headers;
+}
+
+}  // namespace kiln::daemon

@@ -1,0 +1,155 @@
+#include "daemon/provider.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+
+namespace kiln::daemon {
+namespace {
+
+using Use = cache::Store::Use;
+
+constexpr std::chrono::milliseconds kHangUpPoll(50);
+
+std::string CudaVersion(int version) {
+  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
+}
+
+// OK if a cubin that this node compiles would be of use to the caller.
+absl::Status CheckBuildable(const Order& order, const absl::StatusOr<compiler::Identity>& identity,
+                            int driver_version) {
+  if (!identity.ok()) {
+    return {
+        identity.status().code(),
+        absl::StrCat(order.label, " is in neither the store nor a bundle, and cannot be compiled: ",
+                     identity.status().message())};
+  }
+  if (cache::DriverLoads(driver_version, identity->toolkit_version)) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the caller's driver supports CUDA ", CudaVersion(driver_version),
+      ", too old for cubins from kilnd's CUDA ", CudaVersion(identity->toolkit_version),
+      " toolkit; upgrade the driver, or give kilnd an older toolkit"));
+}
+
+int64_t QueueSlots(const compiler::Job& job) {
+  size_t bytes = job.prefix.size() + job.body.size();
+  if (job.headers) {
+    for (const auto& [name, content] : *job.headers) bytes += content.size();
+  }
+  return 1 + static_cast<int64_t>(bytes >> 18);
+}
+
+}  // namespace
+
+Provider::Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& limits)
+    : tiers_(tiers),
+      compiler_(compiler),
+      builder_(tiers, compiler, counters_, limits.error_memory),
+      waiting_calls_(limits.waiting_calls),
+      scheduler_(compiler.workers(), limits.queue_slots) {}
+
+std::optional<v1::Artifact> Provider::Lookup(const cache::Query& query, Use use) {
+  if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return stored;
+  for (const auto& bundle : tiers_.bundles) {
+    if (std::optional<v1::Artifact> bundled = bundle->Get(query)) {
+      if (use == Use::kCount) ++counters_.bundle_hits;
+      return bundled;
+    }
+  }
+  return std::nullopt;
+}
+
+Provider::Presence Provider::Peek(const Order& order) {
+  const std::string build =
+      compiler_.Identify(order.job.backend).value_or(compiler::Identity()).build;
+  return {build, Lookup({order.source_key, build}, Use::kPeek).has_value()};
+}
+
+Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
+                                 const v1::FetchOptions& options, const Caller& caller,
+                                 Outcome& outcome) {
+  const absl::StatusOr<compiler::Identity> identity = compiler_.Identify(order->job.backend);
+  const cache::Query query = {order->source_key, identity.ok() ? identity->build : "",
+                              options.driver_version()};
+  if (std::optional<v1::Artifact> hit = Lookup(query, Use::kCount)) {
+    ++counters_.hits;
+    hit->set_cache_hit(true);
+    outcome = *std::move(hit);
+    return {};
+  }
+  ++counters_.misses;
+  if (options.on_launch_path()) {
+    ++counters_.launch_path_misses;
+    log::Info("launch_path_miss", {{"label", order->label}, {"uid", caller.uid}});
+  }
+  if (absl::Status refusal = CheckBuildable(*order, identity, query.driver_version);
+      !refusal.ok()) {
+    outcome = std::move(refusal);
+    return {};
+  }
+  if (std::optional<Outcome> recalled = builder_.Recall(query)) {
+    outcome = *std::move(recalled);
+    return {};
+  }
+  absl::StatusOr<Flight> flight = scheduler_.Submit({
+      .key = query.source_key + query.compiler_build,
+      .priority = options.prewarm() ? Priority::kPrewarm : Priority::kLive,
+      .client = caller.client,
+      .slots = QueueSlots(order->job),
+      .build = [this, order, identity = *identity] { return builder_.Build(*order, identity); },
+  });
+  if (flight.ok()) return *std::move(flight);
+  ++counters_.refusals;
+  outcome = flight.status();
+  return {};
+}
+
+Provider::Outcome Provider::Await(const Flight& flight, const Caller& caller) {
+  if (!waiting_calls_.TryTake(caller.client, 1)) {
+    ++counters_.refusals;
+    return absl::ResourceExhaustedError(
+        absl::StrCat("too many calls are waiting for compiles: ", waiting_calls_.limit().per_client,
+                     " may for one process and ", waiting_calls_.limit().total, " in all"));
+  }
+  bool landed = false;
+  while (!landed && !caller.gone()) {
+    landed = flight.wait_for(kHangUpPoll) == std::future_status::ready;
+  }
+  waiting_calls_.Return(caller.client, 1);
+  return landed ? flight.get() : absl::UnavailableError("the call ended before its compile");
+}
+
+std::vector<Provider::Outcome> Provider::FetchEach(Orders orders, const v1::FetchOptions& options,
+                                                   const Caller& caller) {
+  if (options.on_launch_path()) ++counters_.launch_path_requests;
+  std::vector<Outcome> outcomes(orders.size());
+  std::vector<Flight> flights(orders.size());
+  const auto trim = [&](Outcome& outcome) {
+    // clear_cubin() would keep the memory.
+    if (outcome.ok() && options.omit_cubins()) std::string().swap(*outcome->mutable_cubin());
+  };
+  for (size_t i = 0; i < orders.size(); ++i) {
+    flights[i] = Begin(orders[i], options, caller, outcomes[i]);
+    trim(outcomes[i]);
+  }
+  for (size_t i = 0; i < orders.size(); ++i) {
+    if (!flights[i].valid()) continue;
+    outcomes[i] = Await(std::exchange(flights[i], {}), caller);
+    trim(outcomes[i]);
+  }
+  return outcomes;
+}
+
+absl::StatusOr<std::vector<v1::Artifact>> Provider::FetchAll(Orders orders,
+                                                             const v1::FetchOptions& options,
+                                                             const Caller& caller) {
+  std::vector<v1::Artifact> artifacts;
+  for (Outcome& outcome : FetchEach(orders, options, caller)) {
+    KILN_ASSIGN_OR_RETURN(artifacts.emplace_back(), std::move(outcome));
+  }
+  return artifacts;
+}
+
+}  // namespace kiln::daemon
