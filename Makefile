@@ -9,7 +9,10 @@ UNITY = -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
 WITH_TESTS = -DKILN_BUILD_TESTS=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j$(JOBS)
 
-.PHONY: all demo test lint format sanitize sanitize-address sanitize-thread clean
+# Where the build and the daemon find the toolkit that the set-up installs, if it had to.
+export PATH := $(CURDIR)/.toolkit/bin:$(PATH)
+
+.PHONY: all demo deb test lint format sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 all:
@@ -19,6 +22,9 @@ all:
 
 demo: all
 	@examples/demo.sh $(BUILD)/bin
+
+deb: all
+	deploy/debian/build.sh $(BUILD) dist
 
 test:
 	@deploy/setup.sh test

@@ -14,3 +14,13 @@ file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_
 configure_file(kiln.pc.in kiln.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT development)
+
+install(FILES systemd/kilnd.service systemd/kilnd.socket systemd/kiln-prewarm.service
+        DESTINATION lib/systemd/system)
+install(FILES systemd/kiln.sysusers DESTINATION lib/sysusers.d RENAME kiln.conf)
+install(FILES kilnd.toml ${PROJECT_SOURCE_DIR}/examples/headline.csv
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/kiln)
+foreach(program kiln kilnd)
+  install(FILES kiln.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+          RENAME ${program})
+endforeach()

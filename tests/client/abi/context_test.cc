@@ -1,28 +1,9 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <barrier>
 #include <filesystem>
-#include <thread>
-#include <vector>
 
-#include "tests/client/abi/fixture.h"
+#include "tests/client/abi/fakes.h"
 
 namespace kiln::testing {
 namespace {
-
-// Runs `body` on that many new threads, which start together and have no context.
-template <typename Body>
-void OnThreads(int count, Body body) {
-  std::barrier start(count);
-  std::vector<std::jthread> threads(count);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      start.arrive_and_wait();
-      body();
-    });
-  }
-}
 
 TEST(Contexts, ThreadsThatMissTogetherLoadEachCubinOnce) {
   const auto sweep = [](const Client& client) {
@@ -58,12 +39,8 @@ TEST(Contexts, ARecreatedContextLoadsAgainThoughItsHandleIsTheSame) {
 TEST(Contexts, AThreadWithNoneTakesThatOfItsStream) {
   const Client client = Connect(SharedDaemon().socket());
   const ScopedContext context;
-  CUstream stream = nullptr;
-  ASSERT_EQ(cuStreamCreate(&stream, 0), CUDA_SUCCESS);
-  LaunchOptions options;
-  options.stream = stream;
   OnThreads(1, [&] {
-    EXPECT_THAT(Layer().Run(client, options), Succeeds());
+    EXPECT_THAT(Layer().Run(client, context.OnStream()), Succeeds());
     CUcontext current = nullptr;
     cuCtxGetCurrent(&current);
     EXPECT_EQ(current, context.get());
@@ -99,19 +76,6 @@ TEST(Contexts, DestroyingAClientUnloadsFromLiveContextsOnly) {
   EXPECT_EQ(still_current, current.get());
 }
 
-void ExpectChildrenToLaunch(const Client& client) {
-  std::vector<pid_t> children(8);
-  for (pid_t& child : children) {
-    child = fork();
-    if (child == 0) _exit(Layer().Run(client));
-  }
-  for (const pid_t child : children) {
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
-  }
-}
-
 TEST(Fork, CreatingAClientStartsNoThreadAndNoCuda) {
   const std::string socket = SharedDaemon().socket();
   const auto threads = [] {
@@ -127,9 +91,10 @@ TEST(Fork, CreatingAClientStartsNoThreadAndNoCuda) {
 
 TEST(Fork, ChildrenWorkBeforeAndAfterACallInTheParent) {
   const Client client = Connect(SharedDaemon().socket());
-  ExpectChildrenToLaunch(client);
+  const auto launches = [&] { return Layer().Run(client) == KILN_OK; };
+  EXPECT_TRUE(HoldsInChildren(8, launches));
   ASSERT_THAT(Layer().Run(client), Succeeds());
-  ExpectChildrenToLaunch(client);
+  EXPECT_TRUE(HoldsInChildren(8, launches));
   EXPECT_THAT(Layer().Run(client), Succeeds());
 }
 

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <future>
 
-#include "tests/client/abi/fixture.h"
+#include "tests/client/abi/fakes.h"
 
 namespace kiln::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "tests/client/abi/fixture.h"
+#include "tests/client/abi/fakes.h"
 
 namespace {
 thread_local uint64_t allocations = 0;

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "tests/client/abi/fixture.h"
+#include "tests/client/abi/fakes.h"
 
 namespace kiln::testing {
 namespace {

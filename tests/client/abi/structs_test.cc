@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "tests/client/abi/fixture.h"
+#include "tests/client/abi/fakes.h"
 
 namespace kiln::testing {
 namespace {

@@ -1,0 +1,115 @@
+// Host time of a warm kiln_fp8_gemm against a bare cuLaunchKernelEx of the same kernel with the
+// same parameters. Needs a GPU, and a daemon at $KILN_SOCKET.
+//
+// The bare launch is read back from a captured graph, so it is exactly what Kiln launches. The two
+// alternate in batches too short to fill the launch queue; each figure is a median over batches.
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <vector>
+
+#include "tests/client/gpu/known_gemm.h"
+
+namespace kiln::testing {
+namespace {
+
+constexpr int kBatches = 101;
+constexpr int kLaunchesPerBatch = 100;
+
+class BareLaunch {
+ public:
+  BareLaunch(CUgraph one_kernel, CUstream stream) {
+    CUgraphNode node = nullptr;
+    size_t count = 1;
+    KILN_CU(cuGraphGetNodes, one_kernel, &node, &count);
+    KILN_CU(cuGraphKernelNodeGetParams, node, &kernel_);
+    KILN_CU(cuGraphKernelNodeGetAttribute, node, cluster_.id, &cluster_.value);
+    config_ = {kernel_.gridDimX,
+               kernel_.gridDimY,
+               kernel_.gridDimZ,
+               kernel_.blockDimX,
+               kernel_.blockDimY,
+               kernel_.blockDimZ,
+               kernel_.sharedMemBytes,
+               stream,
+               &cluster_,
+               cluster_.value.clusterDim.x > 1 ? 1U : 0U};
+  }
+  BareLaunch(const BareLaunch&) = delete;
+  BareLaunch& operator=(const BareLaunch&) = delete;
+
+  void operator()() const {
+    CheckCu("cuLaunchKernelEx", launch_(&config_, kernel_.func, kernel_.kernelParams, nullptr));
+  }
+
+ private:
+  decltype(&cuLaunchKernelEx) launch_ =
+      DriverFunction<decltype(cuLaunchKernelEx)>("cuLaunchKernelEx");
+  CUDA_KERNEL_NODE_PARAMS kernel_{};
+  CUlaunchAttribute cluster_ = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+  CUlaunchConfig config_{};
+};
+
+template <typename Launch>
+double MicrosecondsPerLaunch(CUstream stream, const Launch& launch) {
+  KILN_CU(cuStreamSynchronize, stream);
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < kLaunchesPerBatch; ++i) launch();
+  const std::chrono::duration<double, std::micro> elapsed =
+      std::chrono::steady_clock::now() - start;
+  return elapsed.count() / kLaunchesPerBatch;
+}
+
+double Median(std::vector<double> samples) {
+  std::sort(samples.begin(), samples.end());
+  return samples[samples.size() / 2];
+}
+
+void Measure(const ScopedContext& context, const Client& client, int m, int n, int k) {
+  const KnownGemm gemm(context, m, n, k);
+  const auto through_kiln = [&] { ThrowIfError(gemm.Launch(client)); };
+  const auto only_look_up = [&] { ThrowIfError(gemm.Launch(client, KILN_LAUNCH_LOAD_ONLY)); };
+  through_kiln();
+  if (!gemm.TakeRightAnswer()) throw std::runtime_error("Kiln's launch gave a wrong answer");
+  const BareLaunch bare(context.Capture(through_kiln), context.stream());
+  bare();
+  if (!gemm.TakeRightAnswer()) throw std::runtime_error("the bare launch gave a wrong answer");
+
+  std::vector<double> bare_times(kBatches);
+  std::vector<double> kiln_times(kBatches);
+  std::vector<double> look_up_times(kBatches);
+  for (int batch = 0; batch < kBatches; ++batch) {
+    bare_times[batch] = MicrosecondsPerLaunch(context.stream(), bare);
+    kiln_times[batch] = MicrosecondsPerLaunch(context.stream(), through_kiln);
+    look_up_times[batch] = MicrosecondsPerLaunch(context.stream(), only_look_up);
+  }
+  std::printf("| %d×%d×%d | %.2f | %.2f | %.2f | %.2f× |\n", m, n, k, Median(bare_times),
+              Median(kiln_times), Median(look_up_times), Median(kiln_times) / Median(bare_times));
+}
+
+void MeasureAll() {
+  const ScopedContext context;
+  const Client client;
+  std::array<char, 256> gpu{};
+  KILN_CU(cuDeviceGetName, gpu.data(), gpu.size(), 0);
+  std::printf("Microseconds of host time for each launch, on %s\n\n", gpu.data());
+  std::puts("| M×N×K | Bare | Kiln | Of which look-up and checks | Ratio |\n|---|---|---|---|---|");
+  Measure(context, client, 1, 512, 7168);
+  Measure(context, client, 64, 4096, 7168);
+  Measure(context, client, 128, 7168, 2048);
+  Measure(context, client, 4096, 4096, 512);
+}
+
+}  // namespace
+}  // namespace kiln::testing
+
+int main() {
+  try {
+    kiln::testing::MeasureAll();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "launch_bench: %s\n", error.what());
+    return 1;
+  }
+}
