@@ -40,7 +40,9 @@ def test_the_debian_package_installs_serves_and_purges(work, monkeypatch):
 
 
 def test_the_daemonsets_arguments_and_probe_work(work):
-    pod = yaml.safe_load((DEPLOY / "container/daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    pod = yaml.safe_load((DEPLOY / "container/daemonset.yaml").read_text())["spec"]["template"][
+        "spec"
+    ]
     (container,) = pod["containers"]
     assert pod["securityContext"]["runAsNonRoot"]
     assert container["securityContext"]["readOnlyRootFilesystem"]

@@ -47,7 +47,9 @@ def confined_to(calls):
     seccomp.seccomp_init.restype = ctypes.c_void_p
     rules = ctypes.c_void_p(seccomp.seccomp_init(fail_with_errno | errno.EPERM))
     for call in calls:
-        seccomp.seccomp_rule_add(rules, allow, seccomp.seccomp_syscall_resolve_name(call.encode()), 0)
+        seccomp.seccomp_rule_add(
+            rules, allow, seccomp.seccomp_syscall_resolve_name(call.encode()), 0
+        )
 
     def load():
         assert seccomp.seccomp_load(rules) == 0
