@@ -1,4 +1,4 @@
-# Needs no libkiln, so that every command can ask what GPU this is.
-add_library(kiln_gpu STATIC driver.cc gpu.cc)
-target_include_directories(kiln_gpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(kiln_gpu PUBLIC kiln_base PRIVATE ${CMAKE_DL_LIBS})
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(kiln_harness STATIC ${sources})
+target_include_directories(kiln_harness SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(kiln_harness PUBLIC kiln_base kiln_proto kiln::client PRIVATE ${CMAKE_DL_LIBS})

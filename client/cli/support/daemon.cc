@@ -7,12 +7,12 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "base/unique_fd.h"
 
 namespace kiln::cli {
 namespace {
@@ -27,11 +27,10 @@ absl::Status CheckListening(const std::string& path) {
                                                    sizeof(address.sun_path) - 1, " bytes: ", path));
   }
   path.copy(address.sun_path, path.size());
-  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const bool connected = connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0;
-  const int error = errno;
-  close(fd);
-  if (connected || error == EAGAIN) return absl::OkStatus();
+  const UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const int error =
+      connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ? 0 : errno;
+  if (error == 0 || error == EAGAIN) return absl::OkStatus();
   if (error == EACCES) {
     return absl::PermissionDeniedError(absl::StrCat(
         "no permission to use ", path, ": join the group that owns it, then log in again"));
@@ -63,6 +62,19 @@ absl::StatusOr<std::string> MethodPath(const Message& request, const Message& re
   return absl::InternalError(absl::StrCat("no method takes a ", request.GetTypeName()));
 }
 
+absl::Status FromGrpc(const grpc::Status& status, const std::string& socket,
+                      const std::string& method) {
+  absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  if (IsDaemonLost(result)) {
+    return {result.code(), absl::StrCat("the daemon at ", socket, ": ", result.message())};
+  }
+  if (absl::IsUnimplemented(result) && result.message().empty()) {
+    return {result.code(),
+            absl::StrCat("the daemon at ", socket, " lacks ", method, ": upgrade it")};
+  }
+  return result;
+}
+
 }  // namespace
 
 Daemon::Daemon(std::string socket, absl::Duration timeout)
@@ -84,30 +96,47 @@ absl::Status Daemon::Connect() {
   return absl::OkStatus();
 }
 
-absl::Status Daemon::Call(const Message& request, Message& response) {
-  KILN_ASSIGN_OR_RETURN(const std::string method, MethodPath(request, response));
+absl::Status Daemon::Stream(absl::FunctionRef<absl::StatusOr<const Message*>()> next_request,
+                            Message& response, absl::FunctionRef<absl::Status()> on_response) {
+  absl::StatusOr<const Message*> request = next_request();
+  KILN_RETURN_IF_ERROR(request.status());
+  KILN_ASSIGN_OR_RETURN(const std::string method, MethodPath(**request, response));
   KILN_RETURN_IF_ERROR(Connect());
 
+  grpc::CompletionQueue queue;
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
-  grpc::CompletionQueue queue;
-  grpc::Status status;
-  const auto call = grpc::TemplatedGenericStub<Message, Message>(channel_).PrepareUnaryCall(
-      &context, method, request, &queue);
-  call->StartCall();
-  call->Finish(&response, &status, &status);
-  void* tag = nullptr;
-  bool ok = false;
-  queue.Next(&tag, &ok);
+  const auto call =
+      grpc::TemplatedGenericStub<Message, Message>(channel_).PrepareCall(&context, method, &queue);
+  // One step is under way at a time, so they can all have one tag.
+  void* tag = &context;
+  const auto succeeded = [&] {
+    bool ok = false;
+    return queue.Next(&tag, &ok) && ok;
+  };
 
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  if (code == absl::StatusCode::kDeadlineExceeded || code == absl::StatusCode::kUnavailable) {
-    return {code, absl::StrCat("the daemon at ", socket_, ": ", status.error_message())};
+  call->StartCall(tag);
+  bool open = succeeded();
+  while (open && request.ok() && *request != nullptr) {
+    call->Write(**request, tag);
+    open = succeeded();
+    if (open) request = next_request();
   }
-  if (code == absl::StatusCode::kUnimplemented && status.error_message().empty()) {
-    return {code, absl::StrCat("the daemon at ", socket_, " lacks ", method, ": upgrade it")};
+  absl::Status own = request.status();
+  if (open && own.ok()) {
+    call->WritesDone(tag);
+    succeeded();
   }
-  return {code, status.error_message()};
+  while (own.ok()) {
+    call->Read(&response, tag);
+    if (!succeeded()) break;
+    own = on_response();
+  }
+  if (!own.ok()) context.TryCancel();
+  grpc::Status status;
+  call->Finish(&status, tag);
+  succeeded();
+  return own.ok() ? FromGrpc(status, socket_, method) : own;
 }
 
 }  // namespace kiln::cli

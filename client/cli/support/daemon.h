@@ -3,7 +3,9 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/status_macros.h"
@@ -28,9 +30,18 @@ class Daemon {
   template <typename Response>
   absl::StatusOr<Response> Call(const google::protobuf::Message& request) {
     Response response;
-    KILN_RETURN_IF_ERROR(Call(request, response));
+    const google::protobuf::Message* unsent = &request;
+    KILN_RETURN_IF_ERROR(Stream([&] { return std::exchange(unsent, nullptr); }, response,
+                                [] { return absl::OkStatus(); }));
     return response;
   }
+
+  // Makes a call of any kind: sends what `next_request` gives until that is null, which the first
+  // may not be, then reads each answer into `response` and calls `on_response`. An error of either
+  // function cancels the call.
+  absl::Status Stream(
+      absl::FunctionRef<absl::StatusOr<const google::protobuf::Message*>()> next_request,
+      google::protobuf::Message& response, absl::FunctionRef<absl::Status()> on_response);
 
   // Fails, with the cause and the remedy, unless something accepts connections at the socket.
   absl::Status Connect();
@@ -39,12 +50,15 @@ class Daemon {
   absl::Duration timeout() const { return timeout_; }
 
  private:
-  absl::Status Call(const google::protobuf::Message& request, google::protobuf::Message& response);
-
   std::string socket_;
   absl::Duration timeout_;
   std::mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_;
 };
+
+// Whether a call failed for want of an answer, so that further calls would only wait in vain.
+inline bool IsDaemonLost(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
 
 }  // namespace kiln::cli

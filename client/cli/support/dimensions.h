@@ -32,6 +32,9 @@ absl::StatusOr<Range> ParseRange(absl::string_view name, absl::string_view text)
 // "MxNxK", where M may be a range.
 absl::StatusOr<Dimensions> ParseShape(absl::string_view text);
 
+// Such as "4096", "500M" or "1.5GiB", in powers of 1024.
+absl::StatusOr<int64_t> ParseByteSize(absl::string_view text);
+
 // What ParseRange reads.
 std::string FormatRange(const Range& range);
 

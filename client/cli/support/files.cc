@@ -2,61 +2,54 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
-#include <cstring>
 #include <filesystem>
-#include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/status_macros.h"
 
 namespace kiln::cli {
-namespace {
-
-absl::Status FileError(absl::string_view verb, const std::string& path) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("cannot ", verb, " ", path, ": ", std::strerror(errno)));
-}
-
-bool WriteWhole(const std::string& path, const char* mode, absl::string_view content) {
-  FILE* file = std::fopen(path.c_str(), mode);
-  if (file == nullptr) return false;
-  const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size();
-  return std::fclose(file) == 0 && written;
-}
-
-}  // namespace
 
 absl::StatusOr<std::string> ReadInput(const std::string& path, size_t max_bytes) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(
-      path == "-" ? fdopen(dup(STDIN_FILENO), "r") : std::fopen(path.c_str(), "re"), std::fclose);
-  if (file == nullptr) return FileError("read", path);
-  std::string content;
-  std::array<char, 1 << 16> buffer{};
-  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
-    content.append(buffer.data(), count);
-    if (content.size() > max_bytes) {
-      return absl::OutOfRangeError(
-          absl::StrCat(path, " is larger than the limit of ", max_bytes, " bytes"));
-    }
+  return ReadFile(path == "-" ? "/dev/stdin" : path, max_bytes);
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  std::error_code ignored;
+  const std::filesystem::file_status existing = std::filesystem::symlink_status(path_, ignored);
+  if (!exists(existing) || is_regular_file(existing)) {
+    partial_ = absl::StrCat(path_, ".partial-", getpid());
   }
-  if (std::ferror(file.get()) != 0) return FileError("read", path);
-  return content;
+}
+
+OutputFile::~OutputFile() {
+  if (!partial_.empty()) unlink(partial_.c_str());
+}
+
+absl::Status OutputFile::Append(absl::string_view bytes) {
+  if (!stream_.is_open()) stream_.open(partial_.empty() ? path_ : partial_, std::ios::binary);
+  stream_.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+  return Check();
+}
+
+absl::Status OutputFile::Commit() {
+  KILN_RETURN_IF_ERROR(Append(""));
+  stream_.close();
+  if (stream_ && !partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0) {
+    stream_.setstate(std::ios::failbit);
+  }
+  return Check();
+}
+
+absl::Status OutputFile::Check() const {
+  return stream_ ? absl::OkStatus() : ErrnoError("cannot write " + path_);
 }
 
 absl::Status WriteOutput(const std::string& path, absl::string_view content) {
-  std::error_code ignored;
-  const std::filesystem::file_status existing = std::filesystem::symlink_status(path, ignored);
-  if (exists(existing) && !is_regular_file(existing)) {
-    return WriteWhole(path, "we", content) ? absl::OkStatus() : FileError("write", path);
-  }
-  const std::string partial = absl::StrCat(path, ".partial-", getpid());
-  if (WriteWhole(partial, "wxe", content) && std::rename(partial.c_str(), path.c_str()) == 0) {
-    return absl::OkStatus();
-  }
-  absl::Status error = FileError("write", path);
-  std::filesystem::remove(partial, ignored);
-  return error;
+  OutputFile file(path);
+  KILN_RETURN_IF_ERROR(file.Append(content));
+  return file.Commit();
 }
 
 }  // namespace kiln::cli

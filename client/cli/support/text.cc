@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 
 namespace kiln::cli {
 namespace {
@@ -78,6 +79,11 @@ std::string FormatBytes(int64_t bytes) {
 std::string FormatSeconds(double seconds) {
   if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
   return absl::StrFormat("%.*f ms", seconds < 0.01 ? 1 : 0, seconds * 1e3);
+}
+
+std::string FormatDate(int64_t unix_seconds) {
+  return absl::FormatTime("%Y-%m-%d %H:%M", absl::FromUnixSeconds(unix_seconds),
+                          absl::LocalTimeZone());
 }
 
 std::string Count(int64_t count, absl::string_view noun) {

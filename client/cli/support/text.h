@@ -28,6 +28,9 @@ std::string FormatBytes(int64_t bytes);
 // Such as "420 ms".
 std::string FormatSeconds(double seconds);
 
+// In local time, such as "2026-03-14 09:26".
+std::string FormatDate(int64_t unix_seconds);
+
 // Such as "1 kernel" and "2 kernels".
 std::string Count(int64_t count, absl::string_view noun);
 

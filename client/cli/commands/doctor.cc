@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
+#include "client/harness/gpu.h"
+#include "kiln/v1/admin.pb.h"
+#include "kiln/v1/kernels.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+// A warning limits what Kiln can do here; a failure stops kernels from being served or launched.
+constexpr const char* kPassed = "ok";
+constexpr const char* kWarning = "warning";
+constexpr const char* kFailed = "failed";
+
+struct Finding {
+  std::string subject;
+  std::string verdict;
+  // What was found, and unless all is well how to mend it.
+  std::string detail;
+};
+
+using Findings = std::vector<Finding>;
+
+std::string CudaVersion(int version) {
+  return absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10);
+}
+
+void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
+  const std::string daemon =
+      absl::StrCat("kilnd ", stats.version(), " with ", Count(stats.workers(), "worker"));
+  if (!stats.ready()) {
+    findings.push_back(
+        {"daemon", kFailed,
+         daemon + " is not ready: give it a CUDA toolkit (--toolkit) or a --bundle"});
+  } else if (stats.version() != KILN_VERSION) {
+    findings.push_back(
+        {"daemon", kWarning,
+         daemon + ", but this is kiln " KILN_VERSION ": restart it after an upgrade"});
+  } else {
+    findings.push_back({"daemon", kPassed, daemon});
+  }
+  for (const std::string& problem : stats.problems()) {
+    findings.push_back({"daemon", kWarning, problem});
+  }
+  findings.push_back({"permissions", kPassed,
+                      stats.caller_is_admin()
+                          ? "you may compile and administer"
+                          : "you may compile; import, gc and the like need kilnd's --admin-group"});
+  for (const auto& compiler : stats.compilers()) {
+    const bool usable = compiler.problem().empty();
+    findings.push_back({compiler.name(), usable ? kPassed : kWarning,
+                        usable ? CudaVersion(compiler.toolkit_version()) : compiler.problem()});
+  }
+  if (stats.launch_path_misses() > 0) {
+    findings.push_back({"prewarming", kWarning,
+                        absl::StrCat(Count(stats.launch_path_misses(), "compile"),
+                                     " held up a launch: run `kiln prewarm` before serving")});
+  }
+}
+
+// A driver loads the cubins of any toolkit whose major version is no newer than its own.
+Finding CheckDriver(const harness::GpuInfo& gpu, const v1::StatsResponse& stats) {
+  int toolkit = 0;
+  for (const auto& compiler : stats.compilers()) {
+    toolkit = std::max(toolkit, compiler.toolkit_version());
+  }
+  const std::string driver = CudaVersion(gpu.driver_version);
+  if (gpu.driver_version / 1000 >= toolkit / 1000) return {"driver", kPassed, driver};
+  return {"driver", kFailed,
+          absl::StrCat(driver, " cannot load cubins of ", CudaVersion(toolkit),
+                       ": upgrade the driver, or give kilnd an older --toolkit")};
+}
+
+// The daemon knows which archs it has kernels for.
+Finding CheckArch(Daemon& daemon, const harness::GpuInfo& gpu, bool daemon_answers) {
+  const std::string card =
+      absl::StrCat(gpu.model, ", sm_", gpu.capability, ", ", gpu.sm_count, " SMs");
+  if (!daemon_answers) return {"gpu", kPassed, card};
+  v1::GetPlanRequest request;
+  v1::RequestKey& key = *request.mutable_key();
+  key.set_arch(absl::StrCat("sm_", gpu.capability));
+  key.set_dtype("bf16");
+  key.mutable_shape()->set_n(128);
+  key.mutable_shape()->set_k(128);
+  const absl::Status status = daemon.Call<v1::GetPlanResponse>(request).status();
+  if (status.ok()) return {"gpu", kPassed, card};
+  return {"gpu", kFailed, absl::StrCat(card, ": ", status.message())};
+}
+
+Findings Examine(Daemon& daemon) {
+  Findings findings;
+  v1::StatsRequest request;
+  request.set_probe_compilers(true);
+  const auto stats = daemon.Call<v1::StatsResponse>(request);
+  if (stats.ok()) {
+    findings.push_back({"socket", kPassed, daemon.socket()});
+    CheckDaemon(*stats, findings);
+  } else {
+    findings.push_back({absl::IsPermissionDenied(stats.status()) ? "permissions" : "socket",
+                        kFailed, std::string(stats.status().message())});
+  }
+
+  const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
+  if (gpu.ok()) {
+    findings.push_back(CheckDriver(*gpu, stats.value_or(v1::StatsResponse())));
+    findings.push_back(CheckArch(daemon, *gpu, stats.ok()));
+  } else {
+    findings.push_back(
+        {"gpu", absl::IsNotFound(gpu.status()) ? kWarning : kFailed,
+         absl::StrCat(gpu.status().message(),
+                      "; compiling needs none, but to launch, install NVIDIA's driver and check "
+                      "nvidia-smi and CUDA_VISIBLE_DEVICES")});
+  }
+  return findings;
+}
+
+class DoctorCommand : public Command {
+ public:
+  Flags DeclareFlags() override { return {}; }
+
+  absl::Status Run(const Context& context) override {
+    std::vector<Json> checks;
+    std::vector<Row> rows;
+    int64_t failures = 0;
+    for (const auto& [subject, verdict, detail] : Examine(context.daemon)) {
+      checks.push_back(Json::Object({{"check", subject}, {"result", verdict}, {"detail", detail}}));
+      rows.push_back({subject, verdict, detail});
+      if (verdict == kFailed) ++failures;
+    }
+    context.json ? PrintJson(Json::Object({{"ok", failures == 0}, {"checks", checks}}))
+                 : PrintTable({"check", "result", "detail"}, rows);
+    if (failures == 0) return absl::OkStatus();
+    return absl::FailedPreconditionError(Count(failures, "check") + " failed");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeDoctorCommand() { return std::make_unique<DoctorCommand>(); }
+
+}  // namespace kiln::cli

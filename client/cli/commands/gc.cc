@@ -1,0 +1,57 @@
+#include <cmath>
+#include <iostream>
+
+#include "client/cli/commands.h"
+#include "client/cli/support/dimensions.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
+#include "kiln/v1/admin.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+class GcCommand : public Command {
+ public:
+  Flags DeclareFlags() override {
+    return {
+        {"--max-size", &max_size_, "Evict the least recently used down to this size, such as 500M"},
+        {"--unused-days", &unused_days_, "Evict what has not been used for this many days"},
+        {"--all", &all_, "Evict everything that is not pinned"},
+    };
+  }
+
+  absl::Status Run(const Context& context) override {
+    constexpr double kMaxDays = 1e6;
+    if (!(unused_days_ >= 0 && unused_days_ <= kMaxDays)) {
+      return absl::InvalidArgumentError("--unused-days must be from 0 to 1000000");
+    }
+    v1::GcRequest request;
+    request.set_unused_seconds(static_cast<int64_t>(std::ceil(unused_days_ * 24 * 3600)));
+    request.set_all(all_);
+    if (!max_size_.empty()) {
+      KILN_ASSIGN_OR_RETURN(const int64_t max_bytes, ParseByteSize(max_size_));
+      request.set_max_bytes(max_bytes);
+      request.set_all(all_ || max_bytes == 0);
+    }
+    KILN_ASSIGN_OR_RETURN(const auto result, context.daemon.Call<v1::GcResponse>(request));
+    if (context.json) {
+      PrintJson(result);
+    } else {
+      std::cout << "evicted " << Count(result.evicted_entries(), "kernel") << " ("
+                << FormatBytes(result.evicted_bytes()) << "), leaving " << result.entries() << " ("
+                << FormatBytes(result.bytes()) << ")\n";
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string max_size_;
+  double unused_days_ = 0;
+  bool all_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeGcCommand() { return std::make_unique<GcCommand>(); }
+
+}  // namespace kiln::cli

@@ -1,0 +1,68 @@
+#include <fstream>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "client/cli/commands.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
+#include "kiln/v1/admin.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+absl::StatusOr<v1::ImportResponse> SendBundle(Daemon& daemon, const std::string& path, bool pin) {
+  constexpr std::streamsize kChunkBytes = 1 << 20;
+  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  if (!file) return ErrnoError("cannot open " + path);
+  v1::ImportRequest request;
+  request.set_pin(pin);
+  const auto next_chunk = [&]() -> absl::StatusOr<const google::protobuf::Message*> {
+    if (file.eof()) return nullptr;
+    std::string& chunk = *request.mutable_chunk();
+    chunk.resize(kChunkBytes);
+    chunk.resize(file.read(chunk.data(), kChunkBytes).gcount());
+    if (file.bad()) return ErrnoError("cannot read " + path);
+    return &request;
+  };
+  v1::ImportResponse response;
+  const absl::Status status = daemon.Stream(next_chunk, response, [] { return absl::OkStatus(); });
+  if (absl::IsInvalidArgument(status) || absl::IsDataLoss(status)) {
+    return absl::DataLossError(absl::StrCat(path, ": ", status.message()));
+  }
+  KILN_RETURN_IF_ERROR(status);
+  return response;
+}
+
+class ImportCommand : public Command {
+ public:
+  Flags DeclareFlags() override {
+    return {{"FILE", &path_, "A bundle from `kiln export`", /*required=*/true},
+            {"--pin", &pin_, "Exempt its kernels from eviction"}};
+  }
+
+  absl::Status Run(const Context& context) override {
+    KILN_ASSIGN_OR_RETURN(const v1::ImportResponse result, SendBundle(context.daemon, path_, pin_));
+    if (result.evicted_entries() > 0) {
+      Note(absl::StrCat("the cache's size cap evicted ", Count(result.evicted_entries(), "kernel"),
+                        ": raise --max-cache-size of kilnd to keep them all"));
+    }
+    if (context.json) {
+      PrintJson(result);
+    } else {
+      std::cout << "imported " << Count(result.summary().entries(), "kernel") << " and "
+                << Count(result.summary().profiles(), "profile") << '\n';
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string path_;
+  bool pin_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeImportCommand() { return std::make_unique<ImportCommand>(); }
+
+}  // namespace kiln::cli

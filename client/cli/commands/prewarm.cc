@@ -1,0 +1,188 @@
+#include <iostream>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/cli/commands.h"
+#include "client/cli/requests.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/parallel.h"
+#include "client/cli/support/progress.h"
+#include "client/cli/support/shapes_file.h"
+#include "client/cli/support/text.h"
+#include "kiln/v1/admin.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+using Artifacts = google::protobuf::RepeatedPtrField<v1::Artifact>;
+
+// A request to compile: a plan, or if `history_id` is set an entry of the daemon's history.
+struct PrewarmJob {
+  Request request;
+  int64_t history_id = 0;
+};
+
+struct PrewarmOutcome {
+  // By source key: whether this run waited for its compile.
+  std::map<std::string, bool> kernels;
+  std::vector<std::string> errors;
+};
+
+absl::StatusOr<std::vector<PrewarmJob>> HistoryJobs(Daemon& daemon) {
+  KILN_ASSIGN_OR_RETURN(const auto history, daemon.Call<v1::HistoryResponse>(v1::HistoryRequest()));
+  std::vector<PrewarmJob> jobs;
+  for (const auto& entry : history.entries()) {
+    const Range m = {entry.range().first(), entry.range().last()};
+    jobs.push_back({{Printable(entry.label()), entry.key(), m, /*kernels=*/1}, entry.id()});
+  }
+  return jobs;
+}
+
+absl::StatusOr<Artifacts> CompileJob(Daemon& daemon, const PrewarmJob& job) {
+  if (job.history_id != 0) {
+    v1::ReplayRequest replay;
+    replay.set_id(job.history_id);
+    KILN_ASSIGN_OR_RETURN(const auto replayed, daemon.Call<v1::ReplayResponse>(replay));
+    return replayed.artifacts();
+  }
+  v1::GetPlanRequest call = job.request.PlanRequest();
+  call.set_compile(true);
+  call.mutable_options()->set_prewarm(true);
+  call.mutable_options()->set_omit_cubins(true);
+  KILN_ASSIGN_OR_RETURN(const auto plan, daemon.Call<v1::GetPlanResponse>(call));
+  return plan.artifacts();
+}
+
+PrewarmOutcome CompileJobs(Daemon& daemon, const std::vector<PrewarmJob>& jobs) {
+  int64_t kernels = 0;
+  for (const PrewarmJob& job : jobs) kernels += job.request.kernels;
+  Progress progress("compiling", kernels);
+  std::vector<Artifacts> results(jobs.size());
+  const std::vector<absl::Status> statuses = CallForEach(jobs.size(), [&](size_t i) {
+    absl::StatusOr<Artifacts> artifacts = CompileJob(daemon, jobs[i]);
+    if (artifacts.ok()) results[i] = *artifacts;
+    progress.Advance(jobs[i].request.kernels);
+    return artifacts.status();
+  });
+
+  PrewarmOutcome outcome;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (!statuses[i].ok()) {
+      outcome.errors.push_back(absl::StrCat(jobs[i].request.origin, ": ", statuses[i].message()));
+    }
+    for (const v1::Artifact& artifact : results[i]) {
+      outcome.kernels[artifact.metadata().source_key()] |= !artifact.cache_hit();
+    }
+  }
+  return outcome;
+}
+
+absl::Status PinKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
+  v1::PinRequest request;
+  for (const auto& [source_key, compiled] : outcome.kernels) request.add_source_keys(source_key);
+  return outcome.kernels.empty() ? absl::OkStatus()
+                                 : daemon.Call<v1::PinResponse>(request).status();
+}
+
+void PrintJobs(const std::vector<PrewarmJob>& jobs, bool json) {
+  std::vector<Json> problems;
+  std::vector<Row> rows;
+  for (const auto& [request, history_id] : jobs) {
+    const v1::RequestKey& key = request.key;
+    problems.push_back(Json::Object({{"op", key.op()},
+                                     {"dtype", key.dtype()},
+                                     {"layout", key.layout()},
+                                     {"n", key.shape().n()},
+                                     {"k", key.shape().k()},
+                                     {"groups", key.groups()},
+                                     {"first_m", request.m.first},
+                                     {"last_m", request.m.last},
+                                     {"origin", request.origin}}));
+    rows.push_back({DescribeOperation(key), FormatRange(request.m), absl::StrCat(key.shape().n()),
+                    absl::StrCat(key.shape().k()), request.origin});
+  }
+  if (json) {
+    PrintJson(Json::Object({{"problems", problems}}));
+  } else {
+    PrintTable({"operation", "m", "n", "k", "from"}, rows);
+  }
+}
+
+void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration elapsed, bool json) {
+  const auto kernels = static_cast<int64_t>(outcome.kernels.size());
+  int64_t compiled = 0;
+  for (const auto& [source_key, was_compiled] : outcome.kernels) compiled += was_compiled ? 1 : 0;
+  const double seconds = absl::ToDoubleSeconds(elapsed);
+  if (json) {
+    PrintJson(Json::Object({{"shapes", jobs},
+                            {"failed", outcome.errors.size()},
+                            {"kernels", kernels},
+                            {"compiled", compiled},
+                            {"cached", kernels - compiled},
+                            {"seconds", seconds}}));
+    return;
+  }
+  std::cout << Count(static_cast<int64_t>(jobs), "shape") << ", " << Count(kernels, "kernel")
+            << ": " << compiled << " compiled, " << kernels - compiled << " already cached, in "
+            << FormatSeconds(seconds) << '\n';
+}
+
+class PrewarmCommand : public Command {
+ public:
+  Flags DeclareFlags() override {
+    return key_.After({
+        {"SHAPES", &shapes_path_,
+         "A table with columns m, n, k, and perhaps op, dtype, layout, groups"},
+        key_.ShapeFlag(/*required=*/false),
+        {"--history", &history_, "Replay what this node has been asked for"},
+        {"--pin", &pin_, "Exempt the kernels from eviction"},
+        {"--dry-run", &dry_run_, "List the problems and compile nothing"},
+    });
+  }
+
+  absl::Status Run(const Context& context) override {
+    const absl::Time start = absl::Now();
+    KILN_ASSIGN_OR_RETURN(const std::vector<PrewarmJob> jobs, GatherJobs(context.daemon));
+    if (dry_run_) {
+      PrintJobs(jobs, context.json);
+      return absl::OkStatus();
+    }
+    const PrewarmOutcome outcome = CompileJobs(context.daemon, jobs);
+    PrintOutcome(jobs.size(), outcome, absl::Now() - start, context.json);
+    absl::Status status = JoinErrors(absl::StatusCode::kAborted, outcome.errors);
+    if (pin_) status.Update(PinKernels(context.daemon, outcome));
+    return status;
+  }
+
+ private:
+  absl::StatusOr<std::vector<PrewarmJob>> GatherJobs(Daemon& daemon) const {
+    const bool has_shapes = !shapes_path_.empty() || key_.has_shape();
+    if (!has_shapes && !history_) {
+      return absl::InvalidArgumentError("give a shapes file, --shape, --model or --history");
+    }
+    std::vector<Request> requests;
+    if (has_shapes) {
+      KILN_ASSIGN_OR_RETURN(requests, ReadRequests(shapes_path_, key_));
+    }
+    KILN_ASSIGN_OR_RETURN(requests, Resolve(daemon, std::move(requests)));
+    std::vector<PrewarmJob> jobs;
+    if (history_) {
+      KILN_ASSIGN_OR_RETURN(jobs, HistoryJobs(daemon));
+    }
+    for (Request& request : requests) jobs.push_back({std::move(request)});
+    return jobs;
+  }
+
+  KeyFlags key_;
+  std::string shapes_path_;
+  bool history_ = false;
+  bool pin_ = false;
+  bool dry_run_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakePrewarmCommand() { return std::make_unique<PrewarmCommand>(); }
+
+}  // namespace kiln::cli

@@ -1,0 +1,37 @@
+#include <iostream>
+
+#include "client/cli/commands.h"
+#include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
+#include "kiln/v1/admin.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+void PrintVerification(const v1::VerifyResponse& result) {
+  if (result.database_rebuilt()) std::cout << "the database was damaged, and is now empty\n";
+  for (const std::string& key : result.damaged())
+    std::cout << "set aside " << Printable(key) << '\n';
+  std::cout << Count(result.checked(), "kernel") << " checked, " << result.damaged_size()
+            << " damaged\n";
+}
+
+class VerifyCommand : public Command {
+ public:
+  Flags DeclareFlags() override { return {}; }
+
+  absl::Status Run(const Context& context) override {
+    KILN_ASSIGN_OR_RETURN(const auto result,
+                          context.daemon.Call<v1::VerifyResponse>(v1::VerifyRequest()));
+    context.json ? PrintJson(result) : PrintVerification(result);
+    if (result.damaged().empty() && !result.database_rebuilt()) return absl::OkStatus();
+    return absl::DataLossError(
+        "the store was damaged; `kiln prewarm` compiles what was lost ahead of its next use");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeVerifyCommand() { return std::make_unique<VerifyCommand>(); }
+
+}  // namespace kiln::cli

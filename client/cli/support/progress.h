@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace kiln::cli {
+
+// A progress bar on standard error, if that is a terminal; erased at the end. Thread-safe.
+class Progress {
+ public:
+  Progress(std::string activity, int64_t total);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void Advance(int64_t steps = 1);
+
+ private:
+  void Draw(absl::Time now);
+
+  const std::string activity_;
+  const int64_t total_;
+  const bool visible_;
+  const absl::Time start_;
+  std::mutex mutex_;
+  int64_t done_ = 0;
+  absl::Time drawn_;
+};
+
+}  // namespace kiln::cli
