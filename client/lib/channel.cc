@@ -78,7 +78,8 @@ Status Channel::ToStatus(const GrpcReply& failure) const {
     case GrpcCode::kPermissionDenied:
       return {KILN_UNSUPPORTED, failure.payload};
     case GrpcCode::kUnimplemented:
-      return Error(KILN_UNSUPPORTED, "kilnd at ", socket_, " cannot do this: ", failure.payload);
+      return Error(KILN_UNSUPPORTED, "kilnd at ", socket_, " cannot do this: ",
+                   failure.payload.empty() ? "it lacks the call, so upgrade it" : failure.payload);
     case GrpcCode::kAborted:
       return {KILN_COMPILE_FAILED, failure.payload};
     case GrpcCode::kDeadlineExceeded:
