@@ -9,5 +9,5 @@ target_link_libraries(kiln_cli_support PUBLIC kiln_base kiln_proto absl::time
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc commands/*.cc)
 add_executable(kiln ${sources})
-target_link_libraries(kiln PRIVATE kiln_cli_support kiln_harness CLI11::CLI11)
+target_link_libraries(kiln PRIVATE kiln_cli_support kiln_calibrate kiln_harness CLI11::CLI11)
 install(TARGETS kiln)

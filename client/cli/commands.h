@@ -19,6 +19,8 @@ std::unique_ptr<Command> MakeGcCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeImportCommand();
+std::unique_ptr<Command> MakeCalibrateCommand();
+std::unique_ptr<Command> MakeProfilesCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 
 struct CommandEntry {
@@ -42,6 +44,8 @@ inline constexpr std::array kCommands = {
                  MakeVerifyCommand},
     CommandEntry{"export", "Write the stored kernels to a bundle", MakeExportCommand},
     CommandEntry{"import", "Add a bundle's kernels to the store", MakeImportCommand},
+    CommandEntry{"calibrate", "Fit the choice of tiles to this GPU", MakeCalibrateCommand},
+    CommandEntry{"profiles", "List or remove applied calibrations", MakeProfilesCommand},
     CommandEntry{"doctor", "Check the socket, daemon, toolkit, driver and GPU", MakeDoctorCommand},
 };
 

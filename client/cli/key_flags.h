@@ -37,10 +37,4 @@ class KeyFlags {
 // Says which card the daemon assumed, if `sent` left that to it.
 void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved);
 
-// Such as "gemm fp8 nt", with whatever else is not the default.
-std::string DescribeOperation(const v1::RequestKey& key);
-
-// Such as "64x4096x7168".
-std::string DescribeShape(const v1::Shape& shape);
-
 }  // namespace kiln::cli

@@ -24,7 +24,8 @@ void AddFlag(CLI::App& app, const Flag& flag) {
       return option->allow_extra_args(option->get_positional() && option->get_allow_extra_args());
     }
   };
-  std::visit(add, flag.target)->required(flag.required);
+  CLI::Option* option = std::visit(add, flag.target)->required(flag.required);
+  if (flag.help.empty()) option->group("");
 }
 
 int Main(int argc, char** argv) {

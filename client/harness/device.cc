@@ -59,6 +59,10 @@ absl::StatusOr<PatternBuffer> Device::RandomInput(Role role, kiln_dtype dtype, i
   return PatternBuffer{&pattern, arena.memory};
 }
 
+void Device::DiscardInputs() {
+  for (auto& [name, input] : inputs_) input.arena = {};
+}
+
 absl::StatusOr<Buffer> Device::Scratch(int64_t bytes) {
   KILN_RETURN_IF_ERROR(scratch_.Reserve(bytes).status());
   return scratch_.memory;

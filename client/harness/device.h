@@ -40,6 +40,9 @@ class Device {
   // by copies on the device, so gigabytes take milliseconds, and a second call none.
   absl::StatusOr<PatternBuffer> RandomInput(Role role, kiln_dtype dtype, int64_t elements);
 
+  // Makes the next call of RandomInput fill new memory.
+  void DiscardInputs();
+
   // At least `bytes` of any content. Each call may return the same memory.
   absl::StatusOr<Buffer> Scratch(int64_t bytes);
 

@@ -49,11 +49,15 @@ class Timeline {
 
 }  // namespace
 
+int StandardLaunches(const Workload& workload) {
+  return static_cast<int>(RoundUp(8, workload.copies));
+}
+
 absl::StatusOr<LaunchGraph> LaunchGraph::Capture(const Workload& workload, LaunchFunction launch,
-                                                 int min_launches) {
+                                                 int launches) {
   LaunchGraph result;
   result.stream_ = workload.device->stream();
-  result.launches_ = static_cast<int>(RoundUp(min_launches, workload.copies));
+  result.launches_ = launches;
 
   KILN_CUDA(cuStreamBeginCapture, result.stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   absl::Status status;
@@ -81,11 +85,11 @@ absl::StatusOr<std::vector<double>> LaunchGraph::Time(int replays) const {
 
 absl::StatusOr<std::vector<double>> Race(const Workload& workload,
                                          const std::vector<LaunchFunction>& contenders) {
-  constexpr int kMinLaunches = 8;
   constexpr int kRounds = 7;
   std::vector<LaunchGraph> graphs;
   for (const LaunchFunction& launch : contenders) {
-    KILN_ASSIGN_OR_RETURN(LaunchGraph graph, LaunchGraph::Capture(workload, launch, kMinLaunches));
+    KILN_ASSIGN_OR_RETURN(LaunchGraph graph,
+                          LaunchGraph::Capture(workload, launch, StandardLaunches(workload)));
     graphs.push_back(std::move(graph));
   }
   std::vector<std::vector<double>> samples(graphs.size());

@@ -15,13 +15,15 @@ namespace kiln::harness {
 // Queues one launch on the device's stream, on the given copy of the weights.
 using LaunchFunction = absl::FunctionRef<absl::Status(int copy)>;
 
+// At least 8, and a multiple of the copies of the weights.
+int StandardLaunches(const Workload& workload);
+
 // Back-to-back launches that rotate over a workload's weights, captured in a CUDA graph so that
 // the host's time does not count.
 class LaunchGraph {
  public:
-  // Each copy of the weights is read equally often, in at least `min_launches` launches.
   static absl::StatusOr<LaunchGraph> Capture(const Workload& workload, LaunchFunction launch,
-                                             int min_launches);
+                                             int launches);
 
   // Replays once to warm up, then gives the microseconds a launch in each of `replays` replays.
   absl::StatusOr<std::vector<double>> Time(int replays) const;
@@ -34,7 +36,7 @@ class LaunchGraph {
   std::shared_ptr<std::remove_pointer_t<CUgraphExec>> graph_;
 };
 
-// The method behind Kiln's figures: the median of 7 replays of at least 8 launches, each after a
+// The method behind Kiln's figures: the median of 7 replays of the standard launches, each after a
 // warm-up, with the contenders taking turns. Microseconds a launch, for each contender.
 absl::StatusOr<std::vector<double>> Race(const Workload& workload,
                                          const std::vector<LaunchFunction>& contenders);

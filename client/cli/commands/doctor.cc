@@ -25,10 +25,6 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
-std::string CudaVersion(int version) {
-  return absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10);
-}
-
 void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
   const std::string daemon =
       absl::StrCat("kilnd ", stats.version(), " with ", Count(stats.workers(), "worker"));
@@ -52,8 +48,9 @@ void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
                           : "you may compile; import, gc and the like need kilnd's --admin-group"});
   for (const auto& compiler : stats.compilers()) {
     const bool usable = compiler.problem().empty();
-    findings.push_back({compiler.name(), usable ? kPassed : kWarning,
-                        usable ? CudaVersion(compiler.toolkit_version()) : compiler.problem()});
+    findings.push_back(
+        {compiler.name(), usable ? kPassed : kWarning,
+         usable ? FormatCudaVersion(compiler.toolkit_version()) : compiler.problem()});
   }
   if (stats.launch_path_misses() > 0) {
     findings.push_back({"prewarming", kWarning,
@@ -68,10 +65,10 @@ Finding CheckDriver(const harness::GpuInfo& gpu, const v1::StatsResponse& stats)
   for (const auto& compiler : stats.compilers()) {
     toolkit = std::max(toolkit, compiler.toolkit_version());
   }
-  const std::string driver = CudaVersion(gpu.driver_version);
+  const std::string driver = FormatCudaVersion(gpu.driver_version);
   if (gpu.driver_version / 1000 >= toolkit / 1000) return {"driver", kPassed, driver};
   return {"driver", kFailed,
-          absl::StrCat(driver, " cannot load cubins of ", CudaVersion(toolkit),
+          absl::StrCat(driver, " cannot load cubins of ", FormatCudaVersion(toolkit),
                        ": upgrade the driver, or give kilnd an older --toolkit")};
 }
 

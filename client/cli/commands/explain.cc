@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/key_flags.h"
+#include "client/cli/support/describe.h"
 #include "client/cli/support/json.h"
 #include "client/cli/support/text.h"
 #include "kiln/v1/kernels.pb.h"
@@ -11,7 +12,9 @@
 namespace kiln::cli {
 namespace {
 
-void PrintExplanation(const v1::ExplainResponse& explanation) {
+void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidates) {
+  constexpr size_t kShownCandidates = 12;
+  const v1::CostModel& model = explanation.cost_model();
   const v1::RequestKey& key = explanation.key();
   const v1::Recipe& recipe = explanation.variant().recipe();
   PrintFields({
@@ -27,18 +30,22 @@ void PrintExplanation(const v1::ExplainResponse& explanation) {
       {"source key", explanation.source_key()},
       {"compiler build", explanation.compiler_build()},
       {"cached", explanation.cached() ? "yes" : "no"},
-      {"cost model", absl::StrCat(explanation.cost_model().name(), ", fitted on ",
-                                  explanation.cost_model().gpu_model())},
+      {"cost model",
+       model.name() + (model.gpu_model().empty() ? "" : ", fitted on " + model.gpu_model())},
   });
 
   std::vector<Row> candidates;
   for (const auto& candidate : explanation.candidates()) {
     const bool chosen = candidate.name() == explanation.variant().name();
+    if (!all_candidates && !chosen && candidates.size() >= kShownCandidates) continue;
     candidates.push_back({absl::StrFormat("%.2f", candidate.predicted_microseconds()),
                           absl::StrCat(candidate.name(), chosen ? " (chosen)" : "")});
   }
   std::cout << '\n';
   PrintTable({"predicted us", "candidate"}, candidates);
+  if (const int64_t hidden = explanation.candidates_size() - std::ssize(candidates); hidden > 0) {
+    std::cout << "and " << hidden << " slower ones, which --all lists\n";
+  }
 
   std::vector<Row> hashed;
   for (const auto& input : explanation.hashed()) hashed.push_back({input.name(), input.value()});
@@ -50,6 +57,7 @@ class ExplainCommand : public Command {
  public:
   Flags DeclareFlags() override {
     return key_.After({key_.ShapeFlag(/*required=*/true),
+                       {"--all", &all_, "List every candidate"},
                        {"--source", &source_, "Print only the source that would be compiled"}});
   }
 
@@ -64,13 +72,14 @@ class ExplainCommand : public Command {
     } else if (source_) {
       std::cout << explanation.source();
     } else {
-      PrintExplanation(explanation);
+      PrintExplanation(explanation, all_);
     }
     return absl::OkStatus();
   }
 
  private:
   KeyFlags key_;
+  bool all_ = false;
   bool source_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/requests.h"
+#include "client/cli/support/describe.h"
 #include "client/cli/support/json.h"
 #include "client/cli/support/parallel.h"
 #include "client/cli/support/progress.h"

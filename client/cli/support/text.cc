@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
@@ -17,7 +18,9 @@ struct ColumnStyle {
 };
 
 bool IsQuantity(const std::string& cell) {
-  return cell.empty() || cell == "-" || absl::ascii_isdigit(cell.front());
+  double number = 0;
+  return cell.empty() || cell == "-" ||
+         absl::SimpleAtod(cell.substr(0, cell.find_first_of(" %")), &number);
 }
 
 void PrintAligned(const std::vector<Row>& rows, std::vector<ColumnStyle> styles) {
@@ -79,6 +82,12 @@ std::string FormatBytes(int64_t bytes) {
 std::string FormatSeconds(double seconds) {
   if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
   return absl::StrFormat("%.*f ms", seconds < 0.01 ? 1 : 0, seconds * 1e3);
+}
+
+std::string FormatPercent(double fraction) { return absl::StrFormat("%.2f%%", 100 * fraction); }
+
+std::string FormatCudaVersion(int version) {
+  return absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10);
 }
 
 std::string FormatDate(int64_t unix_seconds) {

@@ -28,6 +28,12 @@ std::string FormatBytes(int64_t bytes);
 // Such as "420 ms".
 std::string FormatSeconds(double seconds);
 
+// 0.0123 is "1.23%".
+std::string FormatPercent(double fraction);
+
+// 12080 is "CUDA 12.8".
+std::string FormatCudaVersion(int version);
+
 // In local time, such as "2026-03-14 09:26".
 std::string FormatDate(int64_t unix_seconds);
 

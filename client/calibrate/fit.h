@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/calibrate/record.h"
+#include "client/calibrate/trial.h"
+#include "kiln/v1/calibration.pb.h"
+
+namespace kiln::calibrate {
+
+inline constexpr double kMaxConditionNumber = 1e4;
+
+// How well two sets of coefficients choose, over the complete trials of one kind.
+struct Comparison {
+  int shapes = 0;
+  int exhaustive_shapes = 0;  // Those that were compared with every valid candidate.
+  v1::Regret before;
+  v1::Regret after;
+  // Of what the daemon's plans ran before the fit, where that was measured.
+  int planned_shapes = 0;
+  v1::Regret planned;
+};
+
+struct Fit {
+  v1::CostModel model;  // As it was before.
+  std::vector<double> before;
+  std::vector<double> after;
+  // A feature that is 0 in all of the training keeps its coefficient, and counts in no rank.
+  std::vector<bool> observed;
+  std::vector<Trial> trials;
+
+  int training_measurements = 0;
+  int rank = 0;
+  double condition_number = 0;
+  // Over the measurements with several samples: the samples' range over their median.
+  double median_spread = 0;
+  double high_spread = 0;  // The 95th percentile.
+  // The median of |predicted / measured - 1| over the training, after the fit.
+  double median_error = 0;
+  Comparison training;
+  Comparison held_out;
+
+  // Why the coefficients must not be applied; empty if they may.
+  std::string Objection() const;
+  v1::Profile ToProfile(const v1::RecordHeader& header) const;
+};
+
+// One fit for each cost model that the record has training times of. Held-out shapes only judge.
+absl::StatusOr<std::vector<Fit>> FitRecord(const Record& record);
+
+}  // namespace kiln::calibrate

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kiln/v1/calibration_record.pb.h"
+
+namespace kiln::calibrate {
+
+inline constexpr int kRecordFormat = 1;
+inline constexpr size_t kMaxRecordBytes = size_t{1} << 30;
+
+// What has been measured on one card under one cache policy, in one run or several.
+struct Record {
+  // The last run's, with the cost models of all.
+  v1::RecordHeader header;
+  // The last of each shape and candidate. One that was taken under a model with other features
+  // than the header's has none.
+  std::vector<v1::Measurement> measurements;
+  // The length of the text without a last line that an interruption cut short.
+  size_t intact_bytes = 0;
+
+  // Fails if `next` is of another card or policy, or of a later format.
+  absl::Status StartRun(const v1::RecordHeader& next);
+  // Adds `model`, or puts it in place of the one of its name.
+  void SetCostModel(const v1::CostModel& model);
+};
+
+// An error names the file and the line.
+absl::StatusOr<Record> ParseRecord(absl::string_view name, absl::string_view text);
+
+// Identifies a measurement within its record.
+std::string MeasurementId(const v1::Measurement& measurement);
+
+// One line of a record, with its line end.
+std::string ToLine(const google::protobuf::Message& header_or_measurement);
+
+// Appends to a record's file a line at a time, so that an interruption loses at most one.
+class RecordWriter {
+ public:
+  // Keeps the first `intact_bytes` of the file.
+  static absl::StatusOr<RecordWriter> Open(const std::string& path, size_t intact_bytes);
+
+  absl::Status Append(const google::protobuf::Message& header_or_measurement);
+
+ private:
+  RecordWriter() = default;
+
+  std::string path_;
+  std::ofstream file_;
+};
+
+}  // namespace kiln::calibrate

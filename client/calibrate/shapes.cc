@@ -1,0 +1,81 @@
+#include "client/calibrate/shapes.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+
+namespace kiln::calibrate {
+namespace {
+
+struct Weights {
+  int n;
+  int k;
+  int groups = 1;
+};
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): the compiler counts the rows.
+constexpr Weights kDenseTraining[] = {
+    {2112, 7168}, {24576, 1536}, {32768, 512}, {7168, 16384}, {4096, 7168}, {7168, 2048},  // TP1
+    {3072, 1536}, {4096, 512},   {4608, 7168}, {512, 7168},   {7168, 256},                 // TP8
+    {1024, 2048}, {12288, 4096},
+};
+constexpr Weights kDenseHeldOut[] = {
+    {1280, 8192}, {8192, 1024}, {7168, 8192}, {8192, 3584},  // Llama 3.1 70B, TP8
+    {5120, 5120}, {5120, 4096}, {6400, 5120}, {5120, 3200},  // Qwen3 32B, TP2 and TP8
+    {2304, 4096}, {4096, 2048},                              // Qwen3 235B, TP4
+    {5120, 2048}, {6144, 4096},                              // Qwen3 30B; Mixtral 8x7B
+};
+constexpr Weights kExpertTraining[] = {
+    {4096, 7168, 8},  {7168, 2048, 8}, {4096, 7168, 4},
+    {7168, 2048, 32}, {512, 7168, 64}, {7168, 256, 64},
+};
+constexpr Weights kExpertHeldOut[] = {
+    {3072, 4096, 16}, {4096, 1536, 16},  // Qwen3 235B, EP8
+    {1536, 2048, 32}, {2048, 768, 32},   // Qwen3 30B, EP4
+    {3584, 4096, 8},  {4096, 1792, 8},   // Mixtral 8x7B, TP8
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// Engines pad batches to sizes such as 24, 160 and 3584, which have three significant bits.
+int64_t RoundToBatchSize(double m) {
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(m) / 4 | 1));
+  return std::llround(m / static_cast<double>(step)) * step;
+}
+
+}  // namespace
+
+std::string BuiltInShapes(const std::string& op, bool held_out) {
+  using List = std::span<const Weights>;
+  const bool grouped = op.starts_with("grouped");
+  const List dense = held_out ? List(kDenseHeldOut) : List(kDenseTraining);
+  const List experts = held_out ? List(kExpertHeldOut) : List(kExpertTraining);
+  const char* rows = "1..8192";
+  if (grouped) rows = op == "grouped-masked" ? "1..512" : "512..16384";
+  std::string file = "m,n,k,groups\n";
+  for (const auto& [n, k, groups] : grouped ? experts : dense) {
+    absl::StrAppend(&file, rows, ",", n, ",", k, ",", groups, "\n");
+  }
+  return file;
+}
+
+std::vector<int64_t> SpreadOverRange(const cli::Dimensions& problem, int count) {
+  const int64_t first = std::max<int64_t>(problem.m.first, 1);
+  const int64_t last = std::max(problem.m.last, first);
+  std::mt19937_64 random(problem.n * 31 + problem.k);
+  const double shift = static_cast<double>(random() % 1000) / 1000 - 0.5;
+  std::vector<int64_t> values;
+  for (int i = 0; i < count; ++i) {
+    const double position = (i + shift) / std::max(count - 1, 1);
+    const double m = static_cast<double>(first) *
+                     std::pow(static_cast<double>(last) / static_cast<double>(first), position);
+    values.push_back(std::clamp(RoundToBatchSize(m), first, last));
+  }
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+}  // namespace kiln::calibrate

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/cli/support/dimensions.h"
+
+namespace kiln::calibrate {
+
+// A shapes file for the normalised `op`. Training shapes are layers of DeepSeek-V3 and a few that
+// widen their spread; held-out ones are layers of other models.
+std::string BuiltInShapes(const std::string& op, bool held_out);
+
+// Up to `count` values of a range of M, ascending and evenly spaced on a log scale, among them one
+// of its ends. Different problems get different values, and one problem always the same.
+std::vector<int64_t> SpreadOverRange(const cli::Dimensions& problem, int count);
+
+}  // namespace kiln::calibrate
