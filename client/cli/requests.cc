@@ -11,12 +11,6 @@
 namespace kiln::cli {
 namespace {
 
-Request MakeRequest(std::string origin, v1::RequestKey key, const Dimensions& dimensions) {
-  key.mutable_shape()->set_n(dimensions.n);
-  key.mutable_shape()->set_k(dimensions.k);
-  return {std::move(origin), std::move(key), dimensions.m};
-}
-
 absl::Status ResolveOne(Daemon& daemon, Request& request) {
   KILN_ASSIGN_OR_RETURN(const auto plan, daemon.Call<v1::GetPlanResponse>(request.PlanRequest()));
   std::set<uint32_t> artifacts;
@@ -52,12 +46,8 @@ absl::StatusOr<std::vector<Request>> ParseRequests(const std::string& name,
   }
   std::vector<Request> requests;
   for (const ShapeRow& row : file.rows) {
-    v1::RequestKey key = defaults;
-    if (!row.op.empty()) key.set_op(row.op);
-    if (!row.dtype.empty()) key.set_dtype(row.dtype);
-    if (!row.layout.empty()) key.set_layout(row.layout);
-    if (row.groups != 0) key.set_groups(row.groups);
-    requests.push_back(MakeRequest(absl::StrCat(name, ", line ", row.line), key, row.dimensions));
+    requests.push_back(
+        {absl::StrCat(name, ", line ", row.line), row.Key(defaults), row.dimensions.m});
   }
   return requests;
 }
@@ -74,7 +64,8 @@ absl::StatusOr<std::vector<Request>> ReadRequests(const std::string& path, const
   }
   if (!path.empty()) return ReadRequests(path, flags.Key());
   KILN_ASSIGN_OR_RETURN(const Dimensions dimensions, ParseShape(flags.shape()));
-  return std::vector{MakeRequest(flags.shape(), flags.Key(), dimensions)};
+  return std::vector<Request>{
+      {flags.shape(), ShapeRow{.dimensions = dimensions}.Key(flags.Key()), dimensions.m}};
 }
 
 absl::StatusOr<std::vector<Request>> Resolve(Daemon& daemon, std::vector<Request> requests) {

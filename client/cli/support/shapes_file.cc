@@ -5,8 +5,10 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "client/cli/support/table_reader.h"
 
@@ -49,9 +51,9 @@ std::optional<Header> AsHeader(const TableRow& row) {
   return header;
 }
 
-// Such as the "|---|---|" under a Markdown table's header.
+// Such as the "|---|---|" under a Markdown table's header, or the fence that ends a code block.
 bool IsRule(const TableRow& row) {
-  return absl::StrJoin(row.cells, "").find_first_not_of("-:=") == std::string::npos;
+  return absl::StrJoin(row.cells, "").find_first_not_of("-:=`") == std::string::npos;
 }
 
 // The rows from the header on, split at the separator that reveals the header.
@@ -62,6 +64,16 @@ std::vector<TableRow> RowsFromHeader(absl::string_view text) {
     if (!rows.empty()) return rows;
   }
   return {};
+}
+
+// NumPy writes its header as a comment, and a column of row numbers is often headed "#".
+std::string UncommentHeader(std::string text) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (absl::StartsWith(line, "#") && !RowsFromHeader(line.substr(1)).empty()) {
+      return text.erase(line.data() - text.data(), 1);
+    }
+  }
+  return "";
 }
 
 absl::StatusOr<ShapeRow> ReadShapeRow(const TableRow& row, const Header& header) {
@@ -87,13 +99,24 @@ absl::StatusOr<ShapeRow> ReadShapeRow(const TableRow& row, const Header& header)
 
 }  // namespace
 
+v1::RequestKey ShapeRow::Key(v1::RequestKey defaults) const {
+  defaults.mutable_shape()->set_n(dimensions.n);
+  defaults.mutable_shape()->set_k(dimensions.k);
+  if (!op.empty()) defaults.set_op(op);
+  if (!dtype.empty()) defaults.set_dtype(dtype);
+  if (!layout.empty()) defaults.set_layout(layout);
+  if (groups != 0) defaults.set_groups(groups);
+  return defaults;
+}
+
 absl::StatusOr<ShapesFile> ParseShapesFile(absl::string_view name, absl::string_view bytes) {
   const auto refuse = [&](auto... why) {
     return absl::InvalidArgumentError(absl::StrCat(name, ": ", why...));
   };
   const absl::StatusOr<std::string> text = NormaliseText(bytes);
   if (!text.ok()) return refuse(text.status().message());
-  const std::vector<TableRow> rows = RowsFromHeader(*text);
+  std::vector<TableRow> rows = RowsFromHeader(*text);
+  if (rows.empty()) rows = RowsFromHeader(UncommentHeader(*text));
   if (rows.empty()) return refuse("no header row names the columns m, n and k");
   if (rows.size() > kMaxShapes + 1) return refuse("more rows than the limit of ", kMaxShapes);
 

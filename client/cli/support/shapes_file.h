@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "client/cli/support/dimensions.h"
+#include "kiln/v1/key.pb.h"
 
 namespace kiln::cli {
 
@@ -22,6 +23,9 @@ struct ShapeRow {
   std::string dtype;
   std::string layout;
   int64_t groups = 0;
+
+  // `defaults` with what the row says, but for its M.
+  v1::RequestKey Key(v1::RequestKey defaults) const;
 };
 
 struct ShapesFile {

@@ -1,5 +1,8 @@
 #include "client/cli/support/table_reader.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
@@ -26,6 +29,27 @@ std::string FromUtf16(absl::string_view bytes, bool little_endian) {
   return text;
 }
 
+// East Asian keyboards type ASCII's letters, digits and marks in a full-width form: U+FF01 is "!".
+std::string NarrowFullWidth(absl::string_view utf8) {
+  std::string text;
+  while (!utf8.empty()) {
+    const bool wide =
+        utf8.size() >= 3 && utf8.substr(0, 3) >= "\uff01" && utf8.substr(0, 3) <= "\uff5e";
+    text += wide ? static_cast<char>(((utf8[1] & 1) << 6 | (utf8[2] & 0x3f)) + ' ') : utf8[0];
+    utf8.remove_prefix(wide ? 3 : 1);
+  }
+  return text;
+}
+
+// A spreadsheet's error value also starts with "#", and its row must not vanish as a comment.
+bool StartsComment(absl::string_view text) {
+  constexpr std::array kErrors = {"#N/A",  "#DIV/0!", "#NAME?",  "#NULL!",
+                                  "#NUM!", "#REF!",   "#SPILL!", "#VALUE!"};
+  return absl::StartsWith(text, "#") &&
+         std::none_of(kErrors.begin(), kErrors.end(),
+                      [&](const char* error) { return absl::StartsWith(text, error); });
+}
+
 class Splitter {
  public:
   Splitter(absl::string_view text, char separator) : rest_(text), separator_(separator) {}
@@ -39,7 +63,7 @@ class Splitter {
     } while (!done() && Take() != '\n');
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
     // A spreadsheet quotes a comment that holds the separator.
-    if (!row.cells.empty() && absl::StartsWith(row.cells.front(), "#")) row.cells.clear();
+    if (!row.cells.empty() && StartsComment(row.cells.front())) row.cells.clear();
     return row;
   }
 
@@ -75,10 +99,10 @@ class Splitter {
     return std::string(absl::StripAsciiWhitespace(cell));
   }
 
-  // Within a line "#" needs a blank or the line's end after it, so that "layer #3" and "#N/A" stay
-  // cells and the cells after them are not lost.
+  // Within a line "#" needs a blank or the line's end after it, so that "layer #3" stays a
+  // cell and the cells after it are not lost.
   bool AtComment(const TableRow& row, const std::string& cell) const {
-    if (rest_.front() != '#') return false;
+    if (!StartsComment(rest_)) return false;
     if (row.cells.empty() && cell.empty()) return true;
     return rest_.size() == 1 || absl::ascii_isspace(rest_[1]);
   }
@@ -109,17 +133,17 @@ absl::StatusOr<std::string> NormaliseText(absl::string_view bytes) {
   if (text.find('\0') != std::string::npos) {
     return absl::InvalidArgumentError("this is not a text file: save it as CSV");
   }
-  return absl::StrReplaceAll(text, {{"\r\r\n", "\n"},
-                                    {"\r\n", "\n"},
-                                    {"\r", "\n"},
-                                    {"\x1a", ""},
-                                    {"\ufeff", ""},
-                                    {"\u200b", ""},
-                                    {"\u00a0", " "},
-                                    {"\u2009", " "},
-                                    {"\u202f", " "},
-                                    {"\u201c", "\""},
-                                    {"\u201d", "\""}});
+  return absl::StrReplaceAll(NarrowFullWidth(text), {{"\r\r\n", "\n"},
+                                                     {"\r\n", "\n"},
+                                                     {"\r", "\n"},
+                                                     {"\x1a", ""},
+                                                     {"\ufeff", ""},
+                                                     {"\u200b", ""},
+                                                     {"\u00a0", " "},
+                                                     {"\u2009", " "},
+                                                     {"\u202f", " "},
+                                                     {"\u201c", "\""},
+                                                     {"\u201d", "\""}});
 }
 
 std::vector<TableRow> SplitTable(absl::string_view text, char separator) {

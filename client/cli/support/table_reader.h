@@ -16,7 +16,7 @@ struct TableRow {
 };
 
 // Makes plain text of a file as editors and spreadsheets save it: from UTF-16 or with a byte-order
-// mark, with any line ends, with typographic spaces. Refuses a binary file.
+// mark, with any line ends, with typographic spaces and full-width forms. Refuses a binary file.
 absl::StatusOr<std::string> NormaliseText(absl::string_view bytes);
 
 // Splits normalised text at `separator`, where ' ' stands for any run of blanks. Cells are trimmed
