@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/status_macros.h"
+
 namespace kiln::harness {
 
 Tensor Tensor::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns, Order order,
@@ -15,6 +17,13 @@ Tensor Tensor::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t colum
           .batch_stride = pitch * (row_major ? rows : columns),
           .row_stride = row_major ? pitch : 1,
           .column_stride = row_major ? 1 : pitch};
+}
+
+absl::Status Tensor::Randomise(Device& device, Role role, int copies) {
+  KILN_ASSIGN_OR_RETURN(PatternBuffer input, device.RandomInput(role, dtype, elements() * copies));
+  memory = std::move(input.memory);
+  pattern = input.pattern;
+  return absl::OkStatus();
 }
 
 int64_t Tensor::elements() const {

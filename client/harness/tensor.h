@@ -19,6 +19,9 @@ struct Tensor {
   static Tensor Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns, Order order,
                    int64_t alignment);
 
+  // Makes it an input: gives it the random values of `role`, enough for `copies`.
+  absl::Status Randomise(Device& device, Role role, int copies = 1);
+
   // The index of an element from the start of its copy.
   int64_t Offset(int64_t batch, int64_t row, int64_t column) const {
     return batch * batch_stride + row * row_stride + column * column_stride;

@@ -59,14 +59,6 @@ absl::Status UploadGroups(Workload& w, kiln_dtype dtype) {
   return absl::OkStatus();
 }
 
-absl::Status Randomise(Device& device, Tensor& tensor, Role role, int copies = 1) {
-  KILN_ASSIGN_OR_RETURN(PatternBuffer input,
-                        device.RandomInput(role, tensor.dtype, tensor.elements() * copies));
-  tensor.memory = std::move(input.memory);
-  tensor.pattern = input.pattern;
-  return absl::OkStatus();
-}
-
 // A, and so its scales and D, has `batches` matrices of `rows` rows.
 absl::Status MakeInputs(Workload& w, int64_t batches, int64_t rows) {
   const int64_t n = w.key.shape().n();
@@ -82,16 +74,16 @@ absl::Status MakeInputs(Workload& w, int64_t batches, int64_t rows) {
                    order(w.key.layout().ends_with('t')), kPitchAlignment);
   w.copies = static_cast<int>(
       std::min(CeilDiv(kRotationBytes, std::max<int64_t>(w.b.bytes(), 1)), kMaxCopies));
-  KILN_RETURN_IF_ERROR(Randomise(*w.device, w.a, Role::kA));
-  KILN_RETURN_IF_ERROR(Randomise(*w.device, w.b, Role::kB, w.copies));
+  KILN_RETURN_IF_ERROR(w.a.Randomise(*w.device, Role::kA));
+  KILN_RETURN_IF_ERROR(w.b.Randomise(*w.device, Role::kB, w.copies));
   if (!fp8) return absl::OkStatus();
 
   const int64_t k_blocks = CeilDiv(k, kScaleBlock);
   w.a_scales = Tensor::Of(KILN_FP32, batches, rows, k_blocks, Order::kColumnMajor, 4);
   w.b_scales =
       Tensor::Of(KILN_FP32, b_batches, CeilDiv(n, kScaleBlock), k_blocks, Order::kRowMajor, 1);
-  KILN_RETURN_IF_ERROR(Randomise(*w.device, w.a_scales, Role::kAScales));
-  return Randomise(*w.device, w.b_scales, Role::kBScales, w.copies);
+  KILN_RETURN_IF_ERROR(w.a_scales.Randomise(*w.device, Role::kAScales));
+  return w.b_scales.Randomise(*w.device, Role::kBScales, w.copies);
 }
 
 absl::Status MakeOutputs(Workload& w, int splits) {
@@ -101,7 +93,7 @@ absl::Status MakeOutputs(Workload& w, int splits) {
                    Order::kRowMajor, prenorm ? 4 : 8);
   if (w.key.accumulate()) {
     w.c = w.d;
-    KILN_RETURN_IF_ERROR(Randomise(*w.device, w.c, Role::kC));
+    KILN_RETURN_IF_ERROR(w.c.Randomise(*w.device, Role::kC));
   }
   if (prenorm) {
     w.square_sums = Tensor::Of(KILN_FP32, 0, splits, w.a.rows, Order::kRowMajor, 1);
