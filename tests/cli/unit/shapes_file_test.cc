@@ -1,0 +1,115 @@
+#include "client/cli/support/shapes_file.h"
+
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_cat.h"
+
+namespace kiln::cli {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// The rows in one canonical spelling, or the error.
+std::string Read(absl::string_view bytes) {
+  const absl::StatusOr<ShapesFile> file = ParseShapesFile("f.csv", bytes);
+  if (!file.ok()) return std::string(file.status().message());
+  std::string text;
+  for (const ShapeRow& row : file->rows) {
+    const auto& [m, n, k] = row.dimensions;
+    absl::StrAppend(&text, FormatRange(m), "x", n, "x", k, " ", row.dtype, ";");
+  }
+  return text;
+}
+
+std::string Utf16(absl::string_view ascii, bool little_endian) {
+  std::string bytes = little_endian ? "\xff\xfe" : "\xfe\xff";
+  for (const char c : ascii) bytes += little_endian ? std::string{c, '\0'} : std::string{'\0', c};
+  return bytes;
+}
+
+TEST(ShapesFile, ReadsAsPeopleSaveIt) {
+  const std::string clean = "m,n,k,dtype\n1..8192,4096,7168,fp8\n64,512,256,\n";
+  const std::vector<std::string> files = {
+      clean,
+      "```csv\n" + clean + "```\n",
+      "# " + clean,
+      "#,m,n,k,dtype\n1,1..8192,\uff14\uff10\uff19\uff16,7168,\uff46\uff50\uff18\n2\uff0c64,512,"
+      "256\n",
+      Utf16(clean, true),
+      Utf16(clean, false),
+      "\xef\xbb\xbfm,n,k,dtype\r\n1..8192,4096,7168,fp8\r\n64,512,256",
+      "m,n,k,dtype\r1..8192,4096,7168,fp8\r64,512,256\r",
+      "sep=;\nm;n;k;dtype\n1..8192;4.096;7168,0;fp8\n64;512;256;\n",
+      "K\tDType\t M \tN\n7168\tfp8\t1-8192\t4 096\n256\t\t64\t512\n",
+      "m   n     k    dtype\n1..8192 4096  7168 fp8\n  64  512   256\n",
+      "| m | n | k | dtype |\n|---|---|---|---|\n| 1..8192 | 4096 | 7168 | fp8 |\n| 64 | 512 | 256 "
+      "| |\n",
+      "Our shapes,,,\n,,,\n\nm,n,k,dtype,,\n1..8192,4096,7168,fp8,,\n,,,\n64,512,256\n\n",
+      "# m,k,n\nm,n,k,dtype\n#1,2,3\n1..8192,4096,7168,fp8 # it's \"big\n\"# a, b\"\n64,512,256\n",
+      "\"m\",\"n\",\"k\",\"dtype\"\n\"1 .. "
+      "8,192\",\"4,096\",7.168E+03,\"fp8\"\n64.0,=\"512\",256,\"\"\n",
+      "note,m,n,k,dtype\n\"two\nlines, \"\"quoted\"\"\",1\u20268192,4096,7168,fp8\nlayer "
+      "#3,64,512,256\n",
+      "m,n,k,dtype\n1..8192,4096,7168,fp8\nk,n,m\n256,512,64\n",
+  };
+  for (const std::string& file : files) {
+    EXPECT_EQ(Read(file), "1..8192x4096x7168 fp8;64x512x256 ;") << file;
+  }
+}
+
+TEST(ShapesFile, NamesEveryBadRowByLineAndCause) {
+  EXPECT_THAT(
+      Read("title\nm,n,k\n1,2,3\n\n1,two,3\n1,2\n9..1,2,3\n-1,2,3\n1,4,096,3\n1,2.5,3\n1,2,1e99\n"),
+      AllOf(HasSubstr("f.csv, line 5: n is \"two\", which is not a whole number"),
+            HasSubstr("line 6: k is missing"),
+            HasSubstr("line 7: m is \"9..1\", which ends before"), HasSubstr("line 8: m is \"-1\""),
+            HasSubstr("line 9: the row has 4 cells"), HasSubstr("line 10: n is \"2.5\""),
+            HasSubstr("line 11: k is \"1e99\", which is too large")));
+}
+
+TEST(ShapesFile, RefusesRatherThanGuesses) {
+  EXPECT_THAT(Read("m;n;k\n4.000;128;128\n"), HasSubstr("could be 4 or 4000"));
+  EXPECT_THAT(Read("m,n,k,K\n1,2,3,4\n"), HasSubstr("line 1: two columns are named k"));
+  EXPECT_THAT(Read("m,n,k,note\n1,2,3,\"oops\n4,5,6\n"), HasSubstr("line 2: a quote opens"));
+  EXPECT_THAT(Read("m,n,k\n#REF!,2,3\n4,5,6\n"), HasSubstr("line 2: m is \"#REF!\""));
+  EXPECT_THAT(Read("1,2,3\n"), HasSubstr("no header row"));
+  EXPECT_THAT(Read(""), HasSubstr("no header row"));
+  EXPECT_THAT(Read("m,n,k\n"), HasSubstr("no shapes"));
+  EXPECT_THAT(Read(std::string("PK\3\4\0\0", 6)), HasSubstr("not a text file"));
+}
+
+TEST(ShapesFile, ReportsUnknownColumns) {
+  EXPECT_THAT(ParseShapesFile("f", "m,n,k,dtpye\n1,2,3,bf16\n")->ignored_columns,
+              ElementsAre("dtpye"));
+}
+
+TEST(ShapesFile, BoundsRowsAndErrors) {
+  std::string bad = "m,n,k\n";
+  for (int i = 0; i < 50; ++i) bad += "x,1,1\n";
+  EXPECT_THAT(Read(bad), HasSubstr("and 40 more"));
+  for (size_t i = 0; i < kMaxShapes; ++i) bad += "1,1,1\n";
+  EXPECT_THAT(Read(bad), HasSubstr("more rows than the limit"));
+}
+
+TEST(Dimensions, ReadsShapes) {
+  for (const char* text :
+       {"64x4096x7168", "64X4096X7168", "64,4096,7168", "64 \u00d7 4096 \u00d7 7168"}) {
+    EXPECT_EQ(ParseShape(text).value_or(Dimensions{}), (Dimensions{{64, 64}, 4096, 7168})) << text;
+  }
+  for (const char* text : {"", "64x4096", "1x2x3x4", "1x-2x3", "1x2..3x4"}) {
+    EXPECT_FALSE(ParseShape(text).ok()) << text;
+  }
+}
+
+TEST(Dimensions, ReadsByteSizes) {
+  EXPECT_EQ(*ParseByteSize("4096"), 4096);
+  EXPECT_EQ(*ParseByteSize("500M"), 500 << 20);
+  EXPECT_EQ(*ParseByteSize("1.5 GiB"), 3 << 29);
+  for (const char* text : {"", "G", "-1", "nan", "1X", "1e30"})
+    EXPECT_FALSE(ParseByteSize(text).ok()) << text;
+}
+
+}  // namespace
+}  // namespace kiln::cli
