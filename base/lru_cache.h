@@ -27,6 +27,7 @@ class LruCache {
   void Insert(const std::string& key, Value value, size_t weight) {
     const std::lock_guard lock(mutex_);
     if (const auto old = index_.find(key); old != index_.end()) Erase(old->second);
+    if (weight > capacity_) return;
     items_.push_front({key, std::move(value), weight});
     index_[key] = items_.begin();
     weight_ += weight;

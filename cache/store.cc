@@ -28,6 +28,25 @@ std::string EntryDigest(const std::string& source_key, const std::string& compil
       .Finish();
 }
 
+// Checking `records` in one go would keep hits waiting while gigabytes are read.
+absl::Status CheckSmallTables(sql::Connection& sql) {
+  absl::Status verdict;
+  KILN_RETURN_IF_ERROR(
+      sql.ForEach(R"sql(
+      SELECT integrity_check FROM sqlite_schema, pragma_integrity_check(name)
+      WHERE type = 'table' AND name != 'records' AND integrity_check != 'ok' LIMIT 1)sql",
+                  {}, [&](const sql::Row& row) { verdict = absl::DataLossError(row.Bytes(0)); }));
+  return verdict;
+}
+
+// No digest guards the totals, and a flipped bit there would evict everything or nothing.
+absl::Status Recount(sql::Connection& sql) {
+  return sql.Run(R"sql(
+      REPLACE INTO totals (rowid, entries, bytes)
+      SELECT * FROM (SELECT 1, count(*), CAST(total(bytes) AS INTEGER) FROM entries)
+      EXCEPT SELECT rowid, entries, bytes FROM totals)sql");
+}
+
 }  // namespace
 
 struct Store::StoredRow {
@@ -196,6 +215,7 @@ absl::StatusOr<v1::GcResponse> Store::Gc(const v1::GcRequest& request) {
       request.unused_seconds() == 0
           ? 0
           : absl::ToUnixMicros(absl::Now() - absl::Seconds(request.unused_seconds()));
+  KILN_RETURN_IF_ERROR(database_.Use(Recount));
   KILN_ASSIGN_OR_RETURN(v1::GcResponse result, Evict(limit, oldest_us));
   KILN_RETURN_IF_ERROR(database_.Use(
       [](sql::Connection& sql) { return sql.Run("PRAGMA wal_checkpoint(TRUNCATE)"); }));
@@ -251,12 +271,7 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request) {
 
 absl::StatusOr<v1::VerifyResponse> Store::Verify() {
   v1::VerifyResponse result;
-  absl::Status status = database_.Use([](sql::Connection& sql) {
-    std::string verdict;
-    KILN_RETURN_IF_ERROR(sql.ForEach("PRAGMA integrity_check(1)", {},
-                                     [&](const sql::Row& row) { verdict = row.Bytes(0); }));
-    return verdict == "ok" ? absl::OkStatus() : absl::DataLossError(verdict);
-  });
+  absl::Status status = database_.Use(CheckSmallTables);
   for (int64_t last_id = 0; status.ok();) {
     std::optional<StoredRow> next;
     status = database_.Use([&](sql::Connection& sql) {

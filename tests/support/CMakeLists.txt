@@ -5,3 +5,7 @@ target_compile_definitions(kiln_test_support PRIVATE KILND_PATH="${CMAKE_RUNTIME
 if(TARGET kilnd)
   add_dependencies(kiln_test_support kilnd)
 endif()
+
+# A daemon's gRPC calls as plain functions.
+add_library(kiln_test_rpc STATIC rpc.cc)
+target_link_libraries(kiln_test_rpc PUBLIC kiln_test_support kiln_base kiln_proto_grpc)

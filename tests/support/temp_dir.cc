@@ -8,7 +8,7 @@
 
 namespace kiln::testing {
 
-TempDir::TempDir() {
+TempDir::TempDir(const std::string& parent) : path_(parent + "/kiln-test-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
 }
 

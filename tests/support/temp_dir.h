@@ -4,10 +4,11 @@
 
 namespace kiln::testing {
 
-// A new folder under /tmp, short enough for socket paths, removed with all that it holds.
+// A new folder under `parent`, short enough for socket paths, removed with all that it holds.
 class TempDir {
  public:
-  TempDir();
+  TempDir() : TempDir("/tmp") {}
+  explicit TempDir(const std::string& parent);
   TempDir(const TempDir&) = delete;
   TempDir& operator=(const TempDir&) = delete;
   ~TempDir();
@@ -16,7 +17,7 @@ class TempDir {
   std::string operator/(const std::string& name) const { return path_ + "/" + name; }
 
  private:
-  std::string path_ = "/tmp/kiln-test-XXXXXX";
+  std::string path_;
 };
 
 // Empty if the file cannot be read.

@@ -1,12 +1,17 @@
 #include "tests/support/test_daemon.h"
 
 #include <csignal>
+#include <filesystem>
 #include <stdexcept>
 #include <utility>
 
 namespace kiln::testing {
 
-std::string KilndPath() { return KILND_PATH; }
+std::string KilndPath() {
+  // Beside this program first, so that a build still works when it has been moved.
+  const auto beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename("kilnd");
+  return std::filesystem::exists(beside) ? beside.string() : KILND_PATH;
+}
 
 TestDaemon::TestDaemon(DaemonOptions options) : options_(std::move(options)) {
   if (options_.start) Start();

@@ -1,0 +1,66 @@
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <set>
+
+#include "base/log.h"
+#include "base/lru_cache.h"
+#include "daemon/order.h"
+
+namespace kiln::daemon {
+namespace {
+
+TEST(KeyInputs, EveryPartOfAJobChangesItsKey) {
+  using compiler::Job;
+  const auto with_headers = [](const compiler::Headers& headers) {
+    return [headers](Job& job) { job.headers = std::make_shared<compiler::Headers>(headers); };
+  };
+  const std::vector<std::function<void(Job&)>> changes = {
+      [](Job&) {},
+      [](Job& job) { job.backend = compiler::Backend::kNvcc; },
+      [](Job& job) { job.backend = compiler::Backend::kNvrtcNoPch; },
+      [](Job& job) { job.arch = "sm_120a"; },
+      [](Job& job) { job.prefix = "x"; },
+      [](Job& job) { job.body = "x"; },
+      [](Job& job) { job.entry = "x"; },
+      [](Job& job) { job.user.emplace(); },
+      [](Job& job) { job.user.emplace().options = {"--use_fast_math"}; },
+      with_headers({{"a", "b"}}),
+      with_headers({{"a", "c"}}),
+      with_headers({{"ab", ""}}),
+  };
+  std::set<std::string> keys;
+  for (const auto& change : changes) {
+    Job job = {.arch = "sm_90a", .headers = std::make_shared<compiler::Headers>()};
+    change(job);
+    keys.insert(cache::SourceKey(KeyInputs(job, HeadersDigest(*job.headers))));
+  }
+  EXPECT_EQ(keys.size(), changes.size());
+}
+
+TEST(Log, AClientsTextForgesNoFieldOrLine) {
+  ::testing::internal::CaptureStderr();
+  log::Info("asked", {{"text", "a\" admin=true\nlevel=error \x1b[2J {}"}, {"n", 7}, {"none", ""}});
+  EXPECT_THAT(
+      ::testing::internal::GetCapturedStderr(),
+      ::testing::EndsWith(
+          R"( level=info event=asked text="a\" admin=true\nlevel=error \033[2J {}" n=7 none="")"
+          "\n"));
+}
+
+TEST(LruCache, ForgetsTheLeastRecentlyUsedBeyondItsWeight) {
+  LruCache<int> cache(10);
+  cache.Insert("a", 1, 4);
+  cache.Insert("b", 2, 4);
+  cache.Insert("b", 3, 4);
+  EXPECT_EQ(cache.Find("a"), 1);
+  cache.Insert("c", 4, 4);
+  EXPECT_EQ(cache.Find("b"), std::nullopt);
+  cache.Insert("too heavy", 5, 11);
+  EXPECT_EQ(cache.Find("too heavy"), std::nullopt);
+  EXPECT_EQ(cache.Find("a"), 1);
+  EXPECT_EQ(cache.Find("c"), 4);
+}
+
+}  // namespace
+}  // namespace kiln::daemon

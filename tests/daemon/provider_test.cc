@@ -1,0 +1,184 @@
+#include "daemon/provider.h"
+
+#include <future>
+#include <mutex>
+#include <semaphore>
+
+#include "base/sha256.h"
+#include "tests/support/process.h"
+#include "tests/support/status_matchers.h"
+#include "tests/support/temp_dir.h"
+
+namespace kiln::daemon {
+namespace {
+
+using absl::StatusCode;
+using ::testing::ElementsAre;
+using testing::Eventually;
+using testing::FailsWith;
+using testing::Must;
+
+// One worker, whose pace and faults the test decides. A job's body says how it ends.
+class ScriptedCompiler : public compiler::Compiler {
+ public:
+  absl::StatusOr<compiler::Identity> Identify(compiler::Backend /*backend*/) override {
+    return compiler::Identity{build, 13000};
+  }
+
+  absl::StatusOr<compiler::Output> Compile(const compiler::Job& job) override {
+    {
+      const std::lock_guard lock(mutex_);
+      started_.push_back(job.body);
+    }
+    if (job.body == "slow") finish_slow.acquire();
+    if (job.body == "broken") return absl::InvalidArgumentError("line 1: error");
+    if (job.body == "crash") return absl::AbortedError("worker died");
+    if (job.body == "hang") return absl::DeadlineExceededError("too slow");
+    return compiler::Output{.cubin = job.body + " by " + build};
+  }
+
+  int workers() const override { return 1; }
+
+  std::vector<std::string> started() {
+    const std::lock_guard lock(mutex_);
+    return started_;
+  }
+
+  std::string build = "one";
+  std::binary_semaphore finish_slow{0};
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::string> started_;
+};
+
+class ProviderTest : public ::testing::Test {
+ protected:
+  void Start(const Provider::Limits& limits = {}) {
+    provider_ = std::make_unique<Provider>(tiers_, compiler_, limits);
+  }
+  void SetUp() override { Start(); }
+
+  Provider::Outcome Fetch(const std::string& body, const Caller& caller = {},
+                          const v1::FetchOptions& options = {}) {
+    const auto order = std::make_shared<const Order>(
+        Order{.job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body)});
+    return provider_->FetchEach({&order, 1}, options, caller).at(0);
+  }
+
+  // Asks, and hangs up at once.
+  absl::Status Leave(const std::string& body, int64_t client, Priority priority = Priority::kLive) {
+    v1::FetchOptions options;
+    options.set_prewarm(priority == Priority::kPrewarm);
+    return Fetch(body, {.client = client, .gone = [] { return true; }}, options).status();
+  }
+
+  void OccupyWorker() {
+    Leave("slow", 0).IgnoreError();
+    ASSERT_TRUE(Eventually([&] { return provider_->load().running == 1; }));
+  }
+
+  void ReleaseWorker() {
+    compiler_.finish_slow.release();
+    ASSERT_TRUE(Eventually([&] {
+      const Scheduler::Load load = provider_->load();
+      return load.queued + load.running == 0;
+    }));
+  }
+
+  testing::TempDir dir_;
+  Tiers tiers_{dir_.path(), 1 << 20};
+  ScriptedCompiler compiler_;
+  std::unique_ptr<Provider> provider_;
+};
+
+TEST_F(ProviderTest, WaitersShareOneCompileThatOutlivesItsFirstCaller) {
+  OccupyWorker();
+  std::vector<std::future<Provider::Outcome>> waiters(16);
+  for (auto& waiter : waiters)
+    waiter = std::async(std::launch::async, [&] { return Fetch("slow"); });
+  EXPECT_TRUE(Eventually([&] { return provider_->counters().misses == 17; }));
+  ReleaseWorker();
+  for (auto& waiter : waiters) EXPECT_EQ(Must(waiter.get()).cubin(), "slow by one");
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow"));
+}
+
+TEST_F(ProviderTest, LiveGoesBeforePrewarmAndClientsTakeTurns) {
+  OccupyWorker();
+  for (const char* body : {"warm 1", "warm 2", "warm 3"}) {
+    Leave(body, 1, Priority::kPrewarm).IgnoreError();
+  }
+  for (const char* body : {"flood 1", "flood 2", "flood 3", "flood 4"})
+    Leave(body, 2).IgnoreError();
+  for (const char* body : {"own", "flood 4", "warm 3"}) Leave(body, 3).IgnoreError();
+  EXPECT_EQ(provider_->load().queued, 8);
+  ReleaseWorker();
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow", "flood 1", "own", "flood 2", "flood 4",
+                                               "flood 3", "warm 3", "warm 1", "warm 2"));
+}
+
+TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
+  Start({.queue_slots = {.per_client = 2, .total = 3}});
+  const auto full = FailsWith(StatusCode::kResourceExhausted, "2 compiles for one process and 3");
+  OccupyWorker();
+  for (const char* body : {"a", "a", "b"}) EXPECT_TRUE(absl::IsUnavailable(Leave(body, 1)));
+  EXPECT_THAT(Leave("c", 1), full);
+  EXPECT_TRUE(absl::IsUnavailable(Leave("d", 2)));
+  EXPECT_THAT(Leave("e", 3), full);
+  ReleaseWorker();
+  EXPECT_EQ(Must(Fetch("c", {.client = 1})).cubin(), "c by one");
+  EXPECT_EQ(provider_->counters().refusals, 2);
+}
+
+TEST_F(ProviderTest, WaitingCallsAreBoundedAndHitsNeverWait) {
+  Start({.waiting_calls = {.per_client = 1, .total = 8}});
+  Must(Fetch("stored"));
+  OccupyWorker();
+  std::atomic<bool> waiting = false;
+  auto waiter = std::async(std::launch::async, [&] {
+    return Fetch("slow", {.gone = [&] { return !(waiting = true); }});
+  });
+  EXPECT_TRUE(Eventually([&] { return waiting.load(); }));
+  EXPECT_THAT(Fetch("slow"), FailsWith(StatusCode::kResourceExhausted, "too many calls"));
+  EXPECT_TRUE(Must(Fetch("stored")).cache_hit());
+  ReleaseWorker();
+  Must(waiter.get());
+}
+
+TEST_F(ProviderTest, ACompileErrorIsRememberedBrieflyAndACrashOrTimeoutNotAtAll) {
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(Fetch("broken"), FailsWith(StatusCode::kInvalidArgument, "line 1"));
+    EXPECT_THAT(Fetch("crash"), FailsWith(StatusCode::kAborted, "worker died"));
+    EXPECT_THAT(Fetch("hang"), FailsWith(StatusCode::kAborted, "too slow"));
+  }
+  EXPECT_THAT(compiler_.started(), ElementsAre("broken", "crash", "hang", "crash", "hang"));
+  EXPECT_EQ(Must(tiers_.store.GetTotals()).entries, 0);
+
+  Start({.error_memory = {}});
+  for (int round = 0; round < 2; ++round) EXPECT_FALSE(Fetch("broken").ok());
+  EXPECT_EQ(provider_->counters().compile_failures, 2);
+}
+
+TEST_F(ProviderTest, ANewCompilerBuildCompilesAgainAndTheOldOneStillHits) {
+  EXPECT_EQ(Must(Fetch("a")).cubin(), "a by one");
+  compiler_.build = "two";
+  EXPECT_EQ(Must(Fetch("a")).cubin(), "a by two");
+  compiler_.build = "one";
+  EXPECT_EQ(Must(Fetch("a")).cubin(), "a by one");
+  EXPECT_EQ(provider_->counters().compiles, 2);
+}
+
+TEST_F(ProviderTest, DetailsAreStoredAndTheirErrorDiscardsTheCubin) {
+  absl::StatusOr<std::string> details = absl::AbortedError("a header changed meanwhile");
+  const auto order = std::make_shared<const Order>(Order{
+      .job = {.body = "a"}, .source_key = "a", .details = [&](const auto&) { return details; }});
+  const auto fetch = [&] { return provider_->FetchEach({&order, 1}, {}, {}).at(0); };
+  EXPECT_THAT(fetch(), FailsWith(StatusCode::kAborted, "header changed"));
+  details = "names";
+  EXPECT_FALSE(Must(fetch()).cache_hit());
+  details = "not asked for again";
+  EXPECT_EQ(Must(fetch()).details(), "names");
+}
+
+}  // namespace
+}  // namespace kiln::daemon

@@ -1,0 +1,9 @@
+/* Preloaded, makes every file system claim to be NFS, which a test cannot mount. */
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+int fstatfs(int fd, struct statfs* about) {
+  (void)fd;
+  *about = (struct statfs){.f_type = NFS_SUPER_MAGIC};
+  return 0;
+}
