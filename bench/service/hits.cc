@@ -17,8 +17,9 @@
 #include "tests/support/test_daemon.h"
 
 ABSL_FLAG(int, clients, 16, "Concurrent clients");
+ABSL_FLAG(bool, reconnect, false, "A new connection for each request, as libkiln makes");
 ABSL_FLAG(int, requests, 100'000, "Timed requests for each row");
-ABSL_FLAG(int, entries, 100'000, "Entries that fill the store for the second row");
+ABSL_FLAG(int, entries, 100'000, "Entries that fill the store for the second row; 0: no such row");
 ABSL_FLAG(int, entry_bytes, 4096, "Size of each of those; the requests are for real cubins");
 
 namespace kiln::testing {
@@ -37,11 +38,12 @@ v1::RequestKey HitKey(int number) {
 std::vector<double> TimeRequests(const TestDaemon& daemon, int requests, bool must_hit) {
   const int clients = absl::GetFlag(FLAGS_clients);
   const auto run_client = [&](int client) {
-    const Rpc rpc(daemon.socket());
+    Rpc rpc(daemon.socket());
     std::vector<double> times;
     for (int i = client; i < requests; i += clients) {
       const v1::RequestKey key = HitKey(client + i / clients);
       const auto start = std::chrono::steady_clock::now();
+      if (absl::GetFlag(FLAGS_reconnect)) rpc = Rpc(daemon.socket());
       const absl::StatusOr<v1::Artifact> artifact = rpc.Get(key);
       times.push_back((std::chrono::steady_clock::now() - start) /
                       std::chrono::duration<double, std::milli>(1));
@@ -99,6 +101,7 @@ void MeasureHits() {
             << "| Entries | Median ms | p99 ms | MB before | MB after | MB idle |\n"
             << "|---|---|---|---|---|---|\n";
   MeasureRow(daemon);
+  if (absl::GetFlag(FLAGS_entries) == 0) return;
   daemon.Stop();
   FillStore(daemon.state_dir());
   daemon.Start();
