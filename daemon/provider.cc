@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/sha256.h"
 #include "base/status_macros.h"
 
 namespace kiln::daemon {
@@ -50,6 +51,14 @@ Provider::Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& lim
       waiting_calls_(limits.waiting_calls),
       scheduler_(compiler.workers(), limits.queue_slots) {}
 
+absl::StatusOr<compiler::Identity> Provider::CompilerOf(const Order& order) {
+  absl::StatusOr<compiler::Identity> identity = compiler_.Identify(order.job.backend);
+  if (identity.ok() && !order.toolkit_headers_digest.empty()) {
+    identity->build = Sha256Hex(identity->build + order.toolkit_headers_digest);
+  }
+  return identity;
+}
+
 std::optional<v1::Artifact> Provider::Lookup(const cache::Query& query, Use use) {
   if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return stored;
   for (const auto& bundle : tiers_.bundles) {
@@ -62,15 +71,14 @@ std::optional<v1::Artifact> Provider::Lookup(const cache::Query& query, Use use)
 }
 
 Provider::Presence Provider::Peek(const Order& order) {
-  const std::string build =
-      compiler_.Identify(order.job.backend).value_or(compiler::Identity()).build;
+  const std::string build = CompilerOf(order).value_or(compiler::Identity()).build;
   return {build, Lookup({order.source_key, build}, Use::kPeek).has_value()};
 }
 
 Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
                                  const v1::FetchOptions& options, const Caller& caller,
                                  Outcome& outcome) {
-  const absl::StatusOr<compiler::Identity> identity = compiler_.Identify(order->job.backend);
+  const absl::StatusOr<compiler::Identity> identity = CompilerOf(*order);
   const cache::Query query = {order->source_key, identity.ok() ? identity->build : "",
                               options.driver_version()};
   if (std::optional<v1::Artifact> hit = Lookup(query, Use::kCount)) {

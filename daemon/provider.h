@@ -56,6 +56,7 @@ class Provider {
  private:
   using Flight = std::shared_future<Outcome>;
 
+  absl::StatusOr<compiler::Identity> CompilerOf(const Order& order);
   std::optional<v1::Artifact> Lookup(const cache::Query& query, cache::Store::Use use);
   // A hit or a refusal goes to `outcome`, and the result is then not valid().
   Flight Begin(const std::shared_ptr<const Order>& order, const v1::FetchOptions& options,

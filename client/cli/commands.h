@@ -11,6 +11,7 @@ namespace kiln::cli {
 std::unique_ptr<Command> MakeGetCommand();
 std::unique_ptr<Command> MakePrewarmCommand();
 std::unique_ptr<Command> MakeRunCommand();
+std::unique_ptr<Command> MakeCompileCommand();
 std::unique_ptr<Command> MakeExplainCommand();
 std::unique_ptr<Command> MakeStatsCommand();
 std::unique_ptr<Command> MakeLsCommand();
@@ -34,6 +35,7 @@ inline constexpr std::array kCommands = {
     CommandEntry{"get", "Fetch one kernel's cubin, compiling it if need be", MakeGetCommand},
     CommandEntry{"prewarm", "Compile kernels before they are needed", MakePrewarmCommand},
     CommandEntry{"run", "Launch kernels on the GPU, check them and time them", MakeRunCommand},
+    CommandEntry{"compile", "Compile kernels of your own", MakeCompileCommand},
     CommandEntry{"explain", "Show which kernel a request gets, why, and what was hashed",
                  MakeExplainCommand},
     CommandEntry{"stats", "Show the daemon's counters", MakeStatsCommand},

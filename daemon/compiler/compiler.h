@@ -16,19 +16,20 @@ enum class Backend { kNvrtc, kNvrtcNoPch, kNvcc };
 // Include name to content.
 using Headers = std::map<std::string, std::string>;
 
-// Directories to search for headers.
-class IncludePath {
+// A directory of headers, as it was when a job was made.
+class HeaderTree {
  public:
-  virtual ~IncludePath() = default;
-  virtual std::vector<std::string> directories() const = 0;
-  // Of their content when the job was made. It holds no path.
-  virtual std::string digest() const = 0;
-  // Fails if any file has changed since then, so that `digest` may not describe what was read.
+  virtual ~HeaderTree() = default;
+  virtual const std::string& directory() const = 0;
+  // Of the names and content of its files. It holds no path.
+  virtual const std::string& digest() const = 0;
+  // Fails if any file has changed since, so that digest() may not describe what was read.
   virtual absl::Status CheckUnchanged() const = 0;
 };
+using HeaderTrees = std::vector<std::shared_ptr<const HeaderTree>>;
 
 // What a source that came from a client adds to a job. It compiles in a process of its own, which
-// can read nothing but the compiler and `include_path`.
+// can read nothing but the compiler and its header trees.
 struct UserSource {
   // As diagnostics show it.
   std::string file_name;
@@ -37,7 +38,9 @@ struct UserSource {
   std::map<std::string, std::string> defines;
   // Already checked against the allowlist, and spelled so that both compilers take them.
   std::vector<std::string> options;
-  std::shared_ptr<const IncludePath> include_path;
+  // Searched in this order, after the job's own headers.
+  HeaderTrees libraries;
+  HeaderTrees toolkit_headers;
   bool want_ptx = false;
 };
 
@@ -102,8 +105,11 @@ class Compiler {
   virtual int workers() const = 0;
 };
 
-// All that shapes the output of `job` but its text, its in-memory headers and the compiler's build.
-// It holds no path, and belongs in the job's key.
+// All that shapes the output of `job` but its text, its in-memory headers and the toolkit. It holds
+// no path, and belongs in the job's key.
 std::vector<std::string> CodeOptions(const Job& job);
+
+// Fails if the headers on disk are no longer those that the job's key describes.
+absl::Status CheckHeadersUnchanged(const Job& job);
 
 }  // namespace kiln::compiler

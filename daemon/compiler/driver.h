@@ -54,15 +54,12 @@ inline WorkerPool::Use WorkerUseFor(const Job& job) {
   return job.user ? WorkerPool::Use::kDisposable : WorkerPool::Use::kShared;
 }
 
-inline std::vector<std::string> IncludeDirectoriesOf(const Job& job) {
-  if (!job.user || !job.user->include_path) return {};
-  return job.user->include_path->directories();
-}
-
-// Fails if the headers on disk are no longer those that the job's key describes.
-inline absl::Status CheckHeadersUnchanged(const Job& job) {
-  if (!job.user || !job.user->include_path) return absl::OkStatus();
-  return job.user->include_path->CheckUnchanged();
+// In search order.
+inline HeaderTrees TreesOf(const Job& job) {
+  if (!job.user) return {};
+  HeaderTrees trees = job.user->libraries;
+  trees.insert(trees.end(), job.user->toolkit_headers.begin(), job.user->toolkit_headers.end());
+  return trees;
 }
 
 }  // namespace kiln::compiler

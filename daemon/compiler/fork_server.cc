@@ -25,6 +25,8 @@ std::vector<std::string> WorkerEnvironment() {
   std::vector<std::string> environment = {
       "GLIBC_TUNABLES=glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:"
       "glibc.malloc.top_pad=4194304"};
+  // With a precompiled header NVRTC keeps its heap in a temporary file, which a sandbox must allow.
+  environment.emplace_back("TMPDIR=.");
   // This program may need it to start.
   if (const char* path = std::getenv("LD_LIBRARY_PATH")) {
     environment.push_back(std::string("LD_LIBRARY_PATH=") + path);

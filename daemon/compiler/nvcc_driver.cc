@@ -1,3 +1,6 @@
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
@@ -59,24 +62,19 @@ void TakeLoweredNames(absl::string_view ptx, size_t count, wire::Result& result)
   }
 }
 
-absl::Status WriteSources(const Job& job, const fs::path& directory) {
-  if (job.headers) {
-    for (const auto& [name, content] : *job.headers) {
-      const fs::path path = directory / "headers" / name;
-      std::error_code reported_by_write;
-      fs::create_directories(path.parent_path(), reported_by_write);
-      KILN_RETURN_IF_ERROR(WriteFile(path, content));
-    }
-  }
-  return WriteFile(directory / "kernel.cu", NvccSource(job));
-}
-
 // What follows the first `name` in the output of `nvcc --dryrun`, up to one of `ends`.
 std::string Setting(const std::string& dry_run, const std::string& name, const char* ends = "\n") {
   const size_t found = dry_run.find(name);
   if (found == std::string::npos) return "";
   const size_t start = found + name.size();
   return dry_run.substr(start, dry_run.find_first_of(ends, start) - start);
+}
+
+// Where the C library is, and so the loader and the rest of the system's.
+std::string SharedLibraryDirectory() {
+  Dl_info libc{};
+  if (dladdr(gnu_get_libc_version(), &libc) == 0) return "/usr/lib";
+  return fs::path(libc.dli_fname).parent_path();
 }
 
 class NvccDriver final : public Driver {
@@ -122,7 +120,8 @@ class NvccDriver final : public Driver {
                                    Deadline deadline) override {
     KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
     const fs::path directory = scratch.path();
-    KILN_RETURN_IF_ERROR(WriteSources(job, directory));
+    if (job.headers) KILN_RETURN_IF_ERROR(scratch.Write(kHeadersFolder, *job.headers));
+    KILN_RETURN_IF_ERROR(WriteFile(directory / "kernel.cu", NvccSource(job)));
 
     wire::Task task = TaskIn(directory, NvccArguments(job, installation.version));
     if (job.user && context_.confine)
@@ -161,10 +160,11 @@ class NvccDriver final : public Driver {
   Arguments NvccArguments(const Job& job, int version) const {
     Arguments arguments = CompilerFlags(job);
     if (version < kFirstWithOwnCache) std::erase(arguments, "--frandom-seed=1");
-    arguments.insert(arguments.begin(), {context_.toolkit.nvcc, "-Iheaders"});
+    arguments.insert(arguments.begin(),
+                     {context_.toolkit.nvcc, absl::StrCat("-I", kHeadersFolder)});
     // Names in anonymous namespaces would otherwise hold a hash of the scratch directory.
     arguments.insert(arguments.end(), {"-Xcicc", "--orig_src_path_name=kernel.cu"});
-    for (const std::string& path : IncludeDirectoriesOf(job)) arguments.push_back("-I" + path);
+    for (const auto& tree : TreesOf(job)) arguments.push_back("-I" + tree->directory());
     return arguments;
   }
 
@@ -180,20 +180,25 @@ class NvccDriver final : public Driver {
     return task;
   }
 
-  // NVCC and gcc need their own installations, the system's programs, libraries and headers.
-  static wire::Sandbox SandboxFor(const Job& job, const Installation& installation,
-                                  const std::string& directory) {
+  // NVCC and gcc need themselves, a shell, shared libraries and the system's headers.
+  wire::Sandbox SandboxFor(const Job& job, const Installation& installation,
+                           const std::string& directory) const {
     wire::Sandbox sandbox;
     sandbox.add_writable(directory);
     sandbox.add_writable("/dev/null");
-    for (const std::string& path : IncludeDirectoriesOf(job)) sandbox.add_readable(path);
-    for (const char* path : {"/usr/include", "/etc/ld.so.cache"}) sandbox.add_readable(path);
-    for (const char* path : {"/bin", "/usr/bin", "/lib", "/lib64", "/usr/lib", "/usr/libexec"}) {
-      sandbox.add_executable(path);
+    for (const auto& tree : TreesOf(job)) sandbox.add_readable(tree->directory());
+    std::error_code gone;
+    const fs::path gcc =
+        fs::canonical(context_.toolkit.host_compiler, gone).parent_path().parent_path();
+    for (const fs::path& path : {gcc / "include", gcc / "lib/gcc", fs::path("/usr/include"),
+                                 fs::path("/etc/ld.so.cache")}) {
+      sandbox.add_readable(path);
     }
+    sandbox.add_executable("/bin/sh");
+    sandbox.add_executable(SharedLibraryDirectory());
     for (const std::string& binary : installation.binaries) {
-      std::error_code gone;
-      sandbox.add_executable(fs::canonical(binary, gone).parent_path());
+      const fs::path folder = fs::canonical(binary, gone).parent_path();
+      sandbox.add_executable(folder == "/usr/bin" ? binary : folder.string());
     }
     return sandbox;
   }

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <filesystem>
+#include <optional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -8,10 +8,13 @@
 #include "base/status_macros.h"
 #include "daemon/compiler/driver.h"
 #include "daemon/compiler/pch_cache.h"
+#include "daemon/compiler/stand_ins.h"
 #include "daemon/compiler/versions.h"
 
 namespace kiln::compiler {
 namespace {
+
+constexpr char kStandInsFolder[] = "kiln-stand-ins";
 
 // Older versions refuse the options that they lack, and do the right thing without them.
 std::vector<std::string> NvrtcOptions(const Job& job, int version) {
@@ -23,13 +26,13 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
     options.emplace_back("--no-cache");  // NVRTC's own cache would initialise the GPU driver.
   }
   if (job.user) {
-    options.emplace_back("--no-source-include");
+    options.insert(options.end(), {absl::StrCat("--pre-include=", kPrelude),
+                                   absl::StrCat("--include-path=", kHeadersFolder)});
     for (const auto& [name, value] : job.user->defines) {
       options.push_back(absl::StrCat("--define-macro=", name, "=", value));
     }
-  }
-  for (const std::string& directory : IncludeDirectoriesOf(job)) {
-    options.push_back("--include-path=" + directory);
+    for (const auto& tree : TreesOf(job)) options.push_back("--include-path=" + tree->directory());
+    options.push_back(absl::StrCat("--include-path=", kStandInsFolder));
   }
   return options;
 }
@@ -38,22 +41,32 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
 // Blank lines do not count: files that differ only in their opening comments share a header.
 std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
   Sha256 hash;
-  for (const auto* fields :
-       {&program.options(), &program.header_names(), &program.header_contents()}) {
-    hash.AddField(absl::StrCat(fields->size()));
-    for (const std::string& field : *fields) hash.AddField(field);
+  hash.AddField(absl::StrCat(program.options_size(), " ", program.header_names_size(), " ",
+                             job.headers ? job.headers->size() : 0));
+  for (const std::string& option : program.options()) hash.AddField(option);
+  for (const auto& tree : TreesOf(job)) hash.AddField(tree->digest());
+  if (job.headers) {
+    for (const auto& [name, content] : *job.headers) hash.AddField(name).AddField(content);
   }
-  hash.AddField(job.user && job.user->include_path ? job.user->include_path->digest() : "");
   for (const absl::string_view line : absl::StrSplit(job.prefix, '\n', absl::SkipWhitespace())) {
     hash.AddField(line);
   }
   return hash.Finish();
 }
 
-// The prefix, the mark that ends a precompiled header, and a correction for the mark's lines.
-std::string MarkedPrefix(const Job& job) {
+constexpr char kEndOfPrefix[] = "\n#pragma nv_hdrstop\n";
+
+// The source with the end of its prefix marked, and its line numbers as they were.
+std::string MarkedSource(const Job& job) {
   const auto lines = std::count(job.prefix.begin(), job.prefix.end(), '\n');
-  return absl::StrCat(job.prefix, "\n#pragma nv_hdrstop\n#line ", lines + 1, "\n");
+  return absl::StrCat(job.prefix, kEndOfPrefix, "#line ", lines + 1, "\n", job.body);
+}
+
+void AddInMemory(const Headers& headers, wire::NvrtcProgram& program) {
+  for (const auto& [name, content] : headers) {
+    program.add_header_names(name);
+    program.add_header_contents(content);
+  }
 }
 
 class NvrtcDriver final : public Driver {
@@ -80,9 +93,15 @@ class NvrtcDriver final : public Driver {
 
   absl::StatusOr<Compiled> Compile(const Job& job, const Installation& installation,
                                    Deadline deadline) override {
-    const wire::Task task = PlainTask(job, installation.version);
+    wire::Task task = PlainTask(job, installation.version);
+    std::optional<ScratchDirectory> directory;
+    if (job.user) {
+      KILN_RETURN_IF_ERROR(LayOutHeaders(job, task, directory));
+    } else if (job.headers) {
+      AddInMemory(*job.headers, *task.mutable_nvrtc());
+    }
     if (job.backend == Backend::kNvrtc && installation.version >= kFirstWithPch &&
-        !job.prefix.empty()) {
+        (job.user ? directory.has_value() : !job.prefix.empty())) {
       KILN_ASSIGN_OR_RETURN(std::optional<Compiled> compiled, CompileWithPch(job, task, deadline));
       if (compiled) return *std::move(compiled);
     }
@@ -97,12 +116,6 @@ class NvrtcDriver final : public Driver {
     wire::NvrtcProgram& program = *task.mutable_nvrtc();
     program.set_name(job.user ? job.user->file_name : "kernel.cu");
     program.set_source(job.prefix + job.body);
-    if (job.headers) {
-      for (const auto& [name, content] : *job.headers) {
-        program.add_header_names(name);
-        program.add_header_contents(content);
-      }
-    }
     for (const std::string& option : NvrtcOptions(job, version)) program.add_options(option);
     if (!job.user) return task;
 
@@ -110,15 +123,42 @@ class NvrtcDriver final : public Driver {
     for (const std::string& kernel : job.user->kernels) program.add_name_expressions(kernel);
     if (context_.confine) {
       wire::Sandbox& sandbox = *task.mutable_sandbox();
-      for (const std::string& path : IncludeDirectoriesOf(job)) sandbox.add_readable(path);
+      for (const auto& tree : TreesOf(job)) sandbox.add_readable(tree->directory());
     }
     return task;
+  }
+
+  // NVRTC matches in-memory headers by their exact spelling, ahead of everything else: one cannot
+  // include its neighbour, and "utils.h" would replace a library's own. So a user's go to disk, and
+  // memory serves only if the disk is full and they have no folders.
+  absl::Status LayOutHeaders(const Job& job, wire::Task& task,
+                             std::optional<ScratchDirectory>& directory) const {
+    Headers headers = job.headers ? *job.headers : Headers();
+    absl::Status written = [&] {
+      KILN_ASSIGN_OR_RETURN(auto created, ScratchDirectory::Create(context_.scratch_directory));
+      directory.emplace(std::move(created));
+      KILN_RETURN_IF_ERROR(directory->Write(kHeadersFolder, headers));
+      return directory->Write(kStandInsFolder, StandIns());
+    }();
+    if (written.ok()) {
+      task.mutable_nvrtc()->set_directory(directory->path());
+      if (task.has_sandbox()) task.mutable_sandbox()->add_writable(directory->path());
+      return written;
+    }
+    directory.reset();
+    for (const auto& [name, content] : headers) {
+      if (absl::StrContains(name, '/')) return written;
+    }
+    headers.insert(StandIns().begin(), StandIns().end());
+    AddInMemory(headers, *task.mutable_nvrtc());
+    return absl::OkStatus();
   }
 
   // Gives nothing if the job is to be compiled without a header: trouble with one costs only time.
   absl::StatusOr<std::optional<Compiled>> CompileWithPch(const Job& job, wire::Task task,
                                                          Deadline deadline) {
     const std::string key = PchKey(job, task.nvrtc());
+    if (!job.user) task.mutable_nvrtc()->set_directory(context_.scratch_directory);
     auto [pch, caller_builds] = pchs_.Find(key);
     if (caller_builds) {
       const absl::StatusOr<std::shared_ptr<const Pch>> built = BuildPch(job, task, deadline);
@@ -128,7 +168,7 @@ class NvrtcDriver final : public Driver {
     }
     if (pch == nullptr) return std::nullopt;
 
-    task.mutable_nvrtc()->set_source(MarkedPrefix(job) + job.body);
+    task.mutable_nvrtc()->set_source(MarkedSource(job));
     task.mutable_nvrtc()->add_options("--use-pch=" + pch->path());
     if (task.has_sandbox()) task.mutable_sandbox()->add_readable(pch->path());
     absl::StatusOr<wire::Result> result = context_.pool.Run(task, WorkerUseFor(job), deadline);
@@ -147,7 +187,7 @@ class NvrtcDriver final : public Driver {
     KILN_ASSIGN_OR_RETURN(auto directory, ScratchDirectory::Create(context_.scratch_directory));
     auto pch = std::make_shared<Pch>(Pch{std::move(directory)});
     wire::NvrtcProgram& program = *task.mutable_nvrtc();
-    program.set_source(MarkedPrefix(job));
+    program.set_source(job.prefix + kEndOfPrefix);
     program.clear_name_expressions();
     program.set_want_ptx(false);
     program.add_options("--create-pch=" + pch->path());

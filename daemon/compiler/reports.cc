@@ -9,8 +9,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "daemon/compiler/scratch.h"
 
 namespace kiln::compiler {
 namespace {
@@ -100,6 +101,7 @@ std::string ReadableLog(absl::string_view log) {
   for (const absl::string_view line : absl::StrSplit(log, '\n')) {
     if (!IsRoutine(line)) absl::StrAppend(&text, line, "\n");
   }
+  absl::StrReplaceAll({{kHeadersFolder, ""}}, &text);
   absl::StripAsciiWhitespace(&text);
   if (text.size() > kMaxLogBytes) {
     const std::string note =

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "base/status_macros.h"
 
 namespace kiln::compiler {
 
@@ -15,6 +16,16 @@ absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const std::string& par
     return absl::UnavailableError(ErrnoError("cannot make a directory in " + parent).message());
   }
   return ScratchDirectory(std::move(path));
+}
+
+absl::Status ScratchDirectory::Write(const std::string& folder, const Headers& headers) const {
+  for (const auto& [name, content] : headers) {
+    const std::filesystem::path file = std::filesystem::path(path_) / folder / name;
+    std::error_code reported_by_write;
+    std::filesystem::create_directories(file.parent_path(), reported_by_write);
+    KILN_RETURN_IF_ERROR(WriteFile(file, content));
+  }
+  return absl::OkStatus();
 }
 
 ScratchDirectory::~ScratchDirectory() {

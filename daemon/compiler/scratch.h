@@ -4,8 +4,12 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "daemon/compiler/compiler.h"
 
 namespace kiln::compiler {
+
+// Where a job's own headers lie in its directory. Logs are shown without it.
+inline constexpr char kHeadersFolder[] = "kiln-headers/";
 
 // A new private directory, deleted with this object.
 class ScratchDirectory {
@@ -17,6 +21,9 @@ class ScratchDirectory {
   ~ScratchDirectory();
 
   const std::string& path() const { return path_; }
+
+  // Writes each header to `folder`/its name.
+  absl::Status Write(const std::string& folder, const Headers& headers) const;
 
  private:
   explicit ScratchDirectory(std::string path) : path_(std::move(path)) {}

@@ -17,6 +17,13 @@
 namespace kiln::compiler {
 namespace {
 
+// The codes of file errors mean other things to clients, who would retry a full disk for ever.
+absl::Status WithLastingCode(const absl::Status& status) {
+  const bool misleads =
+      absl::IsUnavailable(status) || absl::IsNotFound(status) || absl::IsPermissionDenied(status);
+  return misleads ? absl::InternalError(status.message()) : status;
+}
+
 // A driver, and what it found when first asked.
 class Installed {
  public:
@@ -34,7 +41,7 @@ class Installed {
   absl::StatusOr<const Found*> Find() {
     const std::lock_guard lock(mutex_);
     if (!found_.ok() && !absl::IsFailedPrecondition(found_.status())) found_ = Examine();
-    if (!found_.ok()) return found_.status();
+    if (!found_.ok()) return WithLastingCode(found_.status());
     return &*found_;
   }
 
@@ -112,15 +119,15 @@ class ProcessCompiler final : public Compiler {
     KILN_ASSIGN_OR_RETURN(const Installed::Found* found, installed.Find());
 
     const Clock::time_point start = Clock::now();
-    KILN_ASSIGN_OR_RETURN(
-        Driver::Compiled compiled,
-        installed.driver().Compile(job, found->installation, start + context_.options.deadline));
+    absl::StatusOr<Driver::Compiled> compiled =
+        installed.driver().Compile(job, found->installation, start + context_.options.deadline);
+    if (!compiled.ok()) return WithLastingCode(compiled.status());
     KILN_RETURN_IF_ERROR(CheckHeadersUnchanged(job));
-    if (compiled.result.outcome() != wire::Result::SUCCEEDED) {
-      return RejectionError(job, found->installation, compiled.result.log());
+    if (compiled->result.outcome() != wire::Result::SUCCEEDED) {
+      return RejectionError(job, found->installation, compiled->result.log());
     }
-    KILN_ASSIGN_OR_RETURN(Output output, MakeOutput(job, std::move(compiled.result)));
-    output.used_pch = compiled.used_pch;
+    KILN_ASSIGN_OR_RETURN(Output output, MakeOutput(job, std::move(compiled->result)));
+    output.used_pch = compiled->used_pch;
     output.duration = std::chrono::ceil<std::chrono::microseconds>(Clock::now() - start);
     return output;
   }

@@ -53,6 +53,8 @@ std::string RealPath(const std::string& path) {
 std::string FindOnPath(const char* program) {
   for (const absl::string_view directory : absl::StrSplit(Variable("PATH"), ':')) {
     const fs::path path = fs::path(std::string(directory)) / program;
+    // ccache poses as gcc, but needs a home to write to.
+    if (fs::path(RealPath(path)).filename() == "ccache") continue;
     if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path;
   }
   return "";
@@ -93,11 +95,12 @@ Paths IncludeDirectories(const std::string& root) {
     return Glob(fs::path(root).parent_path(),
                 {"cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include"});
   }
+  // A confined compiler needs the real folder, and not one of links to it.
   const fs::path header =
-      FirstOf(Glob(root, {"include/cuda_runtime.h", "targets/*/include/cuda_runtime.h"}));
+      RealPath(FirstOf(Glob(root, {"include/cuda_runtime.h", "targets/*/include/cuda_runtime.h"})));
   if (header.empty()) return {};
-  Paths directories = Glob(RealPath(header.parent_path()), {"cccl"});
-  directories.insert(directories.begin(), RealPath(header.parent_path()));
+  Paths directories = Glob(header.parent_path(), {"cccl"});
+  directories.insert(directories.begin(), header.parent_path());
   return directories;
 }
 

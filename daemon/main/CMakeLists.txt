@@ -4,6 +4,6 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_library(GRPCPP_REFLECTION grpc++_reflection REQUIRED)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 add_executable(kilnd ${sources})
-target_link_libraries(kilnd PRIVATE kiln_daemon CLI11::CLI11 prometheus-cpp::pull PkgConfig::systemd
+target_link_libraries(kilnd PRIVATE kiln_daemon kiln_sources CLI11::CLI11 prometheus-cpp::pull PkgConfig::systemd
                                     ${GRPCPP_REFLECTION})
 install(TARGETS kilnd)

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
 namespace kiln::daemon {
@@ -100,6 +101,36 @@ void AddCompilerFlags(CLI::App& app, Config& config, double& timeout_seconds) {
       ->type_name("DIR");
 }
 
+void AddLibrary(const std::string& entry, sources::Settings& settings) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(entry, absl::MaxSplits('=', 1));
+  const auto& [name, directory] = parts;
+  std::string fault = CLI::ExistingDirectory(directory);
+  if (name.empty() || directory.empty()) fault = "'" + entry + "' is not NAME=DIR";
+  if (!settings.libraries.emplace(name, directory).second) fault = "'" + name + "' is given twice";
+  if (!fault.empty()) throw CLI::ValidationError("--library", fault);
+}
+
+void AddSourcesFlags(CLI::App& app, Config& config) {
+  app.option_defaults()->group("Users' own kernels");
+  app.add_option_function<std::vector<std::string>>(
+         "--library",
+         [&config](const std::vector<std::string>& entries) {
+           for (const std::string& entry : entries) AddLibrary(entry, config.sources);
+         },
+         "Include directory that sources may use by name; repeatable")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->type_name("NAME=DIR");
+  app.add_option_function<std::string>(
+         "--user-sources",
+         [&config](const std::string& mode) {
+           config.sources.enabled = mode != "off";
+           config.compiler.allow_unconfined = mode == "unconfined";
+         },
+         "Compile them only under Landlock, never, or even without it")
+      ->check(CLI::IsMember({"on", "off", "unconfined"}))
+      ->default_str("on");
+}
+
 // Also reads a file that was saved with a byte order mark.
 class TomlFile : public CLI::ConfigTOML {
  public:
@@ -125,6 +156,7 @@ std::variant<Config, int> ParseConfig(int argc, char** argv) {
   AddServiceFlags(app, config);
   AddCacheFlags(app, config);
   AddCompilerFlags(app, config, timeout_seconds);
+  AddSourcesFlags(app, config);
   try {
     app.parse(argc, argv);
     if (!config.remote.empty() && config.remote_key_file.empty()) {

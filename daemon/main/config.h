@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "daemon/compiler/start.h"
+#include "daemon/sources/settings.h"
 
 namespace kiln::daemon {
 
@@ -31,6 +32,7 @@ struct Config {
   log::Level log_level = log::Level::kInfo;
   std::string kernel_headers;
   compiler::Options compiler;
+  sources::Settings sources;
 };
 
 // Reads the command line and the config file that it names. After --help or a mistake, which it

@@ -5,6 +5,7 @@
 
 #include "daemon/main/config.h"
 #include "daemon/services.h"
+#include "daemon/sources/user_sources.h"
 
 namespace grpc {
 class Server;
@@ -39,6 +40,7 @@ class Server {
   CostModels cost_models_;
   Planner planner_;
   BuiltinKernels kernels_;
+  sources::UserSources sources_;
   Monitor monitor_;
   Administration administration_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

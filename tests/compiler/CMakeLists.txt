@@ -11,9 +11,15 @@ foreach(version 11080 12030)
     OUTPUT_NAME nvrtc SUFFIX .so.old LIBRARY_OUTPUT_DIRECTORY ${old_toolkits}/${version}/lib)
 endforeach()
 
+add_executable(without_landlock without_landlock.c)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(compiler_test ${sources})
-add_dependencies(compiler_test nvrtc_11080 nvrtc_12030)
-target_compile_definitions(compiler_test PRIVATE OLD_TOOLKITS="${old_toolkits}")
-target_link_libraries(compiler_test PRIVATE kiln_compiler kiln_test_support GTest::gmock)
+add_dependencies(compiler_test kiln nvrtc_11080 nvrtc_12030 without_landlock)
+target_compile_definitions(compiler_test PRIVATE
+  EXAMPLE_KERNELS="${PROJECT_SOURCE_DIR}/examples/kernels"
+  KILN_PATH="$<TARGET_FILE:kiln>"
+  OLD_TOOLKITS="${old_toolkits}"
+  WITHOUT_LANDLOCK_PATH="$<TARGET_FILE:without_landlock>")
+target_link_libraries(compiler_test PRIVATE kiln_sources kiln_test_support GTest::gmock)
 gtest_discover_tests(compiler_test DISCOVERY_MODE PRE_TEST)

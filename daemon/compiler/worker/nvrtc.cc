@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <nvrtc.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -112,10 +113,11 @@ void Nvrtc::PrepareToFork(const std::string& scratch_directory, int64_t pch_heap
   if (version_ >= kFirstWithMinimal) program.add_options("--minimal");
   if (version_ >= kFirstWithOwnCache) program.add_options("--no-cache");
   const absl::StatusOr<ScratchDirectory> scratch = ScratchDirectory::Create(scratch_directory);
-  if (version_ >= kFirstWithPch && api_->set_pch_heap_size != nullptr && scratch.ok()) {
+  if (version_ >= kFirstWithPch && api_->set_pch_heap_size != nullptr && scratch.ok() &&
+      chdir(scratch->path().c_str()) == 0) {
     api_->set_pch_heap_size(pch_heap_bytes);
     pch_heap_bytes_ = pch_heap_bytes;
-    program.add_options("--create-pch=" + scratch->path() + "/warm-up.pch");
+    program.add_options("--create-pch=warm-up.pch");
   }
   Compile(program);
 }

@@ -49,6 +49,11 @@ wire::Result Perform(const wire::Task& task, const wire::Setup& setup, const Nvr
   }
   if (task.has_command()) return RunCommand(task.command(), setup.memory_limit_bytes());
   if (nvrtc == nullptr) return Failure(wire::Result::BROKE, "NVRTC is not loaded");
+  // NVRTC searches the working directory, which must not be the daemon's.
+  const std::string& directory = task.nvrtc().directory();
+  if (chdir(directory.empty() ? "/" : directory.c_str()) != 0) {
+    return Failure(wire::Result::BROKE, ErrnoError("cannot enter " + directory).message());
+  }
   try {
     return nvrtc->Compile(task.nvrtc());
   } catch (const std::bad_alloc&) {

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "daemon/compiler/driver.h"
+#include "daemon/compiler/stand_ins.h"
 
 namespace kiln::compiler {
 
@@ -39,9 +40,16 @@ std::vector<std::string> CodeOptions(const Job& job) {
     options.push_back(absl::StrCat("define ", name, "=", value));
   }
   for (const std::string& kernel : user.kernels) options.push_back("kernel " + kernel);
-  if (user.include_path) options.push_back("headers " + user.include_path->digest());
+  for (const auto& library : user.libraries) options.push_back("library " + library->digest());
+  if (job.backend != Backend::kNvcc) options.push_back("stand-ins " + StandInsDigest());
   if (user.want_ptx) options.emplace_back("ptx");
   return options;
+}
+
+absl::Status CheckHeadersUnchanged(const Job& job) {
+  absl::Status status;
+  for (const auto& tree : TreesOf(job)) status.Update(tree->CheckUnchanged());
+  return status;
 }
 
 }  // namespace kiln::compiler
