@@ -41,7 +41,11 @@ def allowed_calls(unit):
 
 
 def confined_to(calls):
-    """A preexec_fn that loads the filter with libseccomp, as systemd does."""
+    """A preexec_fn that loads the filter with libseccomp, as systemd does.
+
+    It also denies writable code, as MemoryDenyWriteExecute does, if the kernel is 6.3 or later.
+    """
+    set_mdwe, refuse_exec_gain = 65, 1
     allow, fail_with_errno = 0x7FFF0000, 0x00050000
     seccomp = ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
@@ -52,6 +56,7 @@ def confined_to(calls):
         )
 
     def load():
+        ctypes.CDLL(None).prctl(set_mdwe, *map(ctypes.c_ulong, [refuse_exec_gain, 0, 0, 0]))
         assert seccomp.seccomp_load(rules) == 0
 
     return load
