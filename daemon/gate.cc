@@ -1,6 +1,8 @@
 #include "daemon/gate.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/log.h"
+#include "base/unique_fd.h"
 
 namespace kiln::daemon {
 namespace {
@@ -37,6 +40,25 @@ bool PeerIsInGroup(int fd, const ucred& peer, gid_t group) {
          std::ranges::count(groups, group) > 0;
 }
 
+// A process in another container has no PID here. Linux 6.9 gives each process an inode; before
+// that, its connection stands for it.
+int64_t ClientId(int fd, const ucred& peer) {
+  if (peer.pid != 0) return peer.pid;
+  constexpr int kPeerPidfdOption = 77;  // Newer than the headers that we build with.
+  constexpr int kPidfsMagic = 0x50494446;
+  int raw_pidfd = -1;
+  socklen_t bytes = sizeof raw_pidfd;
+  getsockopt(fd, SOL_SOCKET, kPeerPidfdOption, &raw_pidfd, &bytes);
+  const UniqueFd pidfd(raw_pidfd);
+  struct statfs system {};
+  struct stat process {};
+  if (fstatfs(pidfd.get(), &system) != 0 || system.f_type != kPidfsMagic ||
+      fstat(pidfd.get(), &process) != 0) {
+    return -fd;
+  }
+  return (int64_t{1} << 32) + static_cast<int64_t>(process.st_ino);
+}
+
 }  // namespace
 
 absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
@@ -50,8 +72,7 @@ absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
     return absl::UnauthenticatedError(absl::StrCat("cannot tell who is behind ", name));
   }
   return Caller{
-      // A process in another PID namespace has no id here, so its connection stands for it.
-      .client = peer.pid != 0 ? peer.pid : -fd,
+      .client = ClientId(fd, peer),
       .uid = peer.uid,
       .admin = peer.uid == 0 || peer.uid == geteuid() ||
                (admin_group_ && PeerIsInGroup(fd, peer, *admin_group_)),

@@ -90,7 +90,8 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
   ++counters_.misses;
   if (options.on_launch_path()) {
     ++counters_.launch_path_misses;
-    log::Info("launch_path_miss", {{"label", order->label}, {"uid", caller.uid}});
+    log::Info("launch_path_miss",
+              {{"label", order->label}, {"uid", caller.uid}, {"client", caller.client}});
   }
   if (absl::Status refusal = CheckBuildable(*order, identity, query.driver_version);
       !refusal.ok()) {

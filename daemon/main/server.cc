@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
@@ -12,6 +13,8 @@ namespace kiln::daemon {
 namespace {
 
 constexpr int kMaxRequestBytes = 32 << 20;
+// Twice as many as may wait for compiles, so that hits always find one.
+constexpr int kMaxThreads = 4096;
 // Threads beyond these end after their call, and starting one costs more than serving a hit.
 constexpr int kMaxIdleThreads = 32;
 // For the last replies to reach their callers.
@@ -41,6 +44,7 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   // Its pings tune windows for long links, and would cost each short connection a round trip.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <filesystem>
+#include <set>
 
 #include "base/unique_fd.h"
 #include "tests/e2e/node.h"
@@ -158,6 +159,26 @@ TEST(Service, TheSocketsGroupMayAskAndOnlyAdminsMayChangeWhatOthersGet) {
     EXPECT_THAT(call("50001", method), HasSubstr("PERMISSION_DENIED"));
   }
   EXPECT_THAT(call("50001,50002", "Admin/Gc"), HasSubstr(" OK"));
+}
+
+TEST(Service, AProcessInAnotherContainerIsOneClientOnAllItsConnections) {
+  const std::vector<std::string> container = {"unshare", "-rpf", "--mount-proc", "--kill-child"};
+  std::vector<std::string> probe = container;
+  probe.insert(probe.end(), {"sh", "-c", "printf '6.9\\n%s\\n' $(uname -r) | sort -VC"});
+  if (RunToEnd(probe).exit_code != 0) GTEST_SKIP() << "needs PID namespaces and Linux 6.9";
+  Node node({.flags = {"--toolkit", "/nonexistent"}, .command = container, .start = false});
+  node.options().command.push_back(KilndPath());
+  node.Start();
+  v1::FetchOptions options;
+  options.set_on_launch_path(true);
+  std::set<std::string> clients;
+  for (const Rpc& rpc : {node.rpc(), node.rpc()}) {
+    EXPECT_FALSE(rpc.Get(GemmKey(128), options).ok());
+    const std::string log = node.Log();
+    const size_t field = log.rfind("client=");
+    clients.insert(log.substr(field, log.find('\n', field) - field));
+  }
+  EXPECT_EQ(clients.size(), 1);
 }
 
 TEST(Service, AnyUserWithNoHomeCanRunItAndItWritesOnlyItsOwnDirectories) {
