@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "client/cli/model/config.h"
+#include "client/cli/model/rank.h"
+
+// Each adds to `rank` the layers of its kind that the config describes, and names those that it
+// cannot describe rather than guess. `hidden` is `hidden_size`.
+namespace kiln::model {
+
+absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank);
+
+// Dense MLPs, and shared and routed experts.
+absl::Status AddFeedForwardLayers(const Config& config, int64_t hidden, Rank& rank);
+
+}  // namespace kiln::model
