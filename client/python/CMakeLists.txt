@@ -1,8 +1,5 @@
 # Builds the importable package in <build>/python.
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
-if(NOT TARGET kiln_client)
-  return()
-endif()
 if(NOT Python_FOUND)
   message(STATUS "No Python 3.10 headers: the Python package will not be built")
   return()
@@ -14,7 +11,8 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 add_library(kiln_python_native MODULE ${sources})
 target_include_directories(kiln_python_native SYSTEM PRIVATE
                            ${Python_INCLUDE_DIRS} ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(kiln_python_native PRIVATE kiln_options kiln_client ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_python_native PRIVATE kiln_options kiln_client kiln_autostart
+                      ${CMAKE_DL_LIBS})
 set_target_properties(kiln_python_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${site}/kiln
@@ -36,3 +34,12 @@ endforeach()
 list(TRANSFORM modules PREPEND ${site}/)
 add_custom_target(kiln_python ALL DEPENDS ${modules})
 add_dependencies(kiln_python kiln_python_native)
+
+# What the wheel holds beyond the Python sources. An ordinary install leaves it out.
+set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
+set_target_properties(kiln_python_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+install(TARGETS kiln_python_native LIBRARY DESTINATION kiln ${in_wheel})
+install(TARGETS kiln kilnd RUNTIME DESTINATION kiln/bin ${in_wheel})
+# A wheel cannot hold links, so the library goes in under the name that programs ask for.
+install(FILES $<TARGET_FILE:kiln_client> RENAME $<TARGET_SONAME_FILE_NAME:kiln_client>
+        DESTINATION kiln/lib ${in_wheel})

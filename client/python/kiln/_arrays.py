@@ -32,11 +32,19 @@ def exchange_capsule(array_type: type) -> object:
     return getattr(array_type, "__dlpack_c_exchange_api__", None)
 
 
+def current_device() -> int:
+    """Torch's current GPU if it has opened one, else -1 for that of the current context."""
+    torch = sys.modules.get("torch")
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else -1
+
+
+def torch_stream(device: int) -> int:
+    return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(device))
+
+
 def current_stream(array: Any) -> int:
     """Torch's current stream for a tensor, and the default stream for any other array."""
-    if _is_torch(array) and array.is_cuda:
-        return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
-    return 0
+    return torch_stream(array.get_device()) if _is_torch(array) and array.is_cuda else 0
 
 
 def export(name: str, array: Any, stream: int) -> object:

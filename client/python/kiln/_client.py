@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from kiln import _native
+from kiln import _native, _programs
 from kiln._errors import InvalidArgumentError
 
 _MISS_POLICIES = {"wait": 0, "fail": 1}
@@ -16,6 +16,17 @@ _LONGEST_TIMEOUT_MS = 2**31 - 1
 _PDL, _CONSTANT_WEIGHTS, _BATCH_INVARIANT, _LOAD_ONLY = 1, 2, 4, 8
 
 
+class ClientStats(NamedTuple):
+    """Counts since a client was created."""
+
+    rpcs: int
+    """Calls to the daemon."""
+    module_loads: int
+    """Cubins loaded, over all GPUs."""
+    launch_misses: int
+    """Launches that found no kernel loaded: what `prepare` lacked."""
+
+
 class Client:
     """Fetches kernels from a daemon and keeps them loaded. Safe across threads and `fork`.
 
@@ -23,7 +34,8 @@ class Client:
     neither the daemon nor CUDA.
 
     Args:
-        socket: The daemon's socket. Default: `$KILN_SOCKET`, else the node's service.
+        socket: The daemon's socket. Default: `$KILN_SOCKET`, else the node's service, else
+            a private daemon that starts when needed, unless `$KILN_NO_AUTOSTART` is set.
         compiler: "nvrtc" (the default), "nvrtc-no-pch" or "nvcc".
         force_tile: For development, the candidate to run. Default: `$KILN_FORCE_TILE`.
         timeout: The longest wait on the daemon, in seconds.
@@ -47,13 +59,18 @@ class Client:
             )
         self._handle: _native.Handle | None = _native.create_client(
             (
-                None if socket is None else os.fspath(socket),
+                os.fsencode(socket or ""),
                 compiler,
                 force_tile,
                 math.ceil(min(timeout * 1000, _LONGEST_TIMEOUT_MS)),
                 _MISS_POLICIES[miss_policy],
+                os.fsencode(_programs.find("kilnd")),
             )
         )
+
+    def stats(self) -> ClientStats:
+        """What the client has asked for and loaded so far."""
+        return ClientStats(*_native.client_stats(options(self)[0]))
 
     def close(self) -> None:
         """Unloads the client's kernels. No queued launch or CUDA graph may still use them.
@@ -68,9 +85,11 @@ class Client:
 _default: list[Client] = []
 
 
-def _create_default() -> Client:
+def default_client() -> Client:
+    """The client of every call that names none."""
     # Racing threads each append and all take the first, so there is no lock for `fork` to strand.
-    _default.append(Client())
+    if not _default:
+        _default.append(Client())
     return _default[0]
 
 
@@ -84,7 +103,7 @@ def options(
     load_only: bool = False,
 ) -> _native.Options:
     """Packs a launch's keywords as the extension takes them."""
-    handle = (client or (_default[0] if _default else _create_default()))._handle
+    handle = (client or default_client())._handle
     if handle is None:
         raise InvalidArgumentError("client is closed")
     flags = (

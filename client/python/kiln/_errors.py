@@ -33,6 +33,10 @@ class CudaError(KilnError):
     """The CUDA driver is missing, or one of its calls failed."""
 
 
+class LimitExceededError(KilnError):
+    """The daemon's queue is full, or a compile passed its memory limit."""
+
+
 _BY_STATUS: dict[int, type[KilnError]] = {
     1: InvalidArgumentError,
     2: UnsupportedError,
@@ -41,6 +45,7 @@ _BY_STATUS: dict[int, type[KilnError]] = {
     5: NotPreparedError,
     6: CompileError,
     7: CudaError,
+    9: LimitExceededError,
 }
 
 

@@ -5,19 +5,20 @@ from typing import Literal, TypeAlias
 from kiln import _native
 from kiln._arrays import Array
 from kiln._client import Client, options
+from kiln._compile import custom_ops, is_tracing
 from kiln._errors import InvalidArgumentError
 
 GroupLayout: TypeAlias = Literal["index", "prefix-sum", "counts", "sizes", "offsets"]
 
 # kiln_group_layout
-GROUP_LAYOUTS = {"index": 1, "prefix-sum": 2, "counts": 3, "sizes": 4, "offsets": 5}
+_GROUP_LAYOUTS = {"index": 1, "prefix-sum": 2, "counts": 3, "sizes": 4, "offsets": 5}
 
 
-def _layout_code(layout: str) -> int:
-    if layout not in GROUP_LAYOUTS:
-        names = ", ".join(map(repr, GROUP_LAYOUTS))
+def layout_code(layout: str) -> int:
+    if layout not in _GROUP_LAYOUTS:
+        names = ", ".join(map(repr, _GROUP_LAYOUTS))
         raise InvalidArgumentError(f"layout must be one of {names}, but is {layout!r}")
-    return GROUP_LAYOUTS[layout]
+    return _GROUP_LAYOUTS[layout]
 
 
 def fp8_gemm(
@@ -50,6 +51,11 @@ def fp8_gemm(
         stream: A CUDA stream's address. Default: torch's current stream for torch tensors.
         client: Default: the one that the process shares.
     """
+    if is_tracing():
+        custom_ops(client, stream).fp8_gemm(
+            a, a_scales, b, b_scales, d, pdl, constant_weights, batch_invariant, sm_count
+        )
+        return
     launch = options(client, pdl, constant_weights, batch_invariant, sm_count, stream)
     _native.fp8_gemm(launch, a, a_scales, b, b_scales, d)
 
@@ -75,6 +81,11 @@ def bf16_gemm(
         d: bfloat16 or float32 [M, N], contiguous in N.
         c: Like `d`, and may be `d` itself.
     """
+    if is_tracing():
+        custom_ops(client, stream).bf16_gemm(
+            a, b, d, c, pdl, constant_weights, batch_invariant, sm_count
+        )
+        return
     launch = options(client, pdl, constant_weights, batch_invariant, sm_count, stream)
     _native.bf16_gemm(launch, a, b, d, c)
 
@@ -108,8 +119,24 @@ def fp8_grouped_gemm(
     - "sizes": int64 [G] rows of each group, stacked with no padding.
     - "offsets": int32 [G] end rows, stacked with no padding.
     """
+    if is_tracing():
+        custom_ops(client, stream).fp8_grouped_gemm(
+            a,
+            a_scales,
+            b,
+            b_scales,
+            d,
+            groups,
+            layout,
+            expected_m,
+            pdl,
+            constant_weights,
+            batch_invariant,
+            sm_count,
+        )
+        return
     launch = options(client, pdl, constant_weights, batch_invariant, sm_count, stream)
-    code = _layout_code(layout)
+    code = layout_code(layout)
     _native.fp8_grouped_gemm(launch, a, a_scales, b, b_scales, d, groups, code, expected_m)
 
 
@@ -129,8 +156,13 @@ def bf16_grouped_gemm(
     client: Client | None = None,
 ) -> None:
     """`fp8_grouped_gemm` on bfloat16 operands, which have no scales."""
+    if is_tracing():
+        custom_ops(client, stream).bf16_grouped_gemm(
+            a, b, d, groups, layout, expected_m, pdl, constant_weights, batch_invariant, sm_count
+        )
+        return
     launch = options(client, pdl, constant_weights, batch_invariant, sm_count, stream)
-    _native.bf16_grouped_gemm(launch, a, b, d, groups, _layout_code(layout), expected_m)
+    _native.bf16_grouped_gemm(launch, a, b, d, groups, layout_code(layout), expected_m)
 
 
 def hc_prenorm_gemm(
@@ -157,5 +189,10 @@ def hc_prenorm_gemm(
         d: float32 [M, N] or [S, M, N].
         square_sums: float32 [M] or [S, M].
     """
+    if is_tracing():
+        custom_ops(client, stream).hc_prenorm_gemm(
+            a, b, d, square_sums, pdl, constant_weights, batch_invariant, sm_count
+        )
+        return
     launch = options(client, pdl, constant_weights, batch_invariant, sm_count, stream)
     _native.hc_prenorm_gemm(launch, a, b, d, square_sums)

@@ -7,7 +7,9 @@ Handle = NewType("Handle", object)
 Options: TypeAlias = tuple[Handle, int, int, int | None]
 
 def version() -> str: ...
-def create_client(settings: tuple[str | None, str | None, str | None, int, int], /) -> Handle: ...
+def create_client(settings: tuple[bytes, str | None, str | None, int, int, bytes], /) -> Handle: ...
+def client_stats(client: Handle, /) -> tuple[int, int, int]: ...
+def prepare(options: Options, problem: tuple[object, ...], max_m: int, device: int, /) -> None: ...
 def destroy_when_unused(client: Handle, /) -> None: ...
 def fp8_gemm(
     options: Options, a: Array, a_scales: Array, b: Array, b_scales: Array, d: Array, /
@@ -31,3 +33,26 @@ def bf16_grouped_gemm(
 def hc_prenorm_gemm(
     options: Options, a: Array, b: Array, d: Array, square_sums: Array, /
 ) -> None: ...
+def compile_module(
+    options: Options,
+    text_and_file_name: tuple[str, str | None],
+    headers: tuple[tuple[str, str], ...],
+    kernels: tuple[str, ...],
+    defines: tuple[str, ...],
+    compiler_options: tuple[str, ...],
+    libraries: tuple[str, ...],
+    device: int,
+    /,
+) -> tuple[Handle, str, list[tuple[str, str, tuple[int, ...], int, int, int]]]: ...
+def launch_kernel(
+    options: Options,
+    module: Handle,
+    index: int,
+    shape: tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int],
+    arguments: tuple[bytes | Array, ...],
+    device: int,
+    /,
+) -> None: ...
+def encode_tensor_map(
+    options: Options, tensor: Array, box: tuple[int, ...], swizzle_bytes: int, /
+) -> bytes: ...

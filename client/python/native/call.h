@@ -2,28 +2,30 @@
 
 #include "client/python/native/python.h"
 
+#include <optional>
+
+#include "client/python/native/clients.h"
 #include "client/python/native/device_scope.h"
 #include "client/python/native/operands.h"
 #include "kiln/kiln.h"
 
 namespace kiln::python {
 
-inline constexpr char kClientCapsule[] = "kiln.Client";
-
 // One call into libkiln that needs a GPU.
 class Call {
  public:
   // `options` is a kiln._native.Options: (client capsule, flags, SM count, stream or None).
   explicit Call(PyObject* options)
-      : client_(static_cast<kiln_client*>(PyCapsule_GetPointer(Item(options, 0), kClientCapsule))),
+      : client_(ClientOf(Item(options, 0))),
         options_{.struct_size = sizeof(kiln_launch_options),
                  .flags = static_cast<uint32_t>(AsInt32(Item(options, 1))),
                  .sm_count = AsInt32(Item(options, 2))},
-        operands_(Item(options, 3)) {
-    if (client_ == nullptr) throw PythonError();
-  }
+        operands_(Item(options, 3)) {}
 
   kiln_tensor Read(const char* name, PyObject* array) { return operands_.Read(name, array); }
+  void* ReadAddress(const char* name, PyObject* array) {
+    return operands_.ReadAddress(name, array);
+  }
 
   // Runs `function(client, options)` without the GIL, on the GPU of the arrays read so far, or on
   // `device` if there are none. Raises if it fails.
@@ -38,7 +40,7 @@ class Call {
       if (!scope.failed()) status = function(client_, &options_);
     }
     if (!status) Raise(KILN_CUDA_ERROR, "cannot open a CUDA context on GPU %d", device);
-    if (*status != KILN_OK) Raise(*status, "%s", kiln_last_error());
+    Check(*status);
   }
 
  private:

@@ -6,35 +6,26 @@
 #include <optional>
 
 #include "client/python/native/call.h"
+#include "client/python/native/clients.h"
+#include "client/python/native/own_kernels.h"
 #include "kiln/kiln.h"
 
 namespace kiln::python {
 namespace {
 
-using Arguments = PyObject* const*;
-
-Reference None() { return Reference(Py_NewRef(Py_None)); }
-
 Reference Version(Arguments /*unused*/) { return Own(PyUnicode_FromString(kiln_version())); }
 
-// The capsule has no destructor yet: a CUDA graph may outlive every reference to the client whose
-// kernels it replays.
-Reference CreateClient(Arguments args) {
-  kiln_client_options options{.struct_size = sizeof(options)};
-  Unpack(args[0], "zzzii", &options.socket, &options.compiler, &options.force_tile,
-         &options.timeout_ms, &options.miss_policy);
-  kiln_client* client = nullptr;
-  const kiln_status status = kiln_client_create(&options, &client);
-  if (status != KILN_OK) Raise(status, "%s", kiln_last_error());
-  return Own(PyCapsule_New(client, kClientCapsule, nullptr));
-}
-
-// Calls in progress on other threads hold the capsule, so the client outlives them.
-Reference DestroyWhenUnused(Arguments args) {
-  const auto destroy = [](PyObject* capsule) {
-    kiln_client_destroy(static_cast<kiln_client*>(PyCapsule_GetPointer(capsule, kClientCapsule)));
-  };
-  if (PyCapsule_SetDestructor(args[0], destroy) != 0) throw PythonError();
+Reference Prepare(Arguments args) {
+  Call call(args[0]);
+  kiln_problem problem{.struct_size = sizeof(problem)};
+  Unpack(args[1], "zzzzzLLLp", &problem.op, &problem.dtype, &problem.layout, &problem.group_layout,
+         &problem.out_dtype, &problem.n, &problem.k, &problem.groups, &problem.accumulate);
+  const int64_t max_m = AsInt64(args[2]);
+  call.Run(
+      [&](kiln_client* client, const kiln_launch_options* options) {
+        return kiln_prepare(client, &problem, max_m, options);
+      },
+      AsInt32(args[3]));
   return None();
 }
 
@@ -131,11 +122,16 @@ PyObject* CreateModule() {
       Method<Version, 0>("version"),
       Method<CreateClient, 1>("create_client"),
       Method<DestroyWhenUnused, 1>("destroy_when_unused"),
+      Method<ClientStats, 1>("client_stats"),
+      Method<Prepare, 4>("prepare"),
       Method<Fp8Gemm, 6>("fp8_gemm"),
       Method<Bf16Gemm, 5>("bf16_gemm"),
       Method<Fp8GroupedGemm, 9>("fp8_grouped_gemm"),
       Method<Bf16GroupedGemm, 7>("bf16_grouped_gemm"),
       Method<HcPrenormGemm, 5>("hc_prenorm_gemm"),
+      Method<CompileModule, 8>("compile_module"),
+      Method<LaunchKernel, 6>("launch_kernel"),
+      Method<EncodeTensorMap, 4>("encode_tensor_map"),
       {},
   };
   static PyModuleDef module = {PyModuleDef_HEAD_INIT, "kiln._native", nullptr, -1, methods};

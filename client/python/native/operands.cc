@@ -45,11 +45,14 @@ std::optional<kiln_dtype> DtypeOf(const dlpack::Tensor& tensor) {
   Raise(KILN_INVALID_ARGUMENT, "%s must %s, but %S", name, rule, found.get());
 }
 
-// Reads as many as fit; Convert refuses a rank beyond that.
+// Reads as many as fit; a larger rank is refused before they are used.
 void ReadAxes(PyObject* tuple, int64_t (&axes)[KILN_MAX_RANK]) {
-  const Py_ssize_t count = std::min<Py_ssize_t>(PyTuple_Size(tuple), KILN_MAX_RANK);
-  if (count < 0) throw PythonError();
-  for (Py_ssize_t i = 0; i < count; ++i) axes[i] = AsInt64(PyTuple_GetItem(tuple, i));
+  const size_t count = std::min<size_t>(SizeOf(tuple), KILN_MAX_RANK);
+  for (size_t i = 0; i < count; ++i) axes[i] = AsInt64(PyTuple_GetItem(tuple, i));
+}
+
+void* AddressOf(const dlpack::Tensor& tensor) {
+  return static_cast<char*>(tensor.data) + tensor.byte_offset;
 }
 
 }  // namespace
@@ -59,74 +62,12 @@ Operands::Operands(PyObject* stream) {
 }
 
 kiln_tensor Operands::Read(const char* name, PyObject* array) {
-  const dlpack::ExchangeTable* table = ExchangeTableOf(array);
-  if (table == nullptr) return ReadThroughPython(name, array);
-
-  dlpack::Tensor source{};
-  if (table->view(array, &source) != 0) {
-    PyErr_Clear();
-    Refuse(name, "be a dense array with memory of its own", array, "type");
-  }
-  const kiln_tensor tensor = Convert(name, array, source);
-  if (!stream_ && table->current_stream(dlpack::kCuda, device_, &stream_.emplace()) != 0) {
-    throw PythonError();
-  }
-  return tensor;
-}
-
-kiln_tensor Operands::ReadThroughPython(const char* name, PyObject* array) {
-  if (!stream_) {
-    stream_ = AsPointer(CallPython("kiln._arrays", "current_stream", "(O)", array).get());
-  }
-  PyObject* exported = exports_
-                           .emplace_back(CallPython("kiln._arrays", "export", "sON", name, array,
-                                                    PyLong_FromVoidPtr(*stream_)))
-                           .get();
-  // Capsules are left unconsumed, so their own destructors release the arrays.
-  if (const auto* tensor = CapsuleContent<dlpack::Tensor>(exported, "dltensor")) {
-    return Convert(name, array, *tensor);
-  }
-  if (PyTuple_Check(exported) == 0) {
-    const auto* managed = CapsuleContent<dlpack::VersionedTensor>(exported, "dltensor_versioned");
-    if (managed == nullptr || managed->major_version != dlpack::kMajorVersion) {
-      Refuse(name, "export a capsule of DLPack 0 or 1", array, "type");
-    }
-    return Convert(name, array, managed->tensor);
-  }
-
-  int64_t shape[KILN_MAX_RANK] = {};
-  int64_t strides[KILN_MAX_RANK] = {};
-  dlpack::Tensor source{.type_lanes = 1, .shape = shape, .strides = strides};
-  PyObject* address = nullptr;
-  PyObject* shape_tuple = nullptr;
-  PyObject* stride_tuple = nullptr;
-  Unpack(exported, "Oii(bb)OO", &address, &source.device_type, &source.device_id, &source.type_code,
-         &source.type_bits, &shape_tuple, &stride_tuple);
-  source.data = AsPointer(address);
-  source.rank = static_cast<int32_t>(PyTuple_Size(shape_tuple));
-  ReadAxes(shape_tuple, shape);
-  ReadAxes(stride_tuple, strides);
-  return Convert(name, array, source);
-}
-
-kiln_tensor Operands::Convert(const char* name, PyObject* array, const dlpack::Tensor& source) {
-  if (source.device_type != dlpack::kCuda && source.device_type != dlpack::kCudaManaged) {
-    Refuse(name, "be on a CUDA device", array, "device");
-  }
+  const dlpack::Tensor source = View(name, array);
   const std::optional<kiln_dtype> dtype = DtypeOf(source);
   if (!dtype) Refuse(name, "be float8_e4m3fn, bfloat16, float32, int32 or int64", array, "dtype");
   if (source.rank > KILN_MAX_RANK) Refuse(name, "have at most 4 axes", array, "shape");
-  if (first_name_ == nullptr) {
-    first_name_ = name;
-    device_ = source.device_id;
-  } else if (source.device_id != device_) {
-    Raise(KILN_INVALID_ARGUMENT, "%s must be on the same GPU as %s (cuda:%d), but is on cuda:%d",
-          name, first_name_, device_, source.device_id);
-  }
 
-  kiln_tensor tensor{.data = static_cast<char*>(source.data) + source.byte_offset,
-                     .dtype = *dtype,
-                     .rank = source.rank};
+  kiln_tensor tensor{.data = AddressOf(source), .dtype = *dtype, .rank = source.rank};
   uint64_t row_major_stride = 1;
   for (int axis = source.rank - 1; axis >= 0; --axis) {
     tensor.shape[axis] = source.shape[axis];
@@ -135,6 +76,70 @@ kiln_tensor Operands::Convert(const char* name, PyObject* array, const dlpack::T
     row_major_stride *= source.shape[axis];
   }
   return tensor;
+}
+
+void* Operands::ReadAddress(const char* name, PyObject* array) {
+  return AddressOf(View(name, array));
+}
+
+dlpack::Tensor Operands::View(const char* name, PyObject* array) {
+  const dlpack::ExchangeTable* table = ExchangeTableOf(array);
+  dlpack::Tensor source{};
+  if (table == nullptr) {
+    source = ViewThroughPython(name, array);
+  } else if (table->view(array, &source) != 0) {
+    PyErr_Clear();
+    Refuse(name, "be a dense array with memory of its own", array, "type");
+  }
+  CheckDevice(name, array, source);
+  if (table != nullptr && !stream_ &&
+      table->current_stream(dlpack::kCuda, device_, &stream_.emplace()) != 0) {
+    throw PythonError();
+  }
+  return source;
+}
+
+dlpack::Tensor Operands::ViewThroughPython(const char* name, PyObject* array) {
+  if (!stream_) {
+    stream_ = AsPointer(CallPython("kiln._arrays", "current_stream", "(O)", array).get());
+  }
+  exports_.push_back(
+      CallPython("kiln._arrays", "export", "sON", name, array, PyLong_FromVoidPtr(*stream_)));
+  PyObject* exported = exports_.back().get();
+
+  if (PyTuple_Check(exported) != 0) {
+    dlpack::Tensor source{.type_lanes = 1, .shape = shape_, .strides = strides_};
+    PyObject* address = nullptr;
+    PyObject* shape = nullptr;
+    PyObject* strides = nullptr;
+    Unpack(exported, "Oii(bb)OO", &address, &source.device_type, &source.device_id,
+           &source.type_code, &source.type_bits, &shape, &strides);
+    source.data = AsPointer(address);
+    source.rank = static_cast<int32_t>(SizeOf(shape));
+    ReadAxes(shape, shape_);
+    ReadAxes(strides, strides_);
+    return source;
+  }
+  // Capsules are left unconsumed, so their own destructors release the arrays.
+  if (const auto* tensor = CapsuleContent<dlpack::Tensor>(exported, "dltensor")) return *tensor;
+  const auto* managed = CapsuleContent<dlpack::VersionedTensor>(exported, "dltensor_versioned");
+  if (managed == nullptr || managed->major_version != dlpack::kMajorVersion) {
+    Refuse(name, "export a capsule of DLPack 0 or 1", array, "type");
+  }
+  return managed->tensor;
+}
+
+void Operands::CheckDevice(const char* name, PyObject* array, const dlpack::Tensor& source) {
+  if (source.device_type != dlpack::kCuda && source.device_type != dlpack::kCudaManaged) {
+    Refuse(name, "be on a CUDA device", array, "device");
+  }
+  if (first_name_ == nullptr) {
+    first_name_ = name;
+    device_ = source.device_id;
+  } else if (source.device_id != device_) {
+    Raise(KILN_INVALID_ARGUMENT, "%s must be on the same GPU as %s (cuda:%d), but is on cuda:%d",
+          name, first_name_, device_, source.device_id);
+  }
 }
 
 }  // namespace kiln::python

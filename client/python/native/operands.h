@@ -22,18 +22,25 @@ class Operands {
   // The view is valid while `array` and this object live. `name` is for errors.
   kiln_tensor Read(const char* name, PyObject* array);
 
+  // The same for an array of any dtype and rank.
+  void* ReadAddress(const char* name, PyObject* array);
+
   // -1 before the first array.
   int device() const { return device_; }
   void* stream() const { return stream_.value_or(nullptr); }
 
  private:
-  kiln_tensor ReadThroughPython(const char* name, PyObject* array);
-  kiln_tensor Convert(const char* name, PyObject* array, const dlpack::Tensor& source);
+  // The result's shape and strides are valid until the next call.
+  dlpack::Tensor View(const char* name, PyObject* array);
+  dlpack::Tensor ViewThroughPython(const char* name, PyObject* array);
+  void CheckDevice(const char* name, PyObject* array, const dlpack::Tensor& source);
 
   int device_ = -1;
   const char* first_name_ = nullptr;
   std::optional<void*> stream_;
   std::vector<Reference> exports_;
+  int64_t shape_[KILN_MAX_RANK] = {};
+  int64_t strides_[KILN_MAX_RANK] = {};
 };
 
 }  // namespace kiln::python

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "kiln/kiln.h"
 
@@ -26,6 +27,10 @@ inline Reference Own(PyObject* object) {
   return Reference(object);
 }
 
+using Arguments = PyObject* const*;
+
+inline Reference None() { return Reference(Py_NewRef(Py_None)); }
+
 inline int64_t AsInt64(PyObject* object) {
   const int64_t value = PyLong_AsLongLong(object);
   if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
@@ -33,15 +38,22 @@ inline int64_t AsInt64(PyObject* object) {
 }
 
 inline int32_t AsInt32(PyObject* object) {
-  int value = 0;
-  if (PyArg_Parse(object, "i", &value) == 0) throw PythonError();
-  return value;
+  const int64_t value = AsInt64(object);
+  if (std::in_range<int32_t>(value)) return static_cast<int32_t>(value);
+  PyErr_Format(PyExc_OverflowError, "%R does not fit in 32 bits", object);
+  throw PythonError();
 }
 
 inline void* AsPointer(PyObject* object) {
   void* value = PyLong_AsVoidPtr(object);
   if (value == nullptr && PyErr_Occurred() != nullptr) throw PythonError();
   return value;
+}
+
+inline size_t SizeOf(PyObject* tuple) {
+  const Py_ssize_t size = PyTuple_Size(tuple);
+  if (size < 0) throw PythonError();
+  return size;
 }
 
 // PyArg_ParseTuple, throwing.
@@ -64,6 +76,10 @@ template <typename... Arguments>
   const Reference message = Own(PyUnicode_FromFormat(format, arguments...));
   PyErr_SetObject(CallPython("kiln._errors", "class_of", "i", status).get(), message.get());
   throw PythonError();
+}
+
+inline void Check(kiln_status status) {
+  if (status != KILN_OK) Raise(status, "%s", kiln_last_error());
 }
 
 // Lets other Python threads run while it lives.

@@ -1,0 +1,5 @@
+import sys
+
+from kiln.stand_in import main
+
+sys.exit(main())

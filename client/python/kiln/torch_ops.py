@@ -1,0 +1,55 @@
+"""Importing this registers each family as a custom op, `torch.ops.kiln.<name>`.
+
+Kiln's functions do so themselves under `torch.compile`. Import it to load an exported program.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from kiln import _native
+from kiln._client import options
+from kiln._gemm import layout_code
+
+_library: Any = torch.library.Library("kiln", "DEF")  # type: ignore[no-untyped-call]
+_OPTIONS = "bool pdl, bool constant_weights, bool batch_invariant, int? sm_count"
+_FP8_INPUTS = "Tensor a, Tensor a_scales, Tensor b, Tensor b_scales"
+_GROUPS = "Tensor groups, str layout, SymInt expected_m"
+
+
+def _define(name: str, operands: str, launch: Callable[..., None]) -> None:
+    """`launch` takes the packed options, then the `operands` of the schema."""
+
+    def run(*arguments: Any) -> None:
+        launch(options(None, *arguments[-4:]), *arguments[:-4])
+
+    # A major-ness is part of the problem, so the compiler must not choose other strides.
+    strides = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
+    _library.define(f"{name}({operands}, {_OPTIONS}) -> ()", tags=(strides,))
+    # For every device, so that a tensor on the CPU gets Kiln's own error.
+    _library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"kiln::{name}", lambda *arguments: None, lib=_library)
+
+
+def _grouped(launch: Callable[..., None]) -> Callable[..., None]:
+    return lambda *arguments: launch(*arguments[:-2], layout_code(arguments[-2]), arguments[-1])
+
+
+_define("fp8_gemm", f"{_FP8_INPUTS}, Tensor(d!) d", _native.fp8_gemm)
+_define("bf16_gemm", "Tensor a, Tensor b, Tensor(d!) d, Tensor? c", _native.bf16_gemm)
+_define(
+    "fp8_grouped_gemm",
+    f"{_FP8_INPUTS}, Tensor(d!) d, {_GROUPS}",
+    _grouped(_native.fp8_grouped_gemm),
+)
+_define(
+    "bf16_grouped_gemm",
+    f"Tensor a, Tensor b, Tensor(d!) d, {_GROUPS}",
+    _grouped(_native.bf16_grouped_gemm),
+)
+_define(
+    "hc_prenorm_gemm",
+    "Tensor a, Tensor b, Tensor(d!) d, Tensor(s!) square_sums",
+    _native.hc_prenorm_gemm,
+)

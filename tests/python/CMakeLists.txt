@@ -1,0 +1,18 @@
+find_package(Python 3.10 COMPONENTS Interpreter)
+if(NOT TARGET kiln_python)
+  return()
+endif()
+
+set(environment
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_driver
+    KILN_BUILD=${PROJECT_BINARY_DIR})
+add_test(NAME python.package
+         COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(python.package PROPERTIES ENVIRONMENT "${environment}")
+
+cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
+add_test(NAME python.install
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(python.install PROPERTIES
+  ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_folder} SKIP_RETURN_CODE 77)

@@ -1,0 +1,41 @@
+"""Valid operands of each family, in the order of its arguments."""
+
+import torch
+from fake_gpu import on_gpu
+
+M, N, K, GROUPS = 128, 256, 512, 2
+
+
+def empty(dtype, *shape):
+    return on_gpu(torch.empty(shape, dtype=dtype))
+
+
+def _leading(layout):
+    return (GROUPS,) if layout == "counts" else (), (GROUPS,) if layout else ()
+
+
+def fp8(layout=None, m=M):
+    of_a, of_b = _leading(layout)
+    return (
+        empty(torch.float8_e4m3fn, *of_a, m, K),
+        empty(torch.float32, *of_a, m, K // 128),
+        empty(torch.float8_e4m3fn, *of_b, N, K),
+        empty(torch.float32, *of_b, N // 128, K // 128),
+        empty(torch.bfloat16, *of_a, m, N),
+    )
+
+
+def bf16(layout=None):
+    of_a, of_b = _leading(layout)
+    shapes = (*of_a, M, K), (*of_b, N, K), (*of_a, M, N)
+    return tuple(empty(torch.bfloat16, *shape) for shape in shapes)
+
+
+def groups(layout):
+    dtype = torch.int64 if layout == "sizes" else torch.int32
+    return empty(dtype, M if layout == "index" else GROUPS)
+
+
+def hc_prenorm(*splits):
+    shapes = (24, K), (*splits, M, 24), (*splits, M)
+    return empty(torch.bfloat16, M, K), *(empty(torch.float32, *shape) for shape in shapes)
