@@ -15,7 +15,9 @@ namespace kiln::cli {
 struct Flag {
   // As CLI11 spells it: "--shape", "-o,--output", or "FILE" for a positional argument.
   std::string name;
-  std::variant<bool*, int32_t*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
+  std::variant<bool*, int32_t*, int64_t*, double*, std::string*, std::vector<int32_t>*,
+               std::vector<std::string>*>
+      target;
   // Empty for a flag that is not for people.
   std::string help;
   bool required = false;

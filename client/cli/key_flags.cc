@@ -28,7 +28,10 @@ void DefaultToLocalGpu(v1::RequestKey& key) {
 
 }  // namespace
 
-Flags KeyFlags::After(Flags own) {
+Flags KeyFlags::After(Flags own, SmCounts sm_counts) {
+  Flag sms = {"--sms", &sm_count_, "Multiprocessors to use (default: all of the local GPU's)"};
+  if (sm_counts == SmCounts::kSeveral)
+    sms = {sms.name, &sm_counts_, sms.help + "; may be repeated"};
   own.insert(
       own.end(),
       {{"--op", typed_.mutable_op(),
@@ -42,7 +45,7 @@ Flags KeyFlags::After(Flags own) {
        {"--accumulate", &accumulate_, "Add an operand C to the product"},
        {"--batch-invariant", &batch_invariant_, "Make a row's result independent of M"},
        {"--arch", typed_.mutable_arch(), "Such as sm_90a (default: the local GPU's)"},
-       {"--sms", &sm_count_, "Multiprocessors to use (default: all of the local GPU's)"},
+       sms,
        {"--gpu-model", typed_.mutable_gpu_model(),
         "The card whose calibration applies (default: the local GPU)"},
        {"--compiler", typed_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc"},

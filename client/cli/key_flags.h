@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cli/command.h"
@@ -12,12 +13,17 @@ namespace kiln::cli {
 // A flag for each field of a request key. Values go to the daemon as typed.
 class KeyFlags {
  public:
+  enum class SmCounts { kOne, kSeveral };
+
   // The flags of the key but for its shape, after those of the command itself.
-  Flags After(Flags own);
+  Flags After(Flags own, SmCounts sm_counts = SmCounts::kOne);
   Flag ShapeFlag(bool required);
 
   bool has_shape() const { return !shape_.empty(); }
   const std::string& shape() const { return shape_; }
+
+  // As typed, if the command takes several. Key() then leaves the SM count to the local GPU.
+  const std::vector<int32_t>& sm_counts() const { return sm_counts_; }
 
   // The key with no shape. What the flags leave of arch, SM count and GPU model is taken from the
   // local GPU, if it has the wanted arch.
@@ -30,6 +36,7 @@ class KeyFlags {
   std::string shape_;
   int64_t groups_ = 0;
   int32_t sm_count_ = 0;
+  std::vector<int32_t> sm_counts_;
   bool accumulate_ = false;
   bool batch_invariant_ = false;
 };

@@ -39,7 +39,7 @@ int Main(int argc, char** argv) {
   bool json = false;
   const Flags common = {
       {"--socket", &socket,
-       "The daemon's socket (default: $KILN_SOCKET, else /run/kiln/kiln.sock)"},
+       "The daemon's socket (default: $KILN_SOCKET, else the node's or your own)"},
       {"--timeout", &timeout_seconds, "Seconds to wait for each answer of the daemon"},
       {"--json", &json, "Print the result as JSON"},
   };
@@ -57,7 +57,9 @@ int Main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-    if (!(timeout_seconds > 0)) throw CLI::ValidationError("--timeout", "must be positive");
+    if (!(timeout_seconds > 0 && timeout_seconds <= 86400)) {
+      throw CLI::ValidationError("--timeout", "must be more than 0 and at most 86400");
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }

@@ -68,6 +68,16 @@ absl::StatusOr<std::vector<Request>> ReadRequests(const std::string& path, const
       {flags.shape(), ShapeRow{.dimensions = dimensions}.Key(flags.Key()), dimensions.m}};
 }
 
+std::vector<Request> ForEachSmCount(const std::vector<Request>& requests,
+                                    const std::vector<int32_t>& sm_counts) {
+  if (sm_counts.empty()) return requests;
+  std::vector<Request> all;
+  for (const int32_t sm_count : sm_counts) {
+    for (const Request& request : requests) all.emplace_back(request).key.set_sm_count(sm_count);
+  }
+  return all;
+}
+
 absl::StatusOr<std::vector<Request>> Resolve(Daemon& daemon, std::vector<Request> requests) {
   KILN_RETURN_IF_ERROR(daemon.Connect());
   if (requests.empty()) return requests;

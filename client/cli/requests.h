@@ -36,6 +36,10 @@ absl::StatusOr<std::vector<Request>> ReadRequests(const std::string& path,
 // From the shapes file at `path`, or if that is empty from `--shape`.
 absl::StatusOr<std::vector<Request>> ReadRequests(const std::string& path, const KeyFlags& flags);
 
+// Each request once for each of `sm_counts`, or as it is if there are none.
+std::vector<Request> ForEachSmCount(const std::vector<Request>& requests,
+                                    const std::vector<int32_t>& sm_counts);
+
 // Has the daemon check and normalise every request, and drops repeats. Compiles nothing. The error
 // names each bad request by its origin.
 absl::StatusOr<std::vector<Request>> Resolve(Daemon& daemon, std::vector<Request> requests);

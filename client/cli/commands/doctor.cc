@@ -94,7 +94,9 @@ Findings Examine(Daemon& daemon) {
   request.set_probe_compilers(true);
   const auto stats = daemon.Call<v1::StatsResponse>(request);
   if (stats.ok()) {
-    findings.push_back({"socket", kPassed, daemon.socket()});
+    findings.push_back(
+        {"socket", kPassed,
+         daemon.socket() + (daemon.is_private() ? " (private, as the node has no service)" : "")});
     CheckDaemon(*stats, findings);
   } else {
     findings.push_back({absl::IsPermissionDenied(stats.status()) ? "permissions" : "socket",

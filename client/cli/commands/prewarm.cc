@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
+#include "client/cli/model_flags.h"
 #include "client/cli/requests.h"
 #include "client/cli/support/describe.h"
 #include "client/cli/support/json.h"
@@ -86,7 +87,8 @@ absl::Status PinKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
                                  : daemon.Call<v1::PinResponse>(request).status();
 }
 
-void PrintJobs(const std::vector<PrewarmJob>& jobs, bool json) {
+void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::string>& notes,
+               bool json) {
   std::vector<Json> problems;
   std::vector<Row> rows;
   for (const auto& [request, history_id] : jobs) {
@@ -97,16 +99,18 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, bool json) {
                                      {"n", key.shape().n()},
                                      {"k", key.shape().k()},
                                      {"groups", key.groups()},
+                                     {"sm_count", key.sm_count()},
                                      {"first_m", request.m.first},
                                      {"last_m", request.m.last},
                                      {"origin", request.origin}}));
     rows.push_back({DescribeOperation(key), FormatRange(request.m), absl::StrCat(key.shape().n()),
-                    absl::StrCat(key.shape().k()), request.origin});
+                    absl::StrCat(key.shape().k()),
+                    key.sm_count() == 0 ? "-" : absl::StrCat(key.sm_count()), request.origin});
   }
   if (json) {
-    PrintJson(Json::Object({{"problems", problems}}));
+    PrintJson(Json::Object({{"problems", problems}, {"notes", Json::Array(notes)}}));
   } else {
-    PrintTable({"operation", "m", "n", "k", "from"}, rows);
+    PrintTable({"operation", "m", "n", "k", "SMs", "from"}, rows);
   }
 }
 
@@ -132,21 +136,22 @@ void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration ela
 class PrewarmCommand : public Command {
  public:
   Flags DeclareFlags() override {
-    return key_.After({
+    const Flags own = {
         {"SHAPES", &shapes_path_,
          "A table with columns m, n, k, and perhaps op, dtype, layout, groups"},
         key_.ShapeFlag(/*required=*/false),
         {"--history", &history_, "Replay what this node has been asked for"},
         {"--pin", &pin_, "Exempt the kernels from eviction"},
         {"--dry-run", &dry_run_, "List the problems and compile nothing"},
-    });
+    };
+    return key_.After(model_.After(own), KeyFlags::SmCounts::kSeveral);
   }
 
   absl::Status Run(const Context& context) override {
     const absl::Time start = absl::Now();
     KILN_ASSIGN_OR_RETURN(const std::vector<PrewarmJob> jobs, GatherJobs(context.daemon));
     if (dry_run_) {
-      PrintJobs(jobs, context.json);
+      PrintJobs(jobs, notes_, context.json);
       return absl::OkStatus();
     }
     const PrewarmOutcome outcome = CompileJobs(context.daemon, jobs);
@@ -157,16 +162,25 @@ class PrewarmCommand : public Command {
   }
 
  private:
-  absl::StatusOr<std::vector<PrewarmJob>> GatherJobs(Daemon& daemon) const {
+  absl::StatusOr<std::vector<Request>> GatherRequests(Daemon& daemon) {
     const bool has_shapes = !shapes_path_.empty() || key_.has_shape();
-    if (!has_shapes && !history_) {
+    if (!has_shapes && !model_.has_model() && !history_) {
       return absl::InvalidArgumentError("give a shapes file, --shape, --model or --history");
     }
-    std::vector<Request> requests;
+    KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, model_.Requests(key_.Key(), notes_));
+    for (const std::string& note : notes_) Note(Printable(note));
     if (has_shapes) {
-      KILN_ASSIGN_OR_RETURN(requests, ReadRequests(shapes_path_, key_));
+      KILN_ASSIGN_OR_RETURN(const std::vector<Request> shapes, ReadRequests(shapes_path_, key_));
+      requests.insert(requests.end(), shapes.begin(), shapes.end());
     }
-    KILN_ASSIGN_OR_RETURN(requests, Resolve(daemon, std::move(requests)));
+    requests = ForEachSmCount(requests, key_.sm_counts());
+    // A model's keys have the daemon's spellings already, so listing them needs no daemon.
+    if (dry_run_ && !has_shapes) return requests;
+    return Resolve(daemon, std::move(requests));
+  }
+
+  absl::StatusOr<std::vector<PrewarmJob>> GatherJobs(Daemon& daemon) {
+    KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, GatherRequests(daemon));
     std::vector<PrewarmJob> jobs;
     if (history_) {
       KILN_ASSIGN_OR_RETURN(jobs, HistoryJobs(daemon));
@@ -176,6 +190,8 @@ class PrewarmCommand : public Command {
   }
 
   KeyFlags key_;
+  ModelFlags model_;
+  std::vector<std::string> notes_;
   std::string shapes_path_;
   bool history_ = false;
   bool pin_ = false;

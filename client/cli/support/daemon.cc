@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "base/unique_fd.h"
+#include "client/autostart/autostart.h"
 
 namespace kiln::cli {
 namespace {
@@ -77,16 +77,20 @@ absl::Status FromGrpc(const grpc::Status& status, const std::string& socket,
 
 }  // namespace
 
-Daemon::Daemon(std::string socket, absl::Duration timeout)
-    : socket_(std::move(socket)), timeout_(timeout) {
-  const char* from_environment = std::getenv("KILN_SOCKET");
-  if (socket_.empty() && from_environment != nullptr) socket_ = from_environment;
-  if (socket_.empty()) socket_ = "/run/kiln/kiln.sock";
+Daemon::Daemon(const std::string& socket, absl::Duration timeout) : timeout_(timeout) {
+  const autostart::Endpoint endpoint = autostart::ChooseEndpoint(socket);
+  socket_ = endpoint.socket;
+  is_private_ = endpoint.is_private;
 }
 
 absl::Status Daemon::Connect() {
   const std::lock_guard lock(mutex_);
   if (channel_ != nullptr) return absl::OkStatus();
+  if (is_private_) {
+    const std::string error = autostart::StartPrivateDaemon(
+        socket_, autostart::KilndBesideThisProgram(), absl::ToChronoMilliseconds(timeout_));
+    if (!error.empty()) return absl::UnavailableError(error);
+  }
   KILN_RETURN_IF_ERROR(CheckListening(socket_));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

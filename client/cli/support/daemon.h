@@ -22,8 +22,9 @@ namespace kiln::cli {
 // The connection to kilnd, made on first use. Thread-safe.
 class Daemon {
  public:
-  // An empty `socket` means $KILN_SOCKET, else the system's.
-  Daemon(std::string socket, absl::Duration timeout);
+  // An empty `socket` means $KILN_SOCKET, else the node's if it has one, else that of the user's
+  // private daemon, which is started if need be.
+  Daemon(const std::string& socket, absl::Duration timeout);
 
   // Makes the unary call that takes `request` and returns a `Response`. No two of Kiln's methods
   // share both types, so they name the method.
@@ -47,10 +48,11 @@ class Daemon {
   absl::Status Connect();
 
   const std::string& socket() const { return socket_; }
-  absl::Duration timeout() const { return timeout_; }
+  bool is_private() const { return is_private_; }
 
  private:
   std::string socket_;
+  bool is_private_ = false;
   absl::Duration timeout_;
   std::mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_;

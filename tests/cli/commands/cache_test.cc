@@ -104,6 +104,24 @@ TEST_F(CliTest, PrewarmFillsARangeAndHistoryRefillsIt) {
   EXPECT_EQ(KilnJson({"prewarm", "--history"})["compiled"], cold["kernels"]);
 }
 
+TEST_F(CliTest, PrewarmDerivesAModelsProblemsForEachSmCount) {
+  Write("model/config.json",
+        R"({"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4,
+            "num_key_value_heads": 2, "num_hidden_layers": 2, "hidden_act": "silu"})");
+  EXPECT_THAT(Kiln({"prewarm", HEADLINE_PATH, "--tp", "2"}), Fails(2, "need --model"));
+  EXPECT_GT(KilnJson({"prewarm", "--model", "model", "--tp", "2", "--max-tokens", "8"})["compiled"],
+            0);
+  EXPECT_EQ(KilnJson({"get", "--shape", "5x512x256", "--dtype", "bf16"})["artifact"]["cache_hit"],
+            true);
+
+  daemon_.Stop();
+  const auto problems = KilnJson(
+      {"prewarm", "--model", "model", "--sms", "132", "--sms", "112", "--dry-run"})["problems"];
+  ASSERT_EQ(problems.size(), 8);
+  EXPECT_EQ(problems[0]["sm_count"], 132);
+  EXPECT_EQ(problems[7]["sm_count"], 112);
+}
+
 TEST_F(CliTest, PinsSurviveGcAndBundlesCarryKernels) {
   KilnJson({"prewarm", "--shape", "8x256x256", "--pin"});
   KilnJson({"prewarm", "--shape", "8x256x256", "--dtype", "bf16"});

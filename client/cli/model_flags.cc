@@ -1,0 +1,48 @@
+#include "client/cli/model_flags.h"
+
+#include "client/cli/support/shapes_file.h"
+
+namespace kiln::cli {
+namespace {
+
+// The largest M that a plan covers.
+constexpr int64_t kAnyM = int64_t{1} << 30;
+
+}  // namespace
+
+Flags ModelFlags::After(Flags own) {
+  own.insert(
+      own.end(),
+      {{"--model", &path_, "A Hugging Face config.json, or its folder"},
+       {"--tp", &deployment_.tp, "The model's tensor parallelism"},
+       {"--ep", &deployment_.ep, "The model's expert parallelism"},
+       {"--dp-attention", &deployment_.dp_attention, "Each rank holds whole attention matrices"},
+       {"--max-tokens", &deployment_.max_tokens, "The largest batch of one rank (default: any)"}});
+  return own;
+}
+
+absl::StatusOr<std::vector<Request>> ModelFlags::Requests(const v1::RequestKey& defaults,
+                                                          std::vector<std::string>& notes) const {
+  std::vector<Request> requests;
+  if (!has_model()) {
+    const auto& [tp, ep, dp_attention, max_tokens, dtype] = deployment_;
+    if (tp == 1 && ep == 1 && !dp_attention && max_tokens == 0) return requests;
+    return absl::InvalidArgumentError("--tp, --ep, --dp-attention and --max-tokens need --model");
+  }
+  model::Deployment deployment = deployment_;
+  deployment.dtype = defaults.dtype();
+  KILN_ASSIGN_OR_RETURN(const model::Workload workload, model::ReadWorkload(path_, deployment));
+  notes.insert(notes.end(), workload.notes.begin(), workload.notes.end());
+  for (const model::Problem& problem : workload.problems) {
+    const Range m = {1, problem.max_m == 0 ? kAnyM : std::min(problem.max_m, kAnyM)};
+    const ShapeRow row = {.dimensions = {m, problem.n, problem.k},
+                          .op = problem.op,
+                          .dtype = problem.dtype,
+                          .layout = "nt",
+                          .groups = problem.groups};
+    requests.push_back({problem.layers, row.Key(defaults), m});
+  }
+  return requests;
+}
+
+}  // namespace kiln::cli

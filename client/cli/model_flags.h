@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/command.h"
+#include "client/cli/model/model.h"
+#include "client/cli/requests.h"
+
+namespace kiln::cli {
+
+// The flags that describe a model's deployment.
+class ModelFlags {
+ public:
+  // Its flags, after those of the command itself.
+  Flags After(Flags own);
+
+  bool has_model() const { return !path_.empty(); }
+
+  // What one rank launches, or nothing without `--model`. Adds to `notes` what it skipped.
+  absl::StatusOr<std::vector<Request>> Requests(const v1::RequestKey& defaults,
+                                                std::vector<std::string>& notes) const;
+
+ private:
+  std::string path_;
+  model::Deployment deployment_;
+};
+
+}  // namespace kiln::cli
