@@ -21,6 +21,8 @@ def daemon():
     with tempfile.TemporaryDirectory(prefix="kiln-", dir="/tmp") as name:
         socket = os.environ["KILN_SOCKET"] = f"{name}/kiln.sock"
         command = [KILND, "--socket", socket, "--state-dir", f"{name}/state", "--workers", "2"]
+        # Workers cannot be confined where the kernel lacks Landlock.
+        command += ["--user-sources", "unconfined"]
         with subprocess.Popen(command) as process:
             try:
                 wait_until(lambda: is_listening(socket) or process.poll() is not None)
