@@ -18,9 +18,12 @@ std::vector<std::string> CompilerFlags(const Job& job) {
     if (job.user) flags.emplace_back("--expt-extended-lambda");
   } else {
     flags = {"--gpu-architecture=" + job.arch};
-    // The built-in kernels use none of the texture and runtime declarations that --minimal omits.
-    // Code written for NVCC leaves host-and-device helpers and constants unannotated.
-    flags.emplace_back(job.user ? "--device-as-default-execution-space" : "--minimal");
+    if (job.user) {
+      // Code written for NVCC leaves helpers and constants unannotated, and may use __int128.
+      flags.insert(flags.end(), {"--device-as-default-execution-space", "--device-int128"});
+    } else {
+      flags.emplace_back("--minimal");  // Leaves out the texture and runtime declarations.
+    }
   }
   flags.insert(flags.end(), {"--ptxas-options=-v", "--frandom-seed=1"});
   if (job.user) flags.insert(flags.end(), job.user->options.begin(), job.user->options.end());

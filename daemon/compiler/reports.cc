@@ -114,4 +114,15 @@ std::string ReadableLog(absl::string_view log) {
   return text;
 }
 
+std::string ErrorLog(absl::string_view log) {
+  constexpr size_t kShortLogBytes = 4096;
+  if (log.size() <= kShortLogBytes) return ReadableLog(log);
+  std::string errors;
+  for (const absl::string_view diagnostic : absl::StrSplit(log, "\n\n")) {
+    const absl::string_view headline = diagnostic.substr(0, diagnostic.find('\n'));
+    if (!absl::StrContains(headline, "): warning")) absl::StrAppend(&errors, diagnostic, "\n\n");
+  }
+  return ReadableLog(errors);
+}
+
 }  // namespace kiln::compiler

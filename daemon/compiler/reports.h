@@ -22,4 +22,7 @@ absl::StatusOr<std::vector<int>> ParameterBytes(absl::string_view ptx, absl::str
 // `log` without routine reports, as valid UTF-8, cut with a note at kMaxLogBytes.
 std::string ReadableLog(absl::string_view log);
 
+// The same for a compile that failed. A long log loses its warnings, so that the error is in sight.
+std::string ErrorLog(absl::string_view log);
+
 }  // namespace kiln::compiler

@@ -8,6 +8,8 @@ namespace kiln::compiler {
 namespace {
 
 constexpr char kPreludeText[] = R"(
+#pragma nv_diag_suppress 161  // NVCC passes over the pragmas of host compilers in silence.
+
 #include "math.h"
 #include "stdint.h"
 

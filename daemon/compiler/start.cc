@@ -77,7 +77,7 @@ absl::Status RejectionError(const Job& job, const Installation& installation,
                                                       VersionName(installation.version),
                                                       " cannot compile for ", job.arch));
   }
-  return absl::InvalidArgumentError(ReadableLog(log));
+  return absl::InvalidArgumentError(ErrorLog(log));
 }
 
 wire::Setup SetupFor(const Options& options, const Toolkit& toolkit, const std::string& scratch) {

@@ -23,3 +23,10 @@ target_compile_definitions(compiler_test PRIVATE
   WITHOUT_LANDLOCK_PATH="$<TARGET_FILE:without_landlock>")
 target_link_libraries(compiler_test PRIVATE kiln_sources kiln_test_support GTest::gmock)
 gtest_discover_tests(compiler_test DISCOVERY_MODE PRE_TEST)
+
+# pytest exits with 5 when it skips the whole file, as it does without a GPU.
+find_package(Python REQUIRED COMPONENTS Interpreter)
+add_test(NAME example_kernels_on_gpu
+         COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+set_tests_properties(example_kernels_on_gpu PROPERTIES SKIP_RETURN_CODE 5 ENVIRONMENT_MODIFICATION
+  "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
