@@ -50,15 +50,25 @@ TEST_P(EveryBackend, GivesTheSameBytesAndBuildFromAnotherDirectory) {
 TEST_P(EveryBackend, BrokenSourceGivesItsLogWithTheRightLine) {
   Job job = ScaleJob(1, GetParam());
   job.body += "__device__ int f() { return undeclared; }\n";
-  EXPECT_TRUE(Fails(compiler().Compile(job), absl::StatusCode::kInvalidArgument,
-                    "kernel.cu(3): error: identifier \"undeclared\" is undefined"));
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(absl::StatusCode::kInvalidArgument,
+                        "kernel.cu(3): error: identifier \"undeclared\" is undefined"));
+}
+
+TEST_F(CompilerTest, ErrorIsNotBuriedUnderWarnings) {
+  Job job = ScaleJob(1);
+  for (int i = 0; i < 100; ++i)
+    absl::StrAppend(&job.body, "__device__ void f", i, "() { int unused; }\n");
+  job.body += "static_assert(false);";
+  EXPECT_THAT(std::string(compiler().Compile(job).status().message().substr(0, 200)),
+              HasSubstr("static assertion failed"));
 }
 
 TEST_P(EveryBackend, NamesAnArchThatTheCompilerLacks) {
   Job job = ScaleJob(1, GetParam());
   job.arch = "sm_999";
-  EXPECT_TRUE(Fails(compiler().Compile(job), absl::StatusCode::kFailedPrecondition,
-                    "cannot compile for sm_999"));
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "cannot compile for sm_999"));
 }
 
 TEST_F(CompilerTest, CompilesForEveryArch) {
@@ -75,7 +85,8 @@ TEST_F(CompilerTest, CompilesForEveryArch) {
 TEST_F(CompilerTest, RefusesAnEntryThatTheSourceLacks) {
   Job job = ScaleJob(1);
   job.entry = "absent";
-  EXPECT_TRUE(Fails(compiler().Compile(job), absl::StatusCode::kInvalidArgument, "absent is not"));
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(absl::StatusCode::kInvalidArgument, "absent is not"));
 }
 
 TEST(ReadableLog, KeepsAdviceAndStaysWithinItsLimitAsUtf8) {

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "daemon/compiler/start.h"
+#include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"
 
 namespace kiln::compiler {
@@ -20,22 +20,8 @@ inline void PrintTo(Backend backend, std::ostream* out) {
                                         : "NvrtcNoPch");
 }
 
-// The value, or else a failed test that shows the error.
-template <typename T>
-T Must(absl::StatusOr<T> result) {
-  if (!result.ok()) throw std::runtime_error(result.status().ToString());
-  return *std::move(result);
-}
-
-template <typename T>
-::testing::AssertionResult Fails(const absl::StatusOr<T>& result, absl::StatusCode code,
-                                 const std::string& text) {
-  const absl::Status& status = result.status();
-  if (status.code() == code && status.message().find(text) != absl::string_view::npos) {
-    return ::testing::AssertionSuccess();
-  }
-  return ::testing::AssertionFailure() << "got " << status;
-}
+using testing::FailsWith;
+using testing::Must;
 
 // A kernel in the built-in style, which stores `value` times a constant from a nested header.
 inline Job ScaleJob(int value, Backend backend = Backend::kNvrtc, int factor = 3) {

@@ -11,9 +11,9 @@
 
 namespace kiln::sources {
 
-using compiler::Fails;
-using compiler::Must;
 using ::testing::ElementsAre;
+using testing::FailsWith;
+using testing::Must;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 
@@ -65,7 +65,7 @@ TEST(CheckOptions, RefusesWhatReachesFilesOrPrograms) {
        {"-I/etc", "--pre-include=x", "--create-pch=x", "--time=x", "-ccbin=sh", "@file", "",
         "-Xcompiler=-x", "-Xptxas=-o=x", "-Xptxas=-v,--options-file=x", "--options-file=x",
         "std=c++17", "--maxrregcount=1;ls", "--maxrregcount", "--std=c++17 -I/", "--restrict=x"}) {
-    EXPECT_TRUE(Fails(CheckOptions({option}), kInvalid, "is not allowed")) << option;
+    EXPECT_THAT(CheckOptions({option}), FailsWith(kInvalid, "is not allowed")) << option;
   }
 }
 
@@ -93,7 +93,7 @@ TEST_F(MakeJobTest, FileFromWindowsReadsLikeACleanOne) {
   EXPECT_EQ(saved.body, clean.body);
   EXPECT_EQ(CodeOptions(saved), CodeOptions(clean));
   request_.set_source(std::string("\xFF\xFEi\0n\0t\0", 8));
-  EXPECT_TRUE(Fails(Make(), kInvalid, "UTF-16"));
+  EXPECT_THAT(Make(), FailsWith(kInvalid, "UTF-16"));
 }
 
 TEST_F(MakeJobTest, TakesAnyTargetInTheUsualSpellings) {
@@ -103,42 +103,41 @@ TEST_F(MakeJobTest, TakesAnyTargetInTheUsualSpellings) {
     EXPECT_EQ(Must(Make()).arch, arch);
   }
   request_.set_arch("sm_90a,x");
-  EXPECT_TRUE(Fails(Make(), kInvalid, "arch 'sm_90a,x'"));
+  EXPECT_THAT(Make(), FailsWith(kInvalid, "arch 'sm_90a,x'"));
 }
 
 TEST_F(MakeJobTest, HeadersStayInsideTheirFolder) {
   for (const char* name : {"../a.h", "a/../../b.h", "/tmp/a.h", "", ".", "a/", "a\nb"}) {
     request_.clear_headers();
     AddHeader(name);
-    EXPECT_TRUE(Fails(Make(), kInvalid, "header name")) << name;
+    EXPECT_THAT(Make(), FailsWith(kInvalid, "header name")) << name;
   }
   request_.clear_headers();
   AddHeader("a");
   AddHeader("a/b");
-  EXPECT_TRUE(Fails(Make(), kInvalid, "both a file and a folder"));
+  EXPECT_THAT(Make(), FailsWith(kInvalid, "both a file and a folder"));
   AddHeader("./a", "other");
-  EXPECT_TRUE(Fails(Make(), kInvalid, "given twice"));
+  EXPECT_THAT(Make(), FailsWith(kInvalid, "given twice"));
 }
 
 TEST_F(MakeJobTest, NamesTheBadItemOrTheLimit) {
   const v1::CompileRequest good = request_;
-  const auto refuses = [&](const std::string& text) {
-    const auto result = Fails(Make(), kInvalid, text);
+  const auto expect_refusal = [&](const std::string& text) {
+    EXPECT_THAT(Make(), FailsWith(kInvalid, text));
     request_ = good;
-    return result;
   };
   request_.add_defines("A=1\n#include <x>");
-  EXPECT_TRUE(refuses("on one line"));
+  expect_refusal("on one line");
   request_.add_kernels(" ");
-  EXPECT_TRUE(refuses("is not a name"));
+  expect_refusal("is not a name");
   request_.add_libraries("three");
-  EXPECT_TRUE(refuses("no header library 'three' (it has one, two)"));
+  expect_refusal("no header library 'three' (it has one, two)");
   AddHeader("a", std::string(kMaxTextBytes, ' '));
-  EXPECT_TRUE(refuses("8 MiB"));
+  expect_refusal("8 MiB");
   request_.add_kernels(std::string(kMaxItemBytes + 1, 'k'));
-  EXPECT_TRUE(refuses("longer than 4096 bytes"));
+  expect_refusal("longer than 4096 bytes");
   for (int i = 0; i <= kMaxListLength; ++i) request_.add_defines("A");
-  EXPECT_TRUE(refuses("longer than 256"));
+  expect_refusal("longer than 256");
 }
 
 TEST(Libraries, DigestFollowsContentAndNamesButNotPlaceOrTime) {
@@ -165,7 +164,8 @@ TEST(Libraries, DigestFollowsContentAndNamesButNotPlaceOrTime) {
   EXPECT_NE(now("a")->digest(), original->digest());
 
   std::filesystem::remove_all(dir / "a");
-  EXPECT_TRUE(Fails(libraries.Named({"a"}), absl::StatusCode::kFailedPrecondition, "cannot list"));
+  EXPECT_THAT(libraries.Named({"a"}),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "cannot list"));
 }
 
 }  // namespace kiln::sources

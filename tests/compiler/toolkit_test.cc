@@ -48,32 +48,34 @@ TEST_F(CompilerTest, PipWheelAloneCompilesWithTheToolkitsBuild) {
   options_.toolkit = dir_ / "venv [1]";
   MustCompile(ScaleJob(1));
   EXPECT_EQ(Must(compiler().Identify(Backend::kNvrtc)).build, build);
-  EXPECT_TRUE(Fails(compiler().Compile(ScaleJob(1, Backend::kNvcc)), kUnusable, "none was found"));
+  EXPECT_THAT(compiler().Compile(ScaleJob(1, Backend::kNvcc)),
+              FailsWith(kUnusable, "none was found"));
 }
 
 TEST_F(CompilerTest, NvccWithoutGccSaysSo) {
   options_.toolkit = fs::path(FindToolkit("").nvcc).parent_path().parent_path();
   const ScopedVariable path("PATH", "");
-  EXPECT_TRUE(Fails(compiler().Identify(Backend::kNvcc), kUnusable, "needs gcc"));
+  EXPECT_THAT(compiler().Identify(Backend::kNvcc), FailsWith(kUnusable, "needs gcc"));
 }
 
 TEST_F(CompilerTest, NoCompilerNamesThePlaceAndTheVersionNeeded) {
   options_.toolkit = dir_ / "nothing";
-  EXPECT_TRUE(Fails(compiler().Identify(Backend::kNvrtc), kUnusable,
-                    "NVRTC 12.0 or later is needed, and none was found in " + options_.toolkit));
-  EXPECT_TRUE(Fails(compiler().Compile(ScaleJob(1)), kUnusable, "none was found"));
+  EXPECT_THAT(compiler().Identify(Backend::kNvrtc),
+              FailsWith(kUnusable, "NVRTC 12.0 or later is needed, and none was found in " +
+                                       options_.toolkit));
+  EXPECT_THAT(compiler().Compile(ScaleJob(1)), FailsWith(kUnusable, "none was found"));
 }
 
 TEST_F(CompilerTest, DamagedLibraryIsNamed) {
   testing::WriteFile(dir_ / "lib64/libnvrtc.so.13", "not a library");
   options_.toolkit = dir_.path();
-  EXPECT_TRUE(Fails(compiler().Identify(Backend::kNvrtc), kUnusable, "lib64/libnvrtc.so.13"));
+  EXPECT_THAT(compiler().Identify(Backend::kNvrtc), FailsWith(kUnusable, "lib64/libnvrtc.so.13"));
 }
 
 TEST_F(CompilerTest, TooOldNvrtcNamesBothVersions) {
   options_.toolkit = OLD_TOOLKITS "/11080";
-  EXPECT_TRUE(Fails(compiler().Identify(Backend::kNvrtc), kUnusable,
-                    "is NVRTC 11.8, and 12.0 or later is needed"));
+  EXPECT_THAT(compiler().Identify(Backend::kNvrtc),
+              FailsWith(kUnusable, "is NVRTC 11.8, and 12.0 or later is needed"));
 }
 
 TEST_F(CompilerTest, NvrtcBeforePchWorksWithoutAndSaysSo) {

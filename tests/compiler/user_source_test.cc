@@ -93,16 +93,17 @@ TEST_P(UserSourceTest, ErrorsShowTheUsersFileAndLine) {
   AddHeader("parts/bad.cuh", "\nstatic_assert(sizeof(int) == WIDTH);\n");
   request_.add_defines("WIDTH=3");
   constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-  EXPECT_TRUE(Fails(Compile("// Mine.\n#include <cstdint>\n\nint f() { return nope; }"), kInvalid,
-                    "mine.cu(4): error"));
+  EXPECT_THAT(Compile("// Mine.\n#include <cstdint>\n\nint f() { return nope; }"),
+              FailsWith(kInvalid, "mine.cu(4): error"));
   const absl::Status in_header = Compile("#include \"parts/bad.cuh\"\n").status();
   EXPECT_TRUE(std::string(in_header.message()).starts_with("parts/bad.cuh(2): error")) << in_header;
   const std::string only_template =
       "template <int> __global__ void k() {}\n__device__ int variable;";
-  EXPECT_TRUE(Fails(Compile(only_template), kInvalid, "yields no kernel"));
-  EXPECT_TRUE(Fails(Compile(only_template, {"absent<1>"}), kInvalid, "\"absent\" is undefined"));
-  EXPECT_TRUE(Fails(Compile(only_template, {"&variable"}), kInvalid,
-                    "&variable is not a __global__ function"));
+  EXPECT_THAT(Compile(only_template), FailsWith(kInvalid, "yields no kernel"));
+  EXPECT_THAT(Compile(only_template, {"absent<1>"}),
+              FailsWith(kInvalid, "\"absent\" is undefined"));
+  EXPECT_THAT(Compile(only_template, {"&variable"}),
+              FailsWith(kInvalid, "&variable is not a __global__ function"));
 }
 
 TEST_P(UserSourceTest, CodeWrittenForNvccCompilesUnchanged) {
@@ -139,7 +140,8 @@ TEST_P(UserSourceTest, CodeWrittenForNvccCompilesUnchanged) {
     absl::StrAppend(&source, "#include <", header, ">\n");
   }
   source += R"(
-    constexpr int Twice(int x) { return 2 * x; }
+    #pragma clang diagnostic ignored "-Wunknown-attributes"
+    constexpr int Twice(__int128_t x) { return 2 * x; }
     template <typename T> requires std::is_floating_point_v<T> && std::floating_point<T>
     __global__ void k(const __grid_constant__ CUtensorMap map, T* out, std::uint32_t n, int64_t offset) {
       cudaGridDependencySynchronize();
@@ -208,7 +210,7 @@ TEST_P(UserSourceTest, CannotReadOutsideItsLibraries) {
   const std::string source = "#include \"" + dir_ / "library/file.h\"";
   Must(Compile(source));
   request_.clear_libraries();
-  EXPECT_TRUE(Fails(Compile(source), absl::StatusCode::kInvalidArgument, "library/file.h"));
+  EXPECT_THAT(Compile(source), FailsWith(absl::StatusCode::kInvalidArgument, "library/file.h"));
 }
 
 TEST_P(UserSourceTest, LibraryEditedAfterTheKeyWasTakenGivesNoCodeAndNoPch) {
@@ -218,8 +220,8 @@ TEST_P(UserSourceTest, LibraryEditedAfterTheKeyWasTakenGivesNoCodeAndNoPch) {
   request_.set_source(source);
   const Job job = Must(sources::MakeJob(request_, libraries_));
   testing::WriteFile(dir_ / "library/value.h", "constexpr int kValue = 2;");
-  EXPECT_TRUE(
-      Fails(compiler().Compile(job), absl::StatusCode::kAborted, "changed during the compile"));
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(absl::StatusCode::kAborted, "changed during the compile"));
   testing::WriteFile(dir_ / "library/value.h", "constexpr int kValue = 1;");
   Must(Compile(source));
 }

@@ -82,7 +82,7 @@ TEST_F(CompilerTest, CrashFailsOneRequestWhileOthersGoOn) {
   const pid_t worker = AwaitDescendants(getpid(), 2).at(1);
   MustCompile(ScaleJob(2));
   kill(worker, SIGKILL);
-  EXPECT_TRUE(Fails(doomed.get(), absl::StatusCode::kAborted, "crashed (SIGKILL)"));
+  EXPECT_THAT(doomed.get(), FailsWith(absl::StatusCode::kAborted, "crashed (SIGKILL)"));
   MustCompile(ScaleJob(3));
 }
 
@@ -100,8 +100,8 @@ TEST_F(CompilerTest, DeathOfAnIdleWorkerOrOfTheirParentFailsNoRequest) {
 
 TEST_P(EveryBackend, HangIsStoppedAtTheDeadlineAndLeavesNoProcess) {
   options_.deadline = std::chrono::milliseconds(500);
-  EXPECT_TRUE(Fails(compiler().Compile(HangingJob(dir_, GetParam())),
-                    absl::StatusCode::kDeadlineExceeded, "time limit of 0.5 s"));
+  EXPECT_THAT(compiler().Compile(HangingJob(dir_, GetParam())),
+              FailsWith(absl::StatusCode::kDeadlineExceeded, "time limit of 0.5 s"));
   EXPECT_THAT(LiveChildren(ForkServerPid()), ::testing::IsEmpty());
   // The replacement is held to the same short limit, which a busy machine may miss.
   EXPECT_TRUE(testing::Eventually(
@@ -112,8 +112,8 @@ TEST_P(EveryBackend, BlowUpIsStoppedAtTheMemoryLimit) {
   options_.memory_limit_bytes = 256 << 20;
   Job job = ScaleJob(1, GetParam());
   job.body += kTemplateBlowUp;
-  EXPECT_TRUE(Fails(compiler().Compile(job), absl::StatusCode::kResourceExhausted,
-                    "memory limit of 256 MiB"));
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(absl::StatusCode::kResourceExhausted, "memory limit of 256 MiB"));
   MustCompile(ScaleJob(1, GetParam()));
 }
 
