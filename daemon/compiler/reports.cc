@@ -119,8 +119,9 @@ std::string ErrorLog(absl::string_view log) {
   if (log.size() <= kShortLogBytes) return ReadableLog(log);
   std::string errors;
   for (const absl::string_view diagnostic : absl::StrSplit(log, "\n\n")) {
-    const absl::string_view headline = diagnostic.substr(0, diagnostic.find('\n'));
-    if (!absl::StrContains(headline, "): warning")) absl::StrAppend(&errors, diagnostic, "\n\n");
+    if (!absl::StrContains(diagnostic, "): warning") || absl::StrContains(diagnostic, "error")) {
+      absl::StrAppend(&errors, diagnostic, "\n\n");
+    }
   }
   return ReadableLog(errors);
 }

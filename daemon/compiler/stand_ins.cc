@@ -50,8 +50,13 @@ using ushort = unsigned short;
 // NVRTC has the functions built in.
 constexpr char kMathText[] = R"(
 #pragma nv_diag_suppress 47  // <cuda/std/cmath> defines the first two again, in other words.
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3
+#define KILN_FLOAT_OF_BITS(bits) __int_as_float(bits)
+#else
+#define KILN_FLOAT_OF_BITS(bits) __builtin_bit_cast(float, bits)  // A constant expression.
+#endif
+#define INFINITY KILN_FLOAT_OF_BITS(0x7f800000)
+#define NAN KILN_FLOAT_OF_BITS(0x7fc00000)
 #define HUGE_VALF INFINITY
 #define HUGE_VAL static_cast<double>(INFINITY)
 #define M_E 2.7182818284590452354

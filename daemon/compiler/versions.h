@@ -7,7 +7,7 @@
 namespace kiln::compiler {
 
 // Toolkit versions, as CUDA counts them: 1000 * major + 10 * minor.
-inline constexpr int kOldestToolkit = 12000;  // The first with C++20 and sm_90a.
+inline constexpr int kOldestToolkit = 12010;  // The first with st.async.
 inline constexpr int kFirstWithMinimal = 12040;
 inline constexpr int kFirstWithPch = 12080;
 inline constexpr int kFirstWithOwnCache = 12090;  // Also the first with --frandom-seed.

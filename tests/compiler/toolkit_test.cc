@@ -61,7 +61,7 @@ TEST_F(CompilerTest, NvccWithoutGccSaysSo) {
 TEST_F(CompilerTest, NoCompilerNamesThePlaceAndTheVersionNeeded) {
   options_.toolkit = dir_ / "nothing";
   EXPECT_THAT(compiler().Identify(Backend::kNvrtc),
-              FailsWith(kUnusable, "NVRTC 12.0 or later is needed, and none was found in " +
+              FailsWith(kUnusable, "NVRTC 12.1 or later is needed, and none was found in " +
                                        options_.toolkit));
   EXPECT_THAT(compiler().Compile(ScaleJob(1)), FailsWith(kUnusable, "none was found"));
 }
@@ -75,7 +75,7 @@ TEST_F(CompilerTest, DamagedLibraryIsNamed) {
 TEST_F(CompilerTest, TooOldNvrtcNamesBothVersions) {
   options_.toolkit = OLD_TOOLKITS "/11080";
   EXPECT_THAT(compiler().Identify(Backend::kNvrtc),
-              FailsWith(kUnusable, "is NVRTC 11.8, and 12.0 or later is needed"));
+              FailsWith(kUnusable, "is NVRTC 11.8, and 12.1 or later is needed"));
 }
 
 TEST_F(CompilerTest, NvrtcBeforePchWorksWithoutAndSaysSo) {
