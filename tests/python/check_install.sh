@@ -22,7 +22,7 @@ install() {
 
 # As a user with a home of their own, who has not even activated the environment.
 try() {
-  local run=(env -i "HOME=$work/$1" PATH=/usr/bin:/bin KILN_IDLE_EXIT=2)
+  local run=(env -i "HOME=$work/$1" PATH=/usr/bin:/bin KILN_IDLE_EXIT=5)
   [[ -e $root/.toolkit ]] && run+=("CUDA_HOME=$root/.toolkit")
   [[ -e /run/kiln/kiln.sock ]] && echo "this machine's Kiln service would answer" && exit 77
   "${run[@]}" "$1/bin/kiln" get --arch sm_90a --shape 64x256x512 -o "$1/kernel.cubin"

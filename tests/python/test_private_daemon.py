@@ -65,6 +65,7 @@ def test_it_exits_when_idle_and_comes_back_with_its_store(user):
         {PREPARE}
         path = os.path.expanduser("~/.cache/kiln/kiln.sock")
         processes.wait_until(lambda: not os.path.exists(path))
+        del os.environ["KILN_IDLE_EXIT"]
         kiln.prepare(256, 1024, max_m=1)
         compiles = processes.daemon_stats()["compiles"]
         kiln.prepare(256, 512, max_m=1, client=kiln.Client())
