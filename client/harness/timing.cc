@@ -1,13 +1,15 @@
 #include "client/harness/timing.h"
 
+#include <algorithm>
+#include <chrono>
+
 #include "base/statistics.h"
 #include "client/harness/driver.h"
 
 namespace kiln::harness {
 namespace {
 
-// Marks points in a stream. All work is queued before the first wait, so the GPU never idles
-// between two marks while the host catches up.
+// Marks points in a stream. All work is queued before the first wait, so that the host stays ahead.
 class Timeline {
  public:
   explicit Timeline(CUstream stream) : stream_(stream) {}
@@ -18,10 +20,18 @@ class Timeline {
   }
 
   absl::Status Measure(absl::FunctionRef<absl::Status()> queue_work) {
+    const auto start = std::chrono::steady_clock::now();
     KILN_RETURN_IF_ERROR(Mark());
     KILN_RETURN_IF_ERROR(queue_work());
-    return Mark();
+    KILN_RETURN_IF_ERROR(Mark());
+    const std::chrono::duration<double, std::micro> queueing =
+        std::chrono::steady_clock::now() - start;
+    longest_queueing_ = std::max(longest_queueing_, queueing.count());
+    return absl::OkStatus();
   }
+
+  // The most microseconds that the host spent in one call of Measure.
+  double longest_queueing() const { return longest_queueing_; }
 
   // Waits, and gives the microseconds of each measured stretch, over `divisor`.
   absl::StatusOr<std::vector<double>> Read(int divisor) const {
@@ -45,6 +55,7 @@ class Timeline {
 
   CUstream stream_;
   std::vector<CUevent> events_;
+  double longest_queueing_ = 0;
 };
 
 }  // namespace
@@ -77,10 +88,17 @@ absl::StatusOr<std::vector<double>> LaunchGraph::Time(int replays) const {
   const auto replay = [&] {
     return CudaStatus(Cuda().cuGraphLaunch(graph_.get(), stream_), "cuGraphLaunch");
   };
-  Timeline timeline(stream_);
-  KILN_RETURN_IF_ERROR(replay());
-  for (int i = 0; i < replays; ++i) KILN_RETURN_IF_ERROR(timeline.Measure(replay));
-  return timeline.Read(launches_);
+  constexpr int kAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    Timeline timeline(stream_);
+    KILN_RETURN_IF_ERROR(replay());
+    for (int i = 0; i < replays; ++i) KILN_RETURN_IF_ERROR(timeline.Measure(replay));
+    KILN_ASSIGN_OR_RETURN(std::vector<double> samples, timeline.Read(launches_));
+    // If the host was held up between two marks for much of a replay's time, the GPU may have
+    // run dry, and a sample then holds the wait.
+    const double shortest_replay = launches_ * *std::min_element(samples.begin(), samples.end());
+    if (timeline.longest_queueing() < shortest_replay / 2 || attempt == kAttempts) return samples;
+  }
 }
 
 absl::StatusOr<std::vector<double>> Race(const Workload& workload,

@@ -25,7 +25,8 @@ class LaunchGraph {
   static absl::StatusOr<LaunchGraph> Capture(const Workload& workload, LaunchFunction launch,
                                              int launches);
 
-  // Replays once to warm up, then gives the microseconds a launch in each of `replays` replays.
+  // Replays once to warm up, then gives the microseconds a launch in each of `replays` replays,
+  // at least one. Starts again if the host was held up meanwhile.
   absl::StatusOr<std::vector<double>> Time(int replays) const;
 
  private:

@@ -1,8 +1,11 @@
 // Memory, graphs and events. Device memory is the host's, all work is done at once, and the clock
-// gains a microsecond for each launch.
+// gains a microsecond for each launch. KILN_FAKE_STALL=N holds up the host in the Nth launch of a
+// graph, while the clock runs on.
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "tests/fake_driver/state.h"
 
@@ -93,6 +96,13 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph,
 }
 
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream /*stream*/) {
+  static int count = 0;
+  if (const char* stall = std::getenv("KILN_FAKE_STALL");
+      stall != nullptr && ++count == std::stoi(stall)) {
+    constexpr std::chrono::microseconds kStall(10'000);
+    std::this_thread::sleep_for(kStall);
+    Locked()->counts.launches += kStall.count();
+  }
   Locked()->counts.launches += exec->launches;
   return CUDA_SUCCESS;
 }

@@ -68,7 +68,8 @@ class CalibrateTest : public CliTest {
 };
 
 TEST_F(CalibrateTest, MeasuresResumesAndFitsAgainWithNoGpu) {
-  const auto summary = KilnJson(Calibrate(), WithGpu());
+  // The stall falls in the first timed replay, and must show in no sample.
+  const auto summary = KilnJson(Calibrate(), WithGpu({"KILN_FAKE_STALL=2"}));
   EXPECT_EQ(summary["measurements"], 4);
   EXPECT_EQ(summary["failures"], 0);
   EXPECT_EQ(Measurements().at(0)["microseconds"], nlohmann::json({1, 1, 1}));
