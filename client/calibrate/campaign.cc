@@ -101,7 +101,7 @@ absl::StatusOr<CampaignTotals> RunCampaign(cli::Daemon& daemon, const std::vecto
         }
       }
       if (EndsCampaign(status)) return status;
-      measurement.set_failure(std::string(status.message()));
+      measurement.set_failure(std::string{status.message()});
       KILN_RETURN_IF_ERROR(writer.Append(measurement));
       totals.measuring += absl::Now() - compiled;
       ++totals.measured;

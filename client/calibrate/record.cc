@@ -23,7 +23,7 @@ absl::Status ParseJson(absl::string_view line, google::protobuf::Message& messag
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
   const auto status =
-      google::protobuf::util::JsonStringToMessage(std::string(line), &message, options);
+      google::protobuf::util::JsonStringToMessage(std::string{line}, &message, options);
   if (status.ok()) return absl::OkStatus();
   const std::string cause(status.message());
   return absl::DataLossError(

@@ -19,6 +19,7 @@ using Explanations = std::map<std::string, v1::ExplainResponse>;
 absl::StatusOr<Explanations> ExplainAll(cli::Daemon& daemon, const std::set<std::string>& keys) {
   Explanations explanations;
   std::vector<Explanations::iterator> entries;
+  entries.reserve(keys.size());
   for (const std::string& key : keys) entries.push_back(explanations.try_emplace(key).first);
   for (const absl::Status& status : cli::CallForEach(entries.size(), [&](size_t i) {
          v1::ExplainRequest request;

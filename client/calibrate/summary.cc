@@ -134,6 +134,7 @@ void PrintSummary(const Record& record, const std::vector<Fit>& fits) {
 
 Json SummaryJson(const Record& record, const std::vector<Fit>& fits) {
   std::vector<Json> models;
+  models.reserve(fits.size());
   for (const Fit& fit : fits) {
     models.push_back(Json::Object({{"name", fit.model.name()},
                                    {"feature_names", Json::Array(fit.model.feature_names())},

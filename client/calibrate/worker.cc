@@ -21,7 +21,7 @@ namespace {
 // A packet is a status code in one byte, then a Measurement whose `failure` is the status's
 // message.
 bool SendPacket(int fd, const absl::Status& status, v1::Measurement measurement) {
-  measurement.set_failure(std::string(status.message()));
+  measurement.set_failure(std::string{status.message()});
   const std::string packet = static_cast<char>(status.code()) + measurement.SerializeAsString();
   return TEMP_FAILURE_RETRY(send(fd, packet.data(), packet.size(), MSG_NOSIGNAL)) > 0;
 }
@@ -46,6 +46,7 @@ absl::Status Worker::Start() {
   const UniqueFd theirs(ends[1]);
   std::vector<std::string> arguments = arguments_;
   std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
 

@@ -100,7 +100,7 @@ Findings Examine(Daemon& daemon) {
     CheckDaemon(*stats, findings);
   } else {
     findings.push_back({absl::IsPermissionDenied(stats.status()) ? "permissions" : "socket",
-                        kFailed, std::string(stats.status().message())});
+                        kFailed, std::string{stats.status().message()}});
   }
 
   const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();

@@ -33,7 +33,7 @@ void PrintRunsAsJson(const std::vector<RunResult>& results) {
     runs.push_back(Json::Object({{"key", result.key},
                                  {"kernel", result.kernel},
                                  {"ok", result.status.ok()},
-                                 {"failure", std::string(result.status.message())},
+                                 {"failure", std::string{result.status.message()}},
                                  {"relative_error", timed(result.error)},
                                  {"microseconds", timed(result.microseconds)},
                                  {"tflops", timed(result.tflops)},
@@ -80,7 +80,7 @@ class RunCommand : public Command {
       for (const int64_t m : SampleRange(request.m)) results.push_back({request.KeyAt(m)});
     }
     FetchKernels(context.daemon, results);
-    const absl::Status status = RunAll(*device, client.get(), results);
+    absl::Status status = RunAll(*device, client.get(), results);
     context.json ? PrintRunsAsJson(results) : PrintRuns(results);
     return status;
   }

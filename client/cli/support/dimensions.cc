@@ -57,7 +57,7 @@ absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view tex
 
   std::optional<double> value;
   for (const char point : {'.', ','}) {
-    for (const auto reading : {ReadPlain(std::string(text), point), ReadGrouped(text, point)}) {
+    for (const auto reading : {ReadPlain(std::string{text}, point), ReadGrouped(text, point)}) {
       if (reading && value && *reading != *value) {
         return refuse("which could be ", std::min(*value, *reading), " or ",
                       std::max(*value, *reading), ": write digits alone");

@@ -42,7 +42,7 @@ class CliTest : public ::testing::Test {
                         "-u",
                         "KILN_FORCE_TILE",
                         "KILN_SOCKET=" + daemon_.socket(),
-                        "LD_LIBRARY_PATH=" FAKE_DRIVER_FOLDER,
+                        std::string("LD_LIBRARY_PATH=") + FAKE_DRIVER_FOLDER,
                         "KILN_FAKE_GPUS=0"};
     settings.insert(settings.end(), environment.begin(), environment.end());
     argv.insert(argv.begin(), settings.begin(), settings.end());

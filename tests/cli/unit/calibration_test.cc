@@ -66,7 +66,7 @@ struct SyntheticCard {
 };
 
 std::string RecordError(const std::string& text) {
-  return std::string(ParseRecord("r.jsonl", text).status().message());
+  return std::string{ParseRecord("r.jsonl", text).status().message()};
 }
 
 size_t LineStart(const std::string& text, int line) {
@@ -145,8 +145,8 @@ TEST(Fit, AShapeThatWasCutShortJudgesNothing) {
 TEST(Record, NamesTheDamagedLine) {
   const std::string text = SyntheticCard().Text();
   const auto damage = [&](int line, absl::string_view from, absl::string_view to) {
-    const size_t at = text.find(std::string(from), LineStart(text, line));
-    return RecordError(std::string(text).replace(at, from.size(), std::string(to)));
+    const size_t at = text.find(std::string{from}, LineStart(text, line));
+    return RecordError(std::string{text}.replace(at, from.size(), std::string{to}));
   };
   EXPECT_THAT(damage(7, "[", "{"), HasSubstr("r.jsonl, line 7: damaged JSON"));
   EXPECT_THAT(damage(8, "\"microseconds\":[", "\"microseconds\":[-"),
@@ -175,7 +175,7 @@ TEST(Record, JoinsRunsOfOneCardOnly) {
 
   const std::string renamed =
       absl::StrReplaceAll(text.substr(0, LineStart(text, 2)), {{"idle", "busy"}});
-  EXPECT_THAT(std::string(FitRecord(*ParseRecord("r", text + renamed)).status().message()),
+  EXPECT_THAT(std::string{FitRecord(*ParseRecord("r", text + renamed)).status().message()},
               HasSubstr("--refresh-features"));
 }
 

@@ -14,7 +14,7 @@ using ::testing::HasSubstr;
 // The rows in one canonical spelling, or the error.
 std::string Read(absl::string_view bytes) {
   const absl::StatusOr<ShapesFile> file = ParseShapesFile("f.csv", bytes);
-  if (!file.ok()) return std::string(file.status().message());
+  if (!file.ok()) return std::string{file.status().message()};
   std::string text;
   for (const ShapeRow& row : file->rows) {
     const auto& [m, n, k] = row.dimensions;
@@ -31,6 +31,7 @@ std::string Utf16(absl::string_view ascii, bool little_endian) {
 
 TEST(ShapesFile, ReadsAsPeopleSaveIt) {
   const std::string clean = "m,n,k,dtype\n1..8192,4096,7168,fp8\n64,512,256,\n";
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): the formatter splits long files.
   const std::vector<std::string> files = {
       clean,
       "```csv\n" + clean + "```\n",
@@ -54,6 +55,7 @@ TEST(ShapesFile, ReadsAsPeopleSaveIt) {
       "#3,64,512,256\n",
       "m,n,k,dtype\n1..8192,4096,7168,fp8\nk,n,m\n256,512,64\n",
   };
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   for (const std::string& file : files) {
     EXPECT_EQ(Read(file), "1..8192x4096x7168 fp8;64x512x256 ;") << file;
   }
