@@ -40,6 +40,9 @@ target_include_directories(kiln_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(kiln_options INTERFACE KILN_VERSION="${PROJECT_VERSION}")
 target_compile_options(kiln_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
+# GCC raises these wrongly: the first in unity builds, the second in its own std::string.
+target_compile_options(kiln_options INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict>")
 add_link_options(LINKER:--as-needed)
 
 # Adds each of the folders that holds a CMakeLists.txt.

@@ -12,7 +12,7 @@ CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j$(JOBS)
 # Where the build and the daemon find the toolkit that the set-up installs, if it had to.
 export PATH := $(CURDIR)/.toolkit/bin:$(PATH)
 
-.PHONY: all demo deb test lint format sanitize sanitize-address sanitize-thread clean
+.PHONY: all demo deb wheel test lint format sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 all:
@@ -25,6 +25,10 @@ demo: all
 
 deb: all
 	deploy/debian/build.sh $(BUILD) dist
+
+wheel:
+	@deploy/setup.sh build
+	client/python/build_wheel.sh
 
 test:
 	@deploy/setup.sh test

@@ -20,7 +20,7 @@ function(kiln_add_sanitized_test target)
   add_dependencies(sanitized ${target})
   add_test(NAME ${KILN_SANITIZER}.${target} COMMAND ${target} ${ARGN})
   set_tests_properties(${KILN_SANITIZER}.${target} PROPERTIES LABELS sanitized
-                       ENVIRONMENT RC_PARAMS=seed=1)
+    ENVIRONMENT "RC_PARAMS=seed=1;TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/cmake/tsan.supp")
 endfunction()
 
 # kiln_sanitize(TARGET address [thread]): runs a test program whole under those sanitizers.
