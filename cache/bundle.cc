@@ -30,8 +30,8 @@ std::string EncodeNumber(uint64_t number) {
 
 uint64_t DecodeNumber(absl::string_view bytes) {
   uint64_t number = 0;
-  for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-    number = number << 8 | static_cast<unsigned char>(*byte);
+  for (size_t i = 0; i < kNumberBytes; ++i) {
+    number |= uint64_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
   }
   return number;
 }

@@ -29,7 +29,7 @@ absl::StatusOr<RedisAddress> RedisAddress::Parse(absl::string_view url) {
   RedisAddress address;
   if (absl::ConsumePrefix(&url, "unix://")) {
     if (url.empty()) return BadUrl("has no path");
-    address.unix_socket = std::string(url);
+    address.unix_socket = std::string{url};
     return address;
   }
   if (!absl::ConsumePrefix(&url, "redis://") && !absl::ConsumePrefix(&url, "valkey://")) {
@@ -38,8 +38,8 @@ absl::StatusOr<RedisAddress> RedisAddress::Parse(absl::string_view url) {
   if (const size_t at = url.rfind('@'); at != absl::string_view::npos) {
     const Halves login = absl::StrSplit(url.substr(0, at), absl::MaxSplits(':', 1));
     if (login.second.empty()) return BadUrl("has a user but no password");
-    address.user = std::string(login.first);
-    address.password = std::string(login.second);
+    address.user = std::string{login.first};
+    address.password = std::string{login.second};
     url.remove_prefix(at + 1);
   }
   auto [host, database] = Halves(absl::StrSplit(url, absl::MaxSplits('/', 1)));

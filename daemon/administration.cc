@@ -136,7 +136,7 @@ absl::Status Administration::Export(const v1::ExportRequest& request,
   };
   cache::BundleWriter bundle([&](absl::string_view bytes) {
     for (; !bytes.empty(); bytes.remove_prefix(message.chunk().size())) {
-      message.set_chunk(std::string(bytes.substr(0, kExportChunkBytes)));
+      message.set_chunk(std::string{bytes.substr(0, kExportChunkBytes)});
       KILN_RETURN_IF_ERROR(send());
     }
     return absl::OkStatus();

@@ -28,7 +28,7 @@ std::string FitInTrailer(absl::string_view message) {
       return absl::StrCat(message.substr(0, i), " [cut short]");
     }
   }
-  return std::string(message);
+  return std::string{message};
 }
 
 bool PeerIsInGroup(int fd, const ucred& peer, gid_t group) {

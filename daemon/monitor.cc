@@ -68,7 +68,7 @@ void AddCompilers(compiler::Compiler& compiler, v1::StatsResponse& stats) {
       out.set_build(identity->build);
       out.set_toolkit_version(identity->toolkit_version);
     } else {
-      out.set_problem(std::string(identity.status().message()));
+      out.set_problem(std::string{identity.status().message()});
     }
   }
 }
@@ -90,7 +90,7 @@ v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request) {
   stats.set_workers(compiler_.workers());
   stats.set_ready(Readiness().ok());
   const absl::StatusOr<compiler::Identity> nvrtc = compiler_.Identify(compiler::Backend::kNvrtc);
-  AddProblem(nvrtc.ok() ? nvrtc->caveat : std::string(nvrtc.status().message()), stats);
+  AddProblem(nvrtc.ok() ? nvrtc->caveat : std::string{nvrtc.status().message()}, stats);
   const Scheduler::Load load = provider_.load();
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);

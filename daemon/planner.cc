@@ -58,7 +58,7 @@ absl::StatusOr<std::shared_ptr<const KeyedPlan>> Planner::Recall(const Resolutio
   for (const kernels::KernelSource& source : keyed->plan.sources) {
     auto order = std::make_shared<Order>();
     order->job = {.backend = backend,
-                  .arch = std::string(resolution.problem.arch->name),
+                  .arch = std::string{resolution.problem.arch->name},
                   .prefix = source.prefix,
                   .body = source.body,
                   .headers = headers_,

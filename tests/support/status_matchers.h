@@ -39,7 +39,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
 // A Status or StatusOr with this code, whose message holds `text`.
 MATCHER_P2(FailsWith, code, text, "") {
   const absl::Status& status = StatusOf(arg);
-  return status.code() == code && std::string(status.message()).find(text) != std::string::npos;
+  return status.code() == code && status.message().find(text) != absl::string_view::npos;
 }
 
 }  // namespace kiln::testing
