@@ -53,13 +53,14 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
                                                      Operands operands, bool constant_weights,
                                                      const int64_t* values, int64_t* results) {
   const auto each = [&](auto evaluate) {
-    for (const Step step : steps) *results++ = static_cast<int64_t>(evaluate(step));
+#pragma GCC unroll 2
+    for (const Step& step : steps) *results++ = static_cast<int64_t>(evaluate(step));
   };
   const auto binary = [&](auto apply) {
-    each([&](Step step) { return apply(values[step.x], values[step.y]); });
+    each([&](const Step& step) { return apply(values[step.x], values[step.y]); });
   };
   const auto along_axis = [&](auto array, int64_t if_absent) {
-    each([&](Step step) {
+    each([&](const Step& step) {
       const kiln_tensor& tensor = *operands[step.x];
       return step.y < tensor.rank ? (tensor.*array)[tensor.rank - 1 - step.y] : if_absent;
     });
@@ -71,9 +72,10 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
     case KILN_OPERATOR(STRIDE):
       return along_axis(&kiln_tensor::strides, 0);
     case KILN_OPERATOR(ADDRESS):
-      return each([&](Step step) { return reinterpret_cast<intptr_t>(operands[step.x]->data); });
+      return each(
+          [&](const Step& step) { return reinterpret_cast<intptr_t>(operands[step.x]->data); });
     case KILN_OPERATOR(CONSTANT_WEIGHTS):
-      return each([&](Step) { return constant_weights; });
+      return each([&](const Step&) { return constant_weights; });
     case KILN_OPERATOR(ADD):
       return binary([](uint64_t x, uint64_t y) { return x + y; });
     case KILN_OPERATOR(SUBTRACT):
@@ -95,7 +97,7 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
     case KILN_OPERATOR(LESS):
       return binary([](int64_t x, int64_t y) { return x < y; });
     case KILN_OPERATOR(SELECT):
-      return each([&](Step step) { return values[values[step.x] != 0 ? step.y : step.z]; });
+      return each([&](const Step& step) { return values[values[step.x] != 0 ? step.y : step.z]; });
     default:
       return;
   }

@@ -23,24 +23,9 @@ const char* DtypeName(int32_t dtype) { return FactsOf(dtype).name; }
 
 int DtypeBytes(int32_t dtype) { return FactsOf(dtype).bytes; }
 
-Status CheckTensor(std::string_view name, const kiln_tensor* tensor, int min_rank, int max_rank) {
-  if (tensor == nullptr) return Error(KILN_INVALID_ARGUMENT, name, " is missing");
-  if (tensor->rank < min_rank || tensor->rank > max_rank) {
-    return Error(KILN_INVALID_ARGUMENT, name, " must have rank ", min_rank,
-                 max_rank > min_rank ? Concat(" to ", max_rank) : "", ", but has rank ",
-                 tensor->rank);
-  }
-  bool empty = false;
-  for (int axis = 0; axis < tensor->rank; ++axis) {
-    if (tensor->shape[axis] < 0) {
-      return Error(KILN_INVALID_ARGUMENT, name, " has the negative extent ", tensor->shape[axis]);
-    }
-    empty |= tensor->shape[axis] == 0;
-  }
-  if (tensor->data == nullptr && !empty) {
-    return Error(KILN_INVALID_ARGUMENT, name, " has elements, but its data is null");
-  }
-  return {};
+Status WrongRank(std::string_view name, int rank, int min_rank, int max_rank) {
+  return Error(KILN_INVALID_ARGUMENT, name, " must have rank ", min_rank,
+               max_rank > min_rank ? Concat(" to ", max_rank) : "", ", but has rank ", rank);
 }
 
 }  // namespace kiln::client
