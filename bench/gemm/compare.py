@@ -1,0 +1,104 @@
+"""Times Kiln's planned kernels against their peers, all in one run, after checking each result."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import functools
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import kiln
+import peers
+from cases import POISON, TOLERANCE, Case, Shape, relative_error
+from suites import SUITES
+from timing import Replay, launches_per_graph, race, weight_copies
+
+PEERS = ("deep_gemm", "cublaslt", "grouped_mm")
+
+
+@functools.cache
+def kiln_options(column: str) -> dict[str, Any]:
+    options: dict[str, dict[str, Any]] = {
+        "kiln": {},
+        "constant": {"constant_weights": True},
+        "nvcc": {"client": kiln.Client(compiler="nvcc")},
+        "no-pch": {"client": kiln.Client(compiler="nvrtc-no-pch")},
+        "mma": {"client": kiln.Client(force_tile="mma")},
+    }
+    return {"pdl": True, **options[column]}
+
+
+def measure(shape: Shape, columns: list[str], deep_gemm: Any) -> dict[str, float]:
+    copies = weight_copies(shape)
+    case = Case(shape, copies, guarded=False)
+    contenders: dict[str, peers.Contender | None] = {
+        column: peers.Contender(functools.partial(case.run, **kiln_options(column)), case.result)
+        for column in columns
+    }
+    contenders["deep_gemm"] = peers.deep_gemm(case, deep_gemm)
+    contenders["cublaslt"] = peers.cublaslt(case)
+    contenders["grouped_mm"] = peers.grouped_mm(case)
+
+    reference = case.reference()
+    replays = {}
+    for name, contender in contenders.items():
+        if contender is None:
+            continue
+        case.frame.fill_(POISON)
+        contender.launch(0)
+        error = relative_error(contender.result(), reference)
+        if not error <= TOLERANCE:
+            raise SystemExit(f"{name} is wrong on {shape}: relative error {error:.2e}")
+        replays[name] = Replay(contender.launch, launches_per_graph(shape), copies)
+    return race(replays, rounds=5 if shape.grouping else 7)
+
+
+def describe(shape: Shape) -> str:
+    rows = f"{len(shape.group_rows)}x{shape.expected_m()}" if shape.grouping else str(shape.m)
+    return f"{rows:>8} {shape.n:>6} {shape.k:>6}"
+
+
+def speedup(times: dict[str, float]) -> float | None:
+    """Over the fastest peer."""
+    fastest = min((times[peer] for peer in PEERS if peer in times), default=None)
+    return fastest / times["kiln"] if fastest else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
+    parser.add_argument(
+        "--also", action="append", default=[], choices=["constant", "nvcc", "no-pch", "mma"]
+    )
+    parser.add_argument("--output", type=Path, help="append the results here, as JSON Lines")
+    arguments = parser.parse_args()
+
+    torch.manual_seed(0)
+    deep_gemm = peers.import_deep_gemm()
+    card = torch.cuda.get_device_name()
+    for suite in arguments.suites:
+        print(f"{suite} on {card}: M, N, K and microseconds a launch")
+        speedups = []
+        for shape in SUITES[suite]:
+            times = measure(shape, ["kiln", *arguments.also], deep_gemm)
+            cells = "  ".join(f"{name} {time:.2f}" for name, time in times.items())
+            if (ratio := speedup(times)) is not None:
+                speedups.append(ratio)
+                cells += f"  {ratio:.2f}x"
+            print(describe(shape), "", cells, flush=True)
+            if arguments.output:
+                record = {"suite": suite, "card": card, **dataclasses.asdict(shape), "us": times}
+                with arguments.output.open("a") as output:
+                    print(json.dumps(record), file=output)
+        if speedups:
+            mean = statistics.geometric_mean(speedups)
+            print(f"  {mean:.3f}x the fastest peer (geometric mean), at worst {min(speedups):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
