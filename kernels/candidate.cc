@@ -12,7 +12,7 @@ std::string Candidate::Name() const {
   if (path == Path::kMma) return absl::StrCat("mma-", TileName(), "-s", stages);
   std::string name = absl::StrCat(TileName(), "-w", warpgroups, "-s", stages);
   if (swap) name += "-swap";
-  if (left_in_registers) name += "-reg";
+  if (two_products) name += "-o";
   if (cluster_m * cluster_n > 1) absl::StrAppend(&name, "-c", cluster_m, "x", cluster_n);
   if (store_passes > 0) absl::StrAppend(&name, "-t", store_passes);
   if (max_split > 1) absl::StrAppend(&name, "-k", max_split);

@@ -24,7 +24,7 @@ struct Candidate {
   int warpgroups = 0;
   int mma_n = 0;                   // Width of one instruction.
   bool swap = false;               // The weights are wgmma's left operand.
-  bool left_in_registers = false;  // Saves reading it twice when a strip takes two instructions.
+  bool two_products = false;  // FP8: adds one k-block's product while it forms the next.
   int cluster_m = 1;               // Blocks that share B by multicast.
   int cluster_n = 1;               // Blocks that share A.
   int store_passes = 0;            // Through shared memory and TMA; 0 stores from registers.

@@ -29,9 +29,14 @@ KILN_DEVICE u64 CachePolicy(bool read_once) {
 }
 
 // With `kBlocks` above one, the box lands in that many blocks, and counts on each one's barrier.
-template <int kBlocks>
+template <int kBlocks, int kX>
 KILN_DEVICE void Load(u32 to, const TensorMap& map, Box box, Barrier& landed, u64 policy) {
-  if constexpr (kBlocks == 1) {
+#define XX(dim, mc, coords, tail) asm volatile("cp.async.bulk.tensor." dim ".shared::cluster.global.mbarrier::complete_tx::bytes" mc " [%0], [%1, {" coords "}], [%5]" tail ";" ::"r"(to), "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(landed.address()), "h"(u16{3}) : "memory")
+  if constexpr (kX == 1 && kBlocks == 1) { XX("3d", "", "%2, %3, %4", "");
+  } else if constexpr (kX == 1) { XX("3d", ".multicast::cluster", "%2, %3, %4", ", %6");
+  } else if constexpr (kX == 2 && kBlocks == 1) { XX("2d", "", "%2, %3", "");
+  } else if constexpr (kX == 2) { XX("2d", ".multicast::cluster", "%2, %3", ", %6");
+  } else if constexpr (kBlocks == 1) {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
         ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),

@@ -21,7 +21,7 @@ int NeededRegisters(const Problem& problem, const Candidate& c) {
   int registers = Strips(c) * RightRows(c) / 2 + kBookkeeping;
   if (problem.dtype == Dtype::kFp8) {
     const int scale_run = c.swap ? 8 : std::gcd(c.mma_n, std::gcd(c.tile_n, 128));
-    registers += c.mma_n / 2 + c.mma_n / scale_run * 2 + (c.left_in_registers ? 16 : 0);
+    registers += c.mma_n / 2 * (c.two_products ? 2 : 1) + c.mma_n / scale_run * 2;
   }
   if (problem.dtype == Dtype::kTf32) registers += 40;
   return registers;
@@ -78,11 +78,13 @@ std::vector<Candidate> Tiles(const Problem& problem) {
     for (int tile_n = tile_m > 128 ? 64 : 16; tile_n <= 256; tile_n += 16) {
       add(tile_m, tile_n, warpgroups, false);
       // FP8 holds an instruction's product beside the sums, so a wide strip takes two.
-      if (problem.dtype == Dtype::kFp8 && tile_n > 192) {
-        tiles.back().mma_n /= 2;
-        tiles.push_back(tiles.back());
-        tiles.back().left_in_registers = true;
-      }
+      if (problem.dtype == Dtype::kFp8 && tile_n > 192) tiles.back().mma_n /= 2;
+    }
+  }
+  if (problem.dtype == Dtype::kFp8) {
+    for (Candidate tile : std::vector(tiles)) {
+      tile.two_products = true;
+      if (Strips(tile) == 1 && tile.mma_n == RightRows(tile)) tiles.push_back(tile);
     }
   }
   return tiles;

@@ -31,7 +31,7 @@ std::string MmaFunction(const Problem& problem, const Candidate& c) {
   std::vector<std::string> outputs(sums);
   for (int i = 0; i < sums; ++i) outputs[i] = absl::StrCat("\"+f\"(d[", i, "])");
 
-  const bool in_registers = c.left_in_registers || problem.dtype == Dtype::kTf32;
+  const bool in_registers = problem.dtype == Dtype::kTf32;
   std::string sources = in_registers ? absl::StrCat("{", next(4), "}") : next(1);
   absl::StrAppend(&sources, ", ", next(2), ", 1, 1");
   std::string form = absl::StrCat("m64n", c.mma_n);
@@ -56,7 +56,7 @@ KernelSource Source(const Problem& problem, const Candidate& candidate) {
   writer.Number("kWarpgroups", candidate.warpgroups);
   writer.Number("kConsumerRegisters", ConsumerRegisters(problem, candidate));
   writer.Number("kMmaN", candidate.mma_n);
-  writer.Flag("kLeftInRegisters", candidate.left_in_registers);
+  writer.Flag("kTwoProducts", candidate.two_products);
   writer.Number("kStorePasses", candidate.store_passes);
   writer.Number("kExperiment", candidate.experiment & 0xffff);
   writer.Member(MmaFunction(problem, candidate));

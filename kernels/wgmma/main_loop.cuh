@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device/wgmma.cuh"
+#include "kernels/wgmma/block_scales.cuh"
 #include "kernels/wgmma/pipeline.cuh"
 
 namespace kiln::hopper {
@@ -13,53 +14,177 @@ class MainLoop {
   using Sums = typename G::Sums;
 
   KILN_DEVICE MainLoop(Shared<C>& shared, int warp) : shared_(shared), warp_(warp) {
-    if constexpr (kOrdered) {
-      if (warp_ / 4 == C::kWarpgroups - 1) PassTurn();
-    }
+    if (warp_ / 4 == C::kWarpgroups - 1) PassTurn();
   }
 
   KILN_DEVICE Ticket NextTicket() {
     shared_.full[cursor_.stage].Wait(cursor_.parity);
+    next_is_full_ = true;
     return shared_.tickets[cursor_.stage];
   }
 
   // Adds the product of the next `k_blocks` stages to `sums`.
+  //
+  // Tensor cores sum FP8 products with few bits, and each k-block has its own scales. So a block's
+  // product is formed apart, then scaled and added in fp32. The two FP8 loops differ in what keeps
+  // the tensor cores busy meanwhile.
   KILN_DEVICE void Run(int k_blocks, Sums& sums) {
-    int in_use = -1;
-    next_is_full_ = C::kInput == Input::kFp8 && !(C::kExperiment & 64);
-    if constexpr (C::kInput != Input::kFp8) PinAll(sums);
-#pragma unroll 1
-    do {
-      const int stage = cursor_.stage;
-      if (!next_is_full_) shared_.full[stage].Wait(cursor_.parity);
-      cursor_.Advance();
-      if constexpr (C::kInput == Input::kFp8) {
-        MultiplyFp8(stage, sums);
-      } else if constexpr (C::kInput == Input::kTf32) {
-        MultiplyTf32(stage, sums);
-      } else {
-        // One batch stays in flight, so a stage goes back one turn late.
-        IssueBf16(stage, sums);
-        wgmma::Wait<1>();
-        if (in_use >= 0) shared_.Release(in_use);
-        in_use = stage;
-      }
-    } while (--k_blocks > 0);
     if constexpr (C::kInput == Input::kBf16) {
-      wgmma::Wait<0>();
-      shared_.Release(in_use);
+      RunBf16(k_blocks, sums);
+    } else if constexpr (C::kInput == Input::kTf32) {
+      RunTf32(k_blocks, sums);
+    } else if constexpr (C::kTwoProducts) {
+      RunFp8Overlapped(k_blocks, sums);
+    } else {
+      RunFp8InTurns(k_blocks, sums);
     }
-    if constexpr (C::kInput != Input::kFp8) PinAll(sums);
   }
 
  private:
   static constexpr int kSteps = wgmma::kStepsPerLine;
-  static constexpr bool kOrdered = (C::kExperiment & 16) && C::kWarpgroups > 1;
+  static constexpr bool kTakesTurns = C::kInput == Input::kFp8 && !C::kTwoProducts && C::kWarpgroups > 1 && !(C::kExperiment & 16);
+  using Product = float[C::kMmaN / 2];
 
-  KILN_DEVICE void AwaitTurn() { asm volatile("bar.sync %0, 256;" ::"r"(1 + warp_ / 4)); }
-  KILN_DEVICE void PassTurn() {
-    asm volatile("bar.arrive %0, 256;" ::"r"(1 + (warp_ / 4 + 1) % C::kWarpgroups));
+  // One batch stays in flight, so a stage goes back one turn late.
+  KILN_DEVICE void RunBf16(int k_blocks, Sums& sums) {
+    int in_use = -1;
+    PinAll(sums);
+#pragma unroll 1
+    do {
+      const int stage = AwaitStage();
+      wgmma::Begin();
+#pragma unroll
+      for (int i = 0; i < kSteps * G::kStrips; ++i) {
+        const int step = i / G::kStrips, strip = i % G::kStrips;
+        C::template Mma<true>(sums.values[strip], LeftRows(stage, strip).Step(step),
+                              RightRows(stage, 0).Step(step));
+      }
+      wgmma::Commit();
+      wgmma::Wait<1>();
+      if (in_use >= 0) shared_.Release(in_use);
+      in_use = stage;
+    } while (--k_blocks > 0);
+    wgmma::Wait<0>();
+    shared_.Release(in_use);
+    PinAll(sums);
   }
+
+  // Each batch ends before the next load, because wgmma reads `left` from registers while it runs.
+  KILN_DEVICE void RunTf32(int k_blocks, Sums& sums) {
+    static_assert(G::kStrips == 1 && !C::kSwap);
+    PinAll(sums);
+#pragma unroll 1
+    do {
+      const int stage = AwaitStage();
+      u32 left[2 * kSteps][4];
+#pragma unroll
+      for (int step = 0; step < 2 * kSteps; ++step) {
+        shared_.stages[stage].a.LoadLeftAsTf32(G::WarpRow(warp_), step, left[step], sums.squares[0]);
+      }
+      wgmma::Begin();
+#pragma unroll
+      for (int step = 0; step < 2 * kSteps; ++step) {
+        C::template Mma<true>(sums.values[0], left[step], RightRows(stage, 0).Step(step));
+      }
+      wgmma::Commit();
+      LookAhead();
+      wgmma::Wait<0>();
+      shared_.Release(stage);
+    } while (--k_blocks > 0);
+    PinAll(sums);
+  }
+
+  // Small tiles have registers for two products: one is formed while the other is added.
+  KILN_DEVICE void RunFp8Overlapped(int k_blocks, Sums& sums) {
+    static_assert(G::kStrips == 1 && C::kMmaN == G::kRightRows);
+    Product even, odd;
+    int pending = AwaitStage();
+    Form(even, pending, 0, 0);
+    const auto form_and_add = [&](Product& next, Product& last) {
+      const int stage = AwaitStage();
+      Form(next, stage, 0, 0);
+      Add<1>(last, pending, 0, 0, sums);
+      pending = stage;
+    };
+#pragma unroll 1
+    for (; k_blocks > 2; k_blocks -= 2) {
+      form_and_add(odd, even);
+      form_and_add(even, odd);
+    }
+    if (k_blocks == 2) {
+      form_and_add(odd, even);
+      Add<0>(odd, pending, 0, 0, sums);
+    } else {
+      Add<0>(even, pending, 0, 0, sums);
+    }
+  }
+
+  // Large tiles have room for one instruction's product: a warpgroup adds while another multiplies.
+  KILN_DEVICE void RunFp8InTurns(int k_blocks, Sums& sums) {
+    constexpr int kUnroll = C::kExperiment & 2048 ? 2 : 1;
+#pragma unroll kUnroll
+    do {
+      const int stage = AwaitStage();
+#pragma unroll
+      for (int strip = 0; strip < G::kStrips; ++strip) {
+#pragma unroll
+        for (int column = 0; column < G::kRightRows; column += C::kMmaN) {
+          Product product;
+          Form(product, stage, strip, column);
+          Add<0>(product, stage, strip, column, sums);
+        }
+      }
+    } while (--k_blocks > 0);
+  }
+
+  KILN_DEVICE void Form(Product& product, int stage, int strip, int column) {
+    const auto left = LeftRows(stage, strip);
+    const auto right = RightRows(stage, column);
+    AwaitTurn();
+    wgmma::Begin();
+    C::template Mma<false>(product, left.Step(0), right.Step(0));
+#pragma unroll
+    for (int step = 1; step < kSteps; ++step) {
+      if (step == 3 && (C::kExperiment & 4096)) PassTurn();
+      if (step == 2 && (C::kExperiment & 8192)) PassTurn();
+      C::template Mma<true>(product, left.Step(step), right.Step(step));
+    }
+    wgmma::Commit();
+    if (!(C::kExperiment & (4096 | 8192))) PassTurn();
+  }
+
+  template <int kLaterBatches>
+  KILN_DEVICE void Add(Product& product, int stage, int strip, int column, Sums& sums) {
+    const bool ends_stage = strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows;
+    const BlockScales<C> scales(shared_.scales[stage], G::WarpRow(warp_) + 64 * strip, column);
+    if (ends_stage) LookAhead();
+    wgmma::Wait<kLaterBatches>();
+    wgmma::Pin(product);
+    if (ends_stage) shared_.Release(stage);
+    scales.AddScaled(product, &sums.values[strip][column / 2]);
+  }
+
+  // Left alone, warpgroups fall into step and all add at once, with the tensor cores idle. Named
+  // barriers pass the tensor cores round instead.
+  KILN_DEVICE void AwaitTurn() {
+    if constexpr (kTakesTurns) asm volatile("bar.sync %0, 256;" ::"r"(1 + warp_ / 4));
+  }
+  KILN_DEVICE void PassTurn() {
+    if constexpr (kTakesTurns) {
+      asm volatile("bar.arrive %0, 256;" ::"r"(1 + (warp_ / 4 + 1) % C::kWarpgroups));
+    }
+  }
+
+  KILN_DEVICE int AwaitStage() {
+    const int stage = cursor_.stage;
+    if (!next_is_full_) shared_.full[stage].Wait(cursor_.parity);
+    next_is_full_ = false;
+    cursor_.Advance();
+    return stage;
+  }
+
+  // Asks while the tensor cores are busy, which usually spares AwaitStage its round trip.
+  KILN_DEVICE void LookAhead() { next_is_full_ = shared_.full[cursor_.stage].Test(cursor_.parity); }
 
   KILN_DEVICE static void PinAll(Sums& sums) {
 #pragma unroll
@@ -74,126 +199,10 @@ class MainLoop {
     return wgmma::Descriptor(G::Right(shared_.stages[stage]), row);
   }
 
-  KILN_DEVICE void IssueBf16(int stage, Sums& sums) {
-    const auto right = RightRows(stage, 0);
-    wgmma::Begin();
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-#pragma unroll
-      for (int strip = 0; strip < G::kStrips; ++strip) {
-        C::template Mma<true>(sums.values[strip], LeftRows(stage, strip).Step(step),
-                              right.Step(step));
-      }
-    }
-    wgmma::Commit();
-  }
-
-  // The batch ends here because wgmma reads its left operand from registers while it runs.
-  KILN_DEVICE void MultiplyTf32(int stage, Sums& sums) {
-    static_assert(G::kStrips == 1 && !C::kSwap);
-    u32 left[2 * kSteps][4];
-#pragma unroll
-    for (int step = 0; step < 2 * kSteps; ++step) {
-      shared_.stages[stage].a.LoadLeftAsTf32(G::WarpRow(warp_), step, left[step], sums.squares[0]);
-    }
-    const auto right = RightRows(stage, 0);
-    wgmma::Begin();
-#pragma unroll
-    for (int step = 0; step < 2 * kSteps; ++step) {
-      C::template Mma<true>(sums.values[0], left[step], right.Step(step));
-    }
-    wgmma::Commit();
-    wgmma::Wait<0>();
-    shared_.Release(stage);
-  }
-
-  // Tensor cores sum FP8 products with few bits, and each k-block has its own scales. So a block's
-  // product is formed apart, one instruction's width at a time, then scaled and added in fp32.
-  // While one warpgroup adds, the other has the tensor cores.
-  KILN_DEVICE void MultiplyFp8(int stage, Sums& sums) {
-#pragma unroll
-    for (int strip = 0; strip < G::kStrips; ++strip) {
-      const int row = G::WarpRow(warp_) + 64 * strip;
-      u32 left[kSteps][4];
-      if constexpr (C::kLeftInRegisters) {
-#pragma unroll
-        for (int step = 0; step < kSteps; ++step) {
-          G::Left(shared_.stages[stage]).LoadLeft(row, step, left[step]);
-        }
-      }
-#pragma unroll
-      for (int column = 0; column < G::kRightRows; column += C::kMmaN) {
-        const auto right = RightRows(stage, column);
-        float product[C::kMmaN / 2];
-        if constexpr (kOrdered) AwaitTurn();
-        wgmma::Begin();
-#pragma unroll
-        for (int step = 0; step < kSteps; ++step) {
-          if constexpr (C::kLeftInRegisters) {
-            Step(step, product, left[step], right.Step(step));
-          } else {
-            Step(step, product, LeftRows(stage, strip).Step(step), right.Step(step));
-          }
-        }
-        wgmma::Commit();
-        if constexpr (kOrdered) PassTurn();
-        const BlockScales scales(shared_.scales[stage], row, column);
-        const bool last = strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows;
-        if (last && !(C::kExperiment & 64))
-          next_is_full_ = shared_.full[cursor_.stage].Test(cursor_.parity);
-        wgmma::Wait<0>();
-        wgmma::Pin(product);
-        if (last) shared_.Release(stage);
-#pragma unroll
-        for (int i = 0; i < C::kMmaN / 2; ++i) {
-          float& sum = sums.values[strip][column / 2 + i];
-          sum = __fmaf_rn(product[i], scales.Of(i), sum);
-        }
-      }
-    }
-  }
-
-  template <class Left>
-  KILN_DEVICE static void Step(int step, float (&product)[C::kMmaN / 2], const Left& left,
-                               u64 right) {
-    if (step == 0) {
-      C::template Mma<false>(product, left, right);
-    } else {
-      C::template Mma<true>(product, left, right);
-    }
-  }
-
-  // The scale of each of a lane's accumulators in one instruction.
-  class BlockScales {
-   public:
-    KILN_DEVICE BlockScales(const Scales<C>& scales, int row, int column) {
-#pragma unroll
-      for (int i = 0; i < kPairs * 2; ++i) {
-        if constexpr (C::kSwap) {
-          values_[i] = scales.a[i / 2 * 8 + Lane() % 4 * 2 + i % 2] * scales.b[row / kSpan];
-        } else {
-          values_[i] =
-              scales.a[row + Lane() / 4 + i % 2 * 8] * scales.b[(column + i / 2 * kRun) / kSpan];
-        }
-      }
-    }
-
-    KILN_DEVICE float Of(int i) const {
-      return values_[C::kSwap ? i / 4 * 2 + i % 2 : i * 2 / kRun * 2 + i / 2 % 2];
-    }
-
-   private:
-    static constexpr int kSpan = Scales<C>::kSpan;
-    static constexpr int kRun = C::kSwap ? 8 : PowerOfTwoFactor(C::kMmaN, kSpan);
-    static constexpr int kPairs = C::kMmaN / kRun;
-
-    float values_[kPairs * 2];
-  };
-
   Shared<C>& shared_;
   const int warp_;
   Cursor<C> cursor_;
-  bool next_is_full_;  // Found out while the tensor cores were busy.
+  bool next_is_full_ = false;
 };
 
 }  // namespace kiln::hopper

@@ -14,7 +14,7 @@ struct OperandLoader {
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Load<kSharers>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
+      tma::Load<kSharers, (C::kExperiment >> 9 & 3)>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
                           BoxOf(panel, k_block), landed, policy);
     }
   }
@@ -78,7 +78,7 @@ class Producer {
   using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
   using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
   static constexpr bool kDense = C::kGroups == Groups::kNone;
-  static constexpr int kPrefetchKb[] = {96, 0, 48, 192};
+  static constexpr int kPrefetchKb[] = {0, 16, 32, 64};
   static constexpr int kPrefetchBytes = kPrefetchKb[C::kExperiment >> 1 & 3] * 1024;
   static constexpr int kPrefetchBlocks = kPrefetchBytes / sizeof(typename Stage<C>::B);
 
@@ -107,7 +107,7 @@ class Producer {
           shared_.tickets[stage] = {tile.row, tile.column, static_cast<short>(tile.rows),
                                     static_cast<short>(tile.d_batch), tile.k_blocks};
         }
-        full.ArriveExpecting(sizeof(Stage<C>));
+        full.ArriveExpecting(sizeof(Stage<C>) - (C::kExperiment & 256 ? (C::kTileM - 1) * 128 : 0));
       }
     }
   }

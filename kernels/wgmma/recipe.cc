@@ -13,14 +13,16 @@ constexpr int kLineBytes = 128;
 // Mirrors OperandLoader in producer.cuh: a box is one of `sharers` shares of a panel's lines.
 RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, int rows,
                                     int tile_k, int sharers, int experiment) {
-  return {.type = view.type,
+  RecipeBuilder::TensorMap map = {.type = view.type,
           .address = view.address,
           .extents = {k_major ? view.columns : view.rows, k_major ? view.rows : view.columns,
                       view.batches},
           .stride_bytes = {k_major ? view.row_stride : view.column_stride, view.batch_stride},
           .box = {kLineBytes / element_bytes, (k_major ? rows : tile_k) / sharers, 1},
           .swizzle_bytes = kLineBytes,
-          .l2_promotion_bytes = experiment & 0x10000 ? 128 : 256};
+          .l2_promotion_bytes = experiment & 0x10000 ? 0 : experiment & 0x20000 ? 256 : 128};
+  if (experiment & 1024) { map.extents.pop_back(); map.stride_bytes.pop_back(); map.box.pop_back(); }
+  return map;
 }
 
 // Mirrors StagedStore in staged_store.cuh.
@@ -40,7 +42,7 @@ RecipeBuilder::TensorMap OutputMap(const View& d, const Candidate& c) {
 v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
   RecipeBuilder builder;
   const Operands operands = DeclareOperands(problem, builder);
-  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), c.tile_m,
+  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), c.experiment & 256 ? 1 : c.tile_m,
                                   c.tile_k, c.cluster_n, c.experiment));
   builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), c.tile_n,
                                   c.tile_k, c.cluster_m, c.experiment));

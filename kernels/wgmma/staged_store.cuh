@@ -65,15 +65,16 @@ class StagedStore {
     const int column = box % kBoxesAcross * kBoxColumns;
     const char* from = buffer_ + slot * kBoxBytes;
     if (row >= output.rows) return;
-    // TMA clips a box to D, but knows nothing of where a group ends.
-    if (C::kGroups == Groups::kNone || row + 16 <= output.rows) {
+    // TMA clips a box to D, but only by whole 16 bytes, and knows nothing of where a group ends.
+    if ((C::kGroups == Groups::kNone || row + 16 <= output.rows) &&
+        (C::kN % 8 == 0 || output.column + column + kBoxColumns <= C::kN)) {
       if (ElectOne()) {
         tma::Store(map_, {output.column + column, output.row + row, output.batch},
                    SharedAddress(from));
       }
     } else {
 #pragma unroll 1
-      for (int i = 2 * Lane(); i < (output.rows - row) * kBoxColumns; i += 64) {
+      for (int i = 2 * Lane(); i < Min(output.rows - row, 16) * kBoxColumns; i += 64) {
         const int down = i / kBoxColumns, across = i % kBoxColumns;
         const u32 pair = *reinterpret_cast<const u32*>(from + Offset(down, across));
         output.StorePair({row, column, down, across}, UnpackBf16(pair), UnpackBf16(pair >> 16));
