@@ -1,0 +1,58 @@
+"""Programmatic dependent launch behind a kernel that writes its output late."""
+
+import pytest
+from checks import Case, Shape, check, kiln, torch
+
+LATE_COPY = r"""
+extern "C" __global__ void late_copy(unsigned char* to, const unsigned char* from, long long bytes) {
+  asm volatile("griddepcontrol.launch_dependents;");
+  for (long long start = clock64(); clock64() - start < 5000000;) {}
+  for (long long i = threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
+}
+"""
+ROWS = (100, 0, 128, 7)
+GROUPINGS = ["index", "prefix-sum", "counts", "sizes", "offsets"]
+
+pytestmark = pytest.mark.skipif(torch.cuda.get_device_capability() < (9, 0), reason="needs sm_90")
+
+
+def run_behind_late_write(case, tensor, **options):
+    """`tensor` holds zeros until some milliseconds after the launch could have begun."""
+    late_copy = kiln.compile(LATE_COPY)["late_copy"]
+    storage = torch.empty(0, dtype=torch.uint8, device="cuda").set_(tensor.untyped_storage())
+    saved, poisoned = storage.clone(), case.frame.clone()
+    case.run(**options)  # Loading a kernel would wait for the copy.
+    case.frame.copy_(poisoned)
+    storage.zero_()
+    late_copy.launch(storage, saved, len(saved), grid=1, block=1024)
+    case.run(pdl=True, **options)
+
+
+@pytest.mark.parametrize("force_tile", ["", "mma"])
+@pytest.mark.parametrize(
+    ("shape", "late"),
+    [
+        *[(Shape("fp8", 64, 512, 1024), name) for name in ("a", "a_scales", "b", "b_scales")],
+        *[(Shape("bf16", 64, 512, 1024, accumulate=True), name) for name in ("a", "b", "c")],
+        *[(Shape("tf32", 64, 24, 1024), name) for name in ("a", "b")],
+        *[(Shape("fp8", 128, 512, 512, grouping=g, group_rows=ROWS), "groups") for g in GROUPINGS],
+    ],
+)
+def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
+    case = Case(shape)
+    tensor = getattr(case, late)
+    weights = isinstance(tensor, list)
+    client = kiln.Client(force_tile=force_tile)
+    run_behind_late_write(
+        case, tensor[0] if weights else tensor, client=client, constant_weights=not weights
+    )
+    check(case)
+
+
+@pytest.mark.skipif(torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper")
+def test_weights_declared_constant_are_read_early():
+    """Which also shows that the launches above really start before the write."""
+    case = Case(Shape("fp8", 16, 512, 1024))
+    run_behind_late_write(case, case.b[0], constant_weights=True)
+    with pytest.raises(AssertionError):
+        check(case)

@@ -1,0 +1,58 @@
+#include "kernels/problem.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/kernels/families.h"
+
+namespace kiln::kernels {
+namespace {
+
+std::string Normalised(const std::string& text) {
+  return ToKey(MustParse(Key(text + " shape { n: 256 k: 512 }"))).ShortDebugString();
+}
+
+TEST(ProblemTest, FillsInDefaults) {
+  EXPECT_EQ(Normalised(""),
+            R"(arch: "sm_90a" dtype: "fp8" shape { n: 256 k: 512 } layout: "nt" op: "gemm" )"
+            R"(groups: 1 out_dtype: "bf16" sm_count: 132)");
+}
+
+TEST(ProblemTest, SpellingsOfOneProblemAgree) {
+  for (const char* text : {"arch: 'sm90'", "arch: '9.0'", "arch: ' SM_90A '", "dtype: 'FP8'",
+                           "dtype: 'e4m3'", "dtype: 'float8_e4m3fn'", "layout: 'NT'"}) {
+    EXPECT_EQ(Normalised(text), Normalised("")) << text;
+  }
+  EXPECT_EQ(Normalised("op: 'Grouped_Masked'"), Normalised("op: 'masked' group_layout: 'counts'"));
+}
+
+TEST(ProblemTest, ANormalisedKeyParsesToItself) {
+  for (const Arch& arch : Archs()) {
+    for (v1::RequestKey key : Families(arch)) {
+      key.mutable_shape()->set_n(24);
+      const v1::RequestKey once = ToKey(MustParse(key));
+      EXPECT_EQ(ToKey(MustParse(once)).DebugString(), once.DebugString());
+    }
+  }
+}
+
+TEST(ProblemTest, ARefusalNamesTheFieldAndWhatIsValid) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"arch: 'sm_75' shape { n: 1 }", "arch \"sm_75\" is not supported: use sm_80,"},
+      {"arch: 'sm_80' shape { n: 1 }", "sm_80 has no fp8 tensor cores"},
+      {"dtype: 'fp4' shape { n: 1 }", "dtype \"fp4\" is not valid for gemm: use fp8, bf16"},
+      {"layout: 'nn' shape { n: 1 }", "layout \"nn\" is not valid for fp8 gemm"},
+      {"accumulate: true shape { n: 1 }", "only bf16 gemm can accumulate"},
+      {"groups: 4 shape { n: 1 }", "gemm takes no groups"},
+      {"op: 'masked' groups: 5000 shape { n: 1 }", "groups must be from 1 to 4096, not 5000"},
+      {"shape { m: -1 n: 1 }", "m must be from 0 to"},
+      {"shape { n: 99999999999 }", "n must be from 1 to 16777216"},
+      {"op: 'a\\n\"b' shape { n: 1 }", R"(op "a\n\"b" is not valid)"},
+  };
+  for (const auto& [text, message] : cases) {
+    EXPECT_THAT(std::string(ParseProblem(Key(text)).status().message()),
+                ::testing::HasSubstr(message));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::kernels
