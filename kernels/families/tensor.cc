@@ -57,7 +57,6 @@ View Tensor::Shaped(const std::vector<Value>& shape, int alignment) const {
       Equal(offset, 0),
       absl::StrCat(name_, " must start at a multiple of ", alignment, " bytes, not {} past one"),
       {offset});
-  builder_.Require(view.address | IsEmpty(view), absl::StrCat(name_, " must not be null"));
   return view;
 }
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(torch.cuda.get_device_capability() < (9, 0), rea
 
 def run_behind_late_write(case, tensor, **options):
     """`tensor` holds zeros until some milliseconds after the launch could have begun."""
-    late_copy = kiln.compile(LATE_COPY)["late_copy"]
+    late_copy = kiln.compile(LATE_COPY).kernel()
     storage = torch.empty(0, dtype=torch.uint8, device="cuda").set_(tensor.untyped_storage())
     saved, poisoned = storage.clone(), case.frame.clone()
     case.run(**options)  # Loading a kernel would wait for the copy.

@@ -148,7 +148,7 @@ TEST(PlanTest, ARecipeRefusesBadOperandsByNameAndRule) {
   EXPECT_THAT(error(2, [](auto& b) { b.data = static_cast<char*>(b.data) + 4; }),
               HasSubstr("b must start at a multiple of 16 bytes, not 4 past one"));
   EXPECT_THAT(error(3, [](auto& scales) { scales.data = nullptr; }),
-              HasSubstr("b_scales must not be null"));
+              HasSubstr("b_scales has elements, but its data is null"));
   EXPECT_THAT(error(4, [](auto& d) { d.strides[1] = 2; }),
               HasSubstr("d must be contiguous along its last axis, but its stride is 2"));
   EXPECT_THAT(error(4, [](auto& d) { d.strides[0] = 8; }), HasSubstr("d must not overlap"));
