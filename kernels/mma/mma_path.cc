@@ -39,6 +39,9 @@ std::vector<Candidate> Candidates(const Problem& problem) {
   std::vector<Candidate> candidates;
   for (const Tiling& tiling : kTilings) {
     if (problem.dtype == Dtype::kTf32 && tiling.tile_n > 32) continue;
+    // These widen FP8 fragments to 16 bits first, and the largest tile then spills.
+    const bool widens = problem.dtype == Dtype::kFp8 && problem.arch->capability / 10 == 10;
+    if (widens && tiling.tile_m * tiling.tile_n > 64 * 128) continue;
     for (const int stages : {3, 4, 8}) {
       Candidate c{.path = Path::kMma,
                   .tile_m = tiling.tile_m,
