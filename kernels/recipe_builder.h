@@ -55,7 +55,7 @@ class RecipeBuilder {
     std::vector<Value> stride_bytes;
     std::vector<int> box;
     int swizzle_bytes;
-    int l2_promotion_bytes;
+    int l2_promotion_bytes = 0;
   };
 
   // Returns the operand's number.

@@ -5,16 +5,28 @@
 
 namespace kiln {
 
-// A CUtensorMap of rank 3.
+// A CUtensorMap.
 struct alignas(64) TensorMap {
   char opaque[128];
 };
 
 namespace tma {
 
+// The corner of a box. A map that is not batched has rank 2.
+template <bool kBatched>
 struct Box {
   int x, y, batch;
 };
+
+// Issues `instruction`(rank, coordinates), with the map as operand 0 and the box as 1 to 3.
+#define KILN_TMA(instruction, ...)                                                          \
+  if constexpr (kBatched) {                                                                 \
+    asm volatile(instruction("3d", "[%0, {%1, %2, %3}]")::"l"(&map), "r"(box.x), "r"(box.y), \
+                 "r"(box.batch), __VA_ARGS__ : "memory");                                   \
+  } else {                                                                                  \
+    asm volatile(instruction("2d", "[%0, {%1, %2}]")::"l"(&map), "r"(box.x), "r"(box.y),    \
+                 "n"(0), __VA_ARGS__ : "memory");                                           \
+  }
 
 KILN_DEVICE void PrefetchMap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
@@ -29,33 +41,24 @@ KILN_DEVICE u64 CachePolicy(bool read_once) {
 }
 
 // With `kBlocks` above one, the box lands in that many blocks, and counts on each one's barrier.
-template <int kBlocks, int kX>
-KILN_DEVICE void Load(u32 to, const TensorMap& map, Box box, Barrier& landed, u64 policy) {
-#define XX(dim, mc, coords, tail) asm volatile("cp.async.bulk.tensor." dim ".shared::cluster.global.mbarrier::complete_tx::bytes" mc " [%0], [%1, {" coords "}], [%5]" tail ";" ::"r"(to), "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(landed.address()), "h"(u16{3}) : "memory")
-  if constexpr (kX == 1 && kBlocks == 1) { XX("3d", "", "%2, %3, %4", "");
-  } else if constexpr (kX == 1) { XX("3d", ".multicast::cluster", "%2, %3, %4", ", %6");
-  } else if constexpr (kX == 2 && kBlocks == 1) { XX("2d", "", "%2, %3", "");
-  } else if constexpr (kX == 2) { XX("2d", ".multicast::cluster", "%2, %3", ", %6");
-  } else if constexpr (kBlocks == 1) {
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-        "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(landed.address()), "l"(policy)
-        : "memory");
+template <int kBlocks, bool kNoHint, bool kBatched>
+KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& landed, u64 policy) {
+#define KILN_LOAD(rank) "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#define KILN_TO_ONE(rank, from) KILN_LOAD(rank) ".L2::cache_hint [%4], " from ", [%5], %6;"
+#define KILN_TO_ALL(rank, from) KILN_LOAD(rank) ".multicast::cluster.L2::cache_hint [%4], " from ", [%5], %7, %6;"
+  if constexpr (kNoHint) policy = 0x1000000000000000;
+  if constexpr (kBlocks == 1) {
+    KILN_TMA(KILN_TO_ONE, "r"(to), "r"(landed.address()), "l"(policy))
   } else {
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
-        "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(landed.address()),
-        "h"(u16{(1 << kBlocks) - 1}), "l"(policy)
-        : "memory");
+    KILN_TMA(KILN_TO_ALL, "r"(to), "r"(landed.address()), "l"(policy), "h"(u16{(1 << kBlocks) - 1}))
   }
 }
 
 // Brings a box into L2. That reads no value, so it is safe while an earlier kernel writes it.
-KILN_DEVICE void Prefetch(const TensorMap& map, Box box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-               "r"(box.x), "r"(box.y), "r"(box.batch));
+template <bool kBatched>
+KILN_DEVICE void Prefetch(const TensorMap& map, Box<kBatched> box) {
+#define KILN_PREFETCH(rank, from) "cp.async.bulk.prefetch.tensor." rank ".L2.global " from ";"
+  KILN_TMA(KILN_PREFETCH, "n"(0))
 }
 
 // Every thread that wrote shared memory calls this before Store reads it.
@@ -63,11 +66,10 @@ KILN_DEVICE void PublishSharedWrites() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-KILN_DEVICE void Store(const TensorMap& map, Box box, u32 from) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
-      "r"(box.x), "r"(box.y), "r"(box.batch), "r"(from)
-      : "memory");
+template <bool kBatched>
+KILN_DEVICE void Store(const TensorMap& map, Box<kBatched> box, u32 from) {
+#define KILN_STORE(rank, to) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group " to ", [%4];"
+  KILN_TMA(KILN_STORE, "r"(from))
 }
 
 KILN_DEVICE void CommitStores() { asm volatile("cp.async.bulk.commit_group;"); }

@@ -148,6 +148,13 @@ int BlockThreads(const Problem& problem, const Candidate& c) {
   return 128 * c.warpgroups + (ConsumerRegisters(problem, c) > 0 ? 128 : 64);
 }
 
+// A cluster lies within one GPC, and GPCs differ in size from card to card. These are the counts
+// that 132 SMs can be relied on for.
+int64_t ResidentClusters(const Problem& problem, int size) {
+  constexpr std::array<int, kLargestCluster> kOf132 = {132, 66, 39, 30, 22, 17, 15, 15};
+  return int64_t{problem.sm_count} * kOf132.at(size - 1) / 132;
+}
+
 std::vector<Candidate> Candidates(const Problem& problem) {
   std::vector<Candidate> candidates;
   for (const Candidate& tile : Tiles(problem)) {

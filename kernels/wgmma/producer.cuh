@@ -7,14 +7,14 @@ namespace kiln::hopper {
 
 // Copies one operand of a tile. `kSharers` blocks need the same rows; each fetches its share of
 // the lines for all.
-template <class C, class Operand, int kSharers>
+template <class C, class Operand, int kSharers, bool kBatched>
 struct OperandLoader {
   static constexpr int kBoxLines = Operand::kLines / kSharers;
 
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Load<kSharers, (C::kExperiment >> 9 & 3)>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
+      tma::Load<kSharers, (C::kExperiment & 512) != 0>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
                           BoxOf(panel, k_block), landed, policy);
     }
   }
@@ -28,7 +28,7 @@ struct OperandLoader {
 
   KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }
 
-  KILN_DEVICE tma::Box BoxOf(int panel, int k_block) const {
+  KILN_DEVICE tma::Box<kBatched || (C::kExperiment & 1024)> BoxOf(int panel, int k_block) const {
     const int k = k_block * C::kTileK;
     return {(Operand::kKMajor ? k : row) + panel * Operand::kLineElements,
             (Operand::kKMajor ? row : k) + FirstLine(), batch};
@@ -75,8 +75,8 @@ class Producer {
   }
 
  private:
-  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
-  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
+  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN, C::kGroups == Groups::kCounts>;
+  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM, C::kGroups != Groups::kNone>;
   static constexpr bool kDense = C::kGroups == Groups::kNone;
   static constexpr int kPrefetchKb[] = {0, 16, 32, 64};
   static constexpr int kPrefetchBytes = kPrefetchKb[C::kExperiment >> 1 & 3] * 1024;

@@ -10,31 +10,39 @@ namespace {
 
 constexpr int kLineBytes = 128;
 
-// Mirrors OperandLoader in producer.cuh: a box is one of `sharers` shares of a panel's lines.
-RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, int rows,
-                                    int tile_k, int sharers, int experiment) {
+// A lone matrix gets a map of rank 2: with a third axis, rows out of bounds cost five times as much.
+RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes, bool batched, int box_length, int box_lines) {
+  const Value length = k_major ? view.columns : view.rows;
+  const Value lines = k_major ? view.rows : view.columns;
   RecipeBuilder::TensorMap map = {.type = view.type,
           .address = view.address,
-          .extents = {k_major ? view.columns : view.rows, k_major ? view.rows : view.columns,
-                      view.batches},
-          .stride_bytes = {k_major ? view.row_stride : view.column_stride, view.batch_stride},
-          .box = {kLineBytes / element_bytes, (k_major ? rows : tile_k) / sharers, 1},
-          .swizzle_bytes = kLineBytes,
-          .l2_promotion_bytes = experiment & 0x10000 ? 0 : experiment & 0x20000 ? 256 : 128};
-  if (experiment & 1024) { map.extents.pop_back(); map.stride_bytes.pop_back(); map.box.pop_back(); }
+          .extents = {length, lines},
+          .stride_bytes = {Select(Less(1, lines), k_major ? view.row_stride : view.column_stride, CeilDiv(length * element_bytes, 16) * 16)},
+          .box = {box_length, box_lines},
+          .swizzle_bytes = box_length * element_bytes};
+  if (batched) {
+    map.extents.push_back(view.batches);
+    map.stride_bytes.push_back(view.batch_stride);
+    map.box.push_back(1);
+  }
   return map;
 }
 
-// Mirrors StagedStore in staged_store.cuh.
-RecipeBuilder::TensorMap OutputMap(const View& d, const Candidate& c) {
-  const int box_columns = std::gcd(c.tile_n, 64);
-  return {.type = d.type,
-          .address = d.address,
-          .extents = {d.columns, d.rows, d.batches},
-          .stride_bytes = {d.row_stride, d.batch_stride},
-          .box = {box_columns, 16, 1},
-          .swizzle_bytes = 2 * box_columns,
-          .l2_promotion_bytes = 0};
+// Mirrors OperandLoader in producer.cuh: a box is one of `sharers` shares of a panel's lines.
+RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, bool batched, int rows,
+                                    int tile_k, int sharers, int experiment) {
+  RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, batched || (experiment & 1024), kLineBytes / element_bytes, (k_major ? rows : tile_k) / sharers);
+  map.l2_promotion_bytes = experiment & 0x10000 ? 0 : experiment & 0x20000 ? 256 : 128;
+  return map;
+}
+
+// K is split only as far as every unit still gets a resident cluster of its own.
+Value SplitOf(const Problem& problem, const Candidate& c, Value units) {
+  Value split = 1;
+  for (int size = 2; size <= c.max_split; ++size) {
+    split = Select(Less(ResidentClusters(problem, size), units), split, size);
+  }
+  return split;
 }
 
 }  // namespace
@@ -42,17 +50,20 @@ RecipeBuilder::TensorMap OutputMap(const View& d, const Candidate& c) {
 v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
   RecipeBuilder builder;
   const Operands operands = DeclareOperands(problem, builder);
-  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), c.experiment & 256 ? 1 : c.tile_m,
+  const bool masked = problem.group_layout == GroupLayout::kCounts;
+  const bool grouped = problem.group_layout != GroupLayout::kNone;
+  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), masked, c.experiment & 256 ? 1 : c.tile_m,
                                   c.tile_k, c.cluster_n, c.experiment));
-  builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), c.tile_n,
+  builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), grouped, c.tile_n,
                                   c.tile_k, c.cluster_m, c.experiment));
-  if (c.store_passes > 0) builder.AddTensorMap(OutputMap(operands.d, c));
+  if (c.store_passes > 0) {
+    // Mirrors StagedStore in staged_store.cuh.
+    builder.AddTensorMap(MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem), masked, std::gcd(c.tile_n, 64), 16));
+  }
   AddArguments(problem, c, operands, builder);
 
-  // K is split only as far as every unit still gets a cluster of its own.
   const Value units = CountUnits(problem, c, operands);
-  const Value cluster = c.max_split > 1 ? Max(Min(problem.sm_count / units, c.max_split), 1)
-                                        : Value(int64_t{c.cluster_m} * c.cluster_n);
+  const Value cluster = SplitOf(problem, c, units) * (int64_t{c.cluster_m} * c.cluster_n);
   const Value grid = Min(units, problem.sm_count / cluster) * cluster;
   return std::move(builder).Finish(grid, cluster, BlockThreads(problem, c), c.shared_bytes,
                                    /*supports_pdl=*/true);

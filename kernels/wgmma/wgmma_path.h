@@ -20,4 +20,7 @@ inline int Strips(const Candidate& c) { return LeftRows(c) / (64 * c.warpgroups)
 int ConsumerRegisters(const Problem& problem, const Candidate& candidate);
 int BlockThreads(const Problem& problem, const Candidate& candidate);
 
+// How many clusters of `size` blocks run at once with a multiprocessor for each block.
+int64_t ResidentClusters(const Problem& problem, int size);
+
 }  // namespace kiln::kernels::wgmma
