@@ -32,25 +32,26 @@ KILN_DEVICE void PrefetchMap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// An L2 policy: data that is read once should be the first to go.
-KILN_DEVICE u64 CachePolicy(bool read_once) {
-  u64 evict_first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(evict_first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-  return read_once ? evict_first : normal;
-}
-
 // With `kBlocks` above one, the box lands in that many blocks, and counts on each one's barrier.
-template <int kBlocks, bool kNoHint, bool kBatched>
-KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& landed, u64 policy) {
+// Data that is `read_once` is the first that L2 evicts.
+template <int kBlocks, bool kHint, bool kBatched>
+KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& landed, bool read_once) {
 #define KILN_LOAD(rank) "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
-#define KILN_TO_ONE(rank, from) KILN_LOAD(rank) ".L2::cache_hint [%4], " from ", [%5], %6;"
-#define KILN_TO_ALL(rank, from) KILN_LOAD(rank) ".multicast::cluster.L2::cache_hint [%4], " from ", [%5], %7, %6;"
-  if constexpr (kNoHint) policy = 0x1000000000000000;
-  if constexpr (kBlocks == 1) {
-    KILN_TMA(KILN_TO_ONE, "r"(to), "r"(landed.address()), "l"(policy))
+#define KILN_PLAIN(rank, from) KILN_LOAD(rank) " [%4], " from ", [%5];"
+#define KILN_HINTED(rank, from) KILN_LOAD(rank) ".L2::cache_hint [%4], " from ", [%5], %6;"
+#define KILN_TO_ALL(rank, from) KILN_LOAD(rank) ".multicast::cluster [%4], " from ", [%5], %6;"
+  if constexpr (kBlocks > 1) {
+    KILN_TMA(KILN_TO_ALL, "r"(to), "r"(landed.address()), "h"(u16{(1 << kBlocks) - 1}))
+  } else if (read_once) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    KILN_TMA(KILN_HINTED, "r"(to), "r"(landed.address()), "l"(policy))
+  } else if (kHint) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+    KILN_TMA(KILN_HINTED, "r"(to), "r"(landed.address()), "l"(policy))
   } else {
-    KILN_TMA(KILN_TO_ALL, "r"(to), "r"(landed.address()), "l"(policy), "h"(u16{(1 << kBlocks) - 1}))
+    KILN_TMA(KILN_PLAIN, "r"(to), "r"(landed.address()))
   }
 }
 

@@ -15,7 +15,7 @@ struct OperandLoader {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
       tma::Load<kSharers, (C::kExperiment & 512) != 0>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
-                          BoxOf(panel, k_block), landed, policy);
+                          BoxOf(panel, k_block), landed, read_once);
     }
   }
 
@@ -36,7 +36,7 @@ struct OperandLoader {
 
   const TensorMap& map;
   int row, batch;
-  u64 policy;
+  bool read_once;
 };
 
 // One warp fetches operands. For FP8 a second one fetches scales, since a small tile's k-block
@@ -92,9 +92,9 @@ class Producer {
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
     const bool weights_read_once =
         !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
-    const ALoader a{parameters_.a(), tile.row, tile.a_batch, tma::CachePolicy(false)};
+    const ALoader a{parameters_.a(), tile.row, tile.a_batch, false};
     const BLoader b{parameters_.b(), tile.column, tile.b_batch,
-                    tma::CachePolicy(weights_read_once)};
+                    weights_read_once};
     const int weights_loaded = kDense && first ? RunAhead(tile, b) : 0;
 #pragma unroll 1
     for (int i = 0; i < tile.k_blocks; ++i) {
