@@ -22,13 +22,13 @@ struct Candidate {
 
   // Path::kWgmma.
   int warpgroups = 0;
-  int mma_n = 0;                   // Width of one instruction.
-  bool swap = false;               // The weights are wgmma's left operand.
+  int mma_n = 0;              // Width of one instruction.
+  bool swap = false;          // The weights are wgmma's left operand.
   bool two_products = false;  // FP8: adds one k-block's product while it forms the next.
-  int cluster_m = 1;               // Blocks that share B by multicast.
-  int cluster_n = 1;               // Blocks that share A.
-  int store_passes = 0;            // Through shared memory and TMA; 0 stores from registers.
-  int max_split = 1;               // Blocks that may divide one tile's K. Not compiled in.
+  int cluster_m = 1;          // Blocks that share B by multicast.
+  int cluster_n = 1;          // Blocks that share A.
+  int store_passes = 0;       // Through shared memory and TMA; 0 stores from registers.
+  int max_split = 1;          // Blocks that may divide one tile's K. Not compiled in.
   int experiment = 0;
 
   // Path::kMma.

@@ -29,7 +29,8 @@ const PathTraits& PathFor(const Problem& problem) {
 absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem) {
   const PathTraits& path = PathFor(problem);
   std::vector<Candidate> all = path.candidates(problem);
-  if (const char* x = getenv("KILN_X")) for (auto& c : all) c.experiment = atoi(x);
+  if (const char* x = getenv("KILN_X"))
+    for (auto& c : all) c.experiment = atoi(x);
   if (problem.force_tile.empty() || problem.force_tile == path.name) return all;
 
   const std::string forced = problem.force_tile.substr(0, problem.force_tile.find('#'));

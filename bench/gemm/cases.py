@@ -102,7 +102,9 @@ class Case:
         ]
         self.a_scales = random_scales(batch, m, shape.k, not shape.transposed_scales)[a_index]
         self.b_scales = [
-            random_scales(groups, ceil_div(shape.n, BLOCK), shape.k, shape.transposed_scales)[b_index]
+            random_scales(groups, ceil_div(shape.n, BLOCK), shape.k, shape.transposed_scales)[
+                b_index
+            ]
             for _ in range(copies)
         ]
         self.groups = self._describe_groups(m)
@@ -111,7 +113,9 @@ class Case:
         guard = GUARD_ROWS if guarded else 0
         size = (shape.splits or batch, m + 2 * guard, round_up(shape.n + guard, 8))
         self.frame = torch.full(size, POISON, dtype=d_type, device="cuda")
-        self.d = self.frame[:, guard : guard + m, : shape.n][slice(None) if shape.splits else a_index]
+        self.d = self.frame[:, guard : guard + m, : shape.n][
+            slice(None) if shape.splits else a_index
+        ]
         self.c = random_matrices(1, m, shape.n, d_type, False)[0] if shape.accumulate else None
         self.square_sums = torch.full(self.d.shape[:-1], POISON, device="cuda")
 
@@ -165,7 +169,11 @@ class Case:
             dequantise(a, a_scales if fp8 else None, 1).pow(power)
             @ dequantise(b, b_scales if fp8 else None, BLOCK).pow(power).T
             for a, a_scales, b, b_scales in zip(
-                self.valid_rows(self.a), self.valid_rows(self.a_scales), weights, scales, strict=True
+                self.valid_rows(self.a),
+                self.valid_rows(self.a_scales),
+                weights,
+                scales,
+                strict=True,
             )
         ]
         product = torch.cat(products)

@@ -10,13 +10,13 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import torch
-
-import kiln
 import peers
+import torch
 from cases import POISON, TOLERANCE, Case, Shape, relative_error
 from suites import SUITES
 from timing import Replay, launches_per_graph, race, weight_copies
+
+import kiln
 
 PEERS = ("deep_gemm", "cublaslt", "grouped_mm")
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-
 from cases import Case, round_up
 from timing import Launch
 
@@ -71,7 +70,12 @@ def cublaslt(case: Case) -> Contender | None:
     def launch(copy: int) -> None:
         nonlocal d
         d = torch.nn.functional.scaled_mm(
-            a, case.b[copy].T, a_scales, kinds.BlockWise1x128, b_scales[copy], kinds.BlockWise128x128
+            a,
+            case.b[copy].T,
+            a_scales,
+            kinds.BlockWise1x128,
+            b_scales[copy],
+            kinds.BlockWise128x128,
         )
 
     return Contender(launch, lambda: d[: shape.m])

@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Callable
 
 import torch
-
 from cases import Shape, ceil_div
 
 Launch = Callable[[int], object]  # Takes the number of a copy of the weights.

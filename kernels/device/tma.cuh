@@ -19,13 +19,15 @@ struct Box {
 };
 
 // Issues `instruction`(rank, coordinates), with the map as operand 0 and the box as 1 to 3.
-#define KILN_TMA(instruction, ...)                                                          \
-  if constexpr (kBatched) {                                                                 \
-    asm volatile(instruction("3d", "[%0, {%1, %2, %3}]")::"l"(&map), "r"(box.x), "r"(box.y), \
-                 "r"(box.batch), __VA_ARGS__ : "memory");                                   \
-  } else {                                                                                  \
-    asm volatile(instruction("2d", "[%0, {%1, %2}]")::"l"(&map), "r"(box.x), "r"(box.y),    \
-                 "n"(0), __VA_ARGS__ : "memory");                                           \
+#define KILN_TMA(instruction, ...)                                                               \
+  if constexpr (kBatched) {                                                                      \
+    asm volatile(instruction("3d", "[%0, {%1, %2, %3}]")::"l"(&map), "r"(box.x), "r"(box.y),     \
+                 "r"(box.batch), __VA_ARGS__                                                     \
+                 : "memory");                                                                    \
+  } else {                                                                                       \
+    asm volatile(instruction("2d", "[%0, {%1, %2}]")::"l"(&map), "r"(box.x), "r"(box.y), "n"(0), \
+                 __VA_ARGS__                                                                     \
+                 : "memory");                                                                    \
   }
 
 KILN_DEVICE void PrefetchMap(const TensorMap& map) {
@@ -35,8 +37,10 @@ KILN_DEVICE void PrefetchMap(const TensorMap& map) {
 // With `kBlocks` above one, the box lands in that many blocks, and counts on each one's barrier.
 // Data that is `read_once` is the first that L2 evicts.
 template <int kBlocks, bool kHint, bool kBatched>
-KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& landed, bool read_once) {
-#define KILN_LOAD(rank) "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
+KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& landed,
+                      bool read_once) {
+#define KILN_LOAD(rank) \
+  "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
 #define KILN_PLAIN(rank, from) KILN_LOAD(rank) " [%4], " from ", [%5];"
 #define KILN_HINTED(rank, from) KILN_LOAD(rank) ".L2::cache_hint [%4], " from ", [%5], %6;"
 #define KILN_TO_ALL(rank, from) KILN_LOAD(rank) ".multicast::cluster [%4], " from ", [%5], %6;"
@@ -57,10 +61,9 @@ KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& 
 
 // Brings a box into L2. That reads no value, so it is safe while an earlier kernel writes it.
 template <bool kBatched>
-KILN_DEVICE void Prefetch(const TensorMap& map, Box<kBatched> box) {
+KILN_DEVICE void Prefetch(const TensorMap& map, Box<kBatched> box){
 #define KILN_PREFETCH(rank, from) "cp.async.bulk.prefetch.tensor." rank ".L2.global " from ";"
-  KILN_TMA(KILN_PREFETCH, "n"(0))
-}
+    KILN_TMA(KILN_PREFETCH, "n"(0))}
 
 // Every thread that wrote shared memory calls this before Store reads it.
 KILN_DEVICE void PublishSharedWrites() {
@@ -68,12 +71,14 @@ KILN_DEVICE void PublishSharedWrites() {
 }
 
 template <bool kBatched>
-KILN_DEVICE void Store(const TensorMap& map, Box<kBatched> box, u32 from) {
-#define KILN_STORE(rank, to) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group " to ", [%4];"
-  KILN_TMA(KILN_STORE, "r"(from))
-}
+KILN_DEVICE void Store(const TensorMap& map, Box<kBatched> box, u32 from){
+#define KILN_STORE(rank, to) \
+  "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group " to ", [%4];"
+    KILN_TMA(KILN_STORE, "r"(from))}
 
-KILN_DEVICE void CommitStores() { asm volatile("cp.async.bulk.commit_group;"); }
+KILN_DEVICE void CommitStores() {
+  asm volatile("cp.async.bulk.commit_group;");
+}
 
 // Until this thread's committed stores have read their shared memory.
 KILN_DEVICE void WaitUntilStoresRead() {

@@ -18,10 +18,10 @@ constexpr double kLoadLatencyCycles = 1000;
 constexpr double kOutOfBoundsRowCycles = 7;  // TMA fills a row with zeros slower than it loads one.
 
 constexpr std::array kNames = {
-    "launch",      "bottleneck",  "near_bottlenecks", "tensor_cores",   "warpgroup",
-    "latency",     "l2",          "memory",           "power",          "ragged_edge",
-    "in_turns",    "multicast",   "alone_on_sm",      "shares_sm",      "tiles",
-    "staged_once", "staged_twice", "direct_stores",   "split_exchange", "split_blocks"};
+    "launch",      "bottleneck",   "near_bottlenecks", "tensor_cores",   "warpgroup",
+    "latency",     "l2",           "memory",           "power",          "ragged_edge",
+    "in_turns",    "multicast",    "alone_on_sm",      "shares_sm",      "tiles",
+    "staged_once", "staged_twice", "direct_stores",    "split_exchange", "split_blocks"};
 
 // What each resource would take over the main loop, if nothing else held it up.
 struct Limits {
@@ -82,7 +82,8 @@ std::vector<double> Features(const Problem& problem, const Candidate& c, int64_t
   const int multicast = c.cluster_m * c.cluster_n;
   const auto waves =
       static_cast<double>(CeilDiv(work.tiles * split, problem.sm_count / multicast * multicast));
-  const double per_tile = static_cast<double>(CeilDiv(work.k_blocks, split)) / kCyclesPerMicrosecond;
+  const double per_tile =
+      static_cast<double>(CeilDiv(work.k_blocks, split)) / kCyclesPerMicrosecond;
   const double per_cycle = waves * per_tile;  // What one more cycle in each k-block costs.
   const double all_k_blocks = static_cast<double>(work.tiles) * static_cast<double>(work.k_blocks);
   const double area = c.tile_m * c.tile_n;
@@ -98,8 +99,8 @@ std::vector<double> Features(const Problem& problem, const Candidate& c, int64_t
       .l2 = all_k_blocks * l2_bytes / kL2BytesPerMicrosecond,
       .memory = (work.weight_bytes + work.activation_bytes + work.output_bytes) /
                 kMemoryBytesPerMicrosecond};
-  const double block = Blend({limits.tensor_cores, limits.warpgroup, limits.latency,
-                              limits.ragged_edge});
+  const double block =
+      Blend({limits.tensor_cores, limits.warpgroup, limits.latency, limits.ragged_edge});
   const double stores = waves * area / 1e4;
   const auto only_if = [](bool condition, double value) { return condition ? value : 0; };
   return {1,

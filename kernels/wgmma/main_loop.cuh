@@ -42,7 +42,8 @@ class MainLoop {
 
  private:
   static constexpr int kSteps = wgmma::kStepsPerLine;
-  static constexpr bool kTakesTurns = C::kInput == Input::kFp8 && !C::kTwoProducts && C::kWarpgroups > 1 && !(C::kExperiment & 16);
+  static constexpr bool kTakesTurns =
+      C::kInput == Input::kFp8 && !C::kTwoProducts && C::kWarpgroups > 1 && !(C::kExperiment & 16);
   using Product = float[C::kMmaN / 2];
 
   // One batch stays in flight, so a stage goes back one turn late.
@@ -79,7 +80,8 @@ class MainLoop {
       u32 left[2 * kSteps][4];
 #pragma unroll
       for (int step = 0; step < 2 * kSteps; ++step) {
-        shared_.stages[stage].a.LoadLeftAsTf32(G::WarpRow(warp_), step, left[step], sums.squares[0]);
+        shared_.stages[stage].a.LoadLeftAsTf32(G::WarpRow(warp_), step, left[step],
+                                               sums.squares[0]);
       }
       wgmma::Begin();
 #pragma unroll

@@ -14,8 +14,9 @@ struct OperandLoader {
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Load<kSharers, (C::kExperiment & 512) != 0>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
-                          BoxOf(panel, k_block), landed, read_once);
+      tma::Load<kSharers, (C::kExperiment & 512) != 0>(
+          SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map, BoxOf(panel, k_block),
+          landed, read_once);
     }
   }
 
@@ -75,7 +76,8 @@ class Producer {
   }
 
  private:
-  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN, C::kGroups == Groups::kCounts>;
+  using ALoader =
+      OperandLoader<C, typename Stage<C>::A, C::kClusterN, C::kGroups == Groups::kCounts>;
   using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM, C::kGroups != Groups::kNone>;
   static constexpr bool kDense = C::kGroups == Groups::kNone;
   static constexpr int kPrefetchKb[] = {0, 16, 32, 64};
@@ -93,8 +95,7 @@ class Producer {
     const bool weights_read_once =
         !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
     const ALoader a{parameters_.a(), tile.row, tile.a_batch, false};
-    const BLoader b{parameters_.b(), tile.column, tile.b_batch,
-                    weights_read_once};
+    const BLoader b{parameters_.b(), tile.column, tile.b_batch, weights_read_once};
     const int weights_loaded = kDense && first ? RunAhead(tile, b) : 0;
 #pragma unroll 1
     for (int i = 0; i < tile.k_blocks; ++i) {

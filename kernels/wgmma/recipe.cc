@@ -10,16 +10,20 @@ namespace {
 
 constexpr int kLineBytes = 128;
 
-// A lone matrix gets a map of rank 2: with a third axis, rows out of bounds cost five times as much.
-RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes, bool batched, int box_length, int box_lines) {
+// A lone matrix gets a map of rank 2: with a third axis, rows out of bounds cost five times as
+// much.
+RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes, bool batched,
+                                   int box_length, int box_lines) {
   const Value length = k_major ? view.columns : view.rows;
   const Value lines = k_major ? view.rows : view.columns;
-  RecipeBuilder::TensorMap map = {.type = view.type,
-          .address = view.address,
-          .extents = {length, lines},
-          .stride_bytes = {Select(Less(1, lines), k_major ? view.row_stride : view.column_stride, CeilDiv(length * element_bytes, 16) * 16)},
-          .box = {box_length, box_lines},
-          .swizzle_bytes = box_length * element_bytes};
+  RecipeBuilder::TensorMap map = {
+      .type = view.type,
+      .address = view.address,
+      .extents = {length, lines},
+      .stride_bytes = {Select(Less(1, lines), k_major ? view.row_stride : view.column_stride,
+                              CeilDiv(length * element_bytes, 16) * 16)},
+      .box = {box_length, box_lines},
+      .swizzle_bytes = box_length * element_bytes};
   if (batched) {
     map.extents.push_back(view.batches);
     map.stride_bytes.push_back(view.batch_stride);
@@ -29,9 +33,11 @@ RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_b
 }
 
 // Mirrors OperandLoader in producer.cuh: a box is one of `sharers` shares of a panel's lines.
-RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, bool batched, int rows,
-                                    int tile_k, int sharers, int experiment) {
-  RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, batched || (experiment & 1024), kLineBytes / element_bytes, (k_major ? rows : tile_k) / sharers);
+RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, bool batched,
+                                    int rows, int tile_k, int sharers, int experiment) {
+  RecipeBuilder::TensorMap map =
+      MatrixMap(view, k_major, element_bytes, batched || (experiment & 1024),
+                kLineBytes / element_bytes, (k_major ? rows : tile_k) / sharers);
   map.l2_promotion_bytes = experiment & 0x10000 ? 0 : experiment & 0x20000 ? 256 : 128;
   return map;
 }
@@ -52,13 +58,15 @@ v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
   const Operands operands = DeclareOperands(problem, builder);
   const bool masked = problem.group_layout == GroupLayout::kCounts;
   const bool grouped = problem.group_layout != GroupLayout::kNone;
-  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), masked, c.experiment & 256 ? 1 : c.tile_m,
-                                  c.tile_k, c.cluster_n, c.experiment));
-  builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), grouped, c.tile_n,
-                                  c.tile_k, c.cluster_m, c.experiment));
+  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), masked,
+                                  c.experiment & 256 ? 1 : c.tile_m, c.tile_k, c.cluster_n,
+                                  c.experiment));
+  builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), grouped,
+                                  c.tile_n, c.tile_k, c.cluster_m, c.experiment));
   if (c.store_passes > 0) {
     // Mirrors StagedStore in staged_store.cuh.
-    builder.AddTensorMap(MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem), masked, std::gcd(c.tile_n, 64), 16));
+    builder.AddTensorMap(MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem), masked,
+                                   std::gcd(c.tile_n, 64), 16));
   }
   AddArguments(problem, c, operands, builder);
 

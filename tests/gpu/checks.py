@@ -42,7 +42,9 @@ def check(case):
 
     if case.shape.dtype == "tf32":
         sums = case.square_sums.sum(0) if case.shape.splits else case.square_sums
-        torch.testing.assert_close(sums.double(), case.a.double().square().sum(1), rtol=1e-4, atol=0)
+        torch.testing.assert_close(
+            sums.double(), case.a.double().square().sum(1), rtol=1e-4, atol=0
+        )
 
 
 def run_and_check(shape, **options):

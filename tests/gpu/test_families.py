@@ -10,7 +10,9 @@ from checks import Case, Shape, candidates, check, kiln, run_and_check, torch
 GROUPINGS = ["index", "prefix-sum", "counts", "sizes", "offsets"]
 FAMILIES = {
     "fp8": {"dtype": "fp8"},
-    **{f"bf16-{layout}": {"dtype": "bf16", "layout": layout} for layout in ("nt", "nn", "tn", "tt")},
+    **{
+        f"bf16-{layout}": {"dtype": "bf16", "layout": layout} for layout in ("nt", "nn", "tn", "tt")
+    },
     "bf16-fp32": {"dtype": "bf16", "fp32_output": True},
     "bf16-add": {"dtype": "bf16", "accumulate": True},
     "bf16-tn-fp32-add": {"dtype": "bf16", "layout": "tn", "fp32_output": True, "accumulate": True},
@@ -23,7 +25,9 @@ FAMILIES = {
     "hc-splits": {"dtype": "tf32", "splits": 1},
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
-hopper_only = pytest.mark.skipif(torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper")
+hopper_only = pytest.mark.skipif(
+    torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper"
+)
 
 
 def random_shape(family, rng, tallest):
@@ -37,7 +41,9 @@ def random_shape(family, rng, tallest):
         changes |= {"n": rng.choice([24, 24, 8, 45]), "splits": shape.splits * rng.randint(1, 20)}
     if shape.grouping:
         # More than 32 groups move the scheduler's window.
-        rows = [rng.choice([0, 1, 1, 1]) * rng.randint(1, shape.m) for _ in range(rng.choice([4, 70]))]
+        rows = [
+            rng.choice([0, 1, 1, 1]) * rng.randint(1, shape.m) for _ in range(rng.choice([4, 70]))
+        ]
         changes["group_rows"] = (*rows, shape.m)
     return dataclasses.replace(shape, **changes)
 

@@ -33,7 +33,8 @@ class KernelCompileTest : public ::testing::Test {
     for (const v1::RequestKey& family : Families(arch)) {
       const Problem problem = Sized(family, /*ragged=*/jobs_.size() % 3 == 0);
       const Plan plan = MakePlan(problem, DefaultCostModel(problem)).value();
-      Add(problem, plan.sources[plan.SegmentFor(jobs_.size() % 2 == 0 ? 16 : 4096).source], backend);
+      Add(problem, plan.sources[plan.SegmentFor(jobs_.size() % 2 == 0 ? 16 : 4096).source],
+          backend);
     }
   }
 

@@ -70,8 +70,8 @@ std::string LaunchError(const v1::Recipe& message, const std::vector<kiln_tensor
   EXPECT_TRUE(client::Driver::Open(&driver).ok());
   EXPECT_TRUE(client::CurrentContextId(*driver, nullptr, nullptr, context).ok());
   client::Recipe recipe;
-  const client::Status parsed = recipe.Parse(*client::Unpack<Kiln__V1__Recipe>(
-      kiln__v1__recipe__descriptor, message.SerializeAsString()));
+  const client::Status parsed = recipe.Parse(
+      *client::Unpack<Kiln__V1__Recipe>(kiln__v1__recipe__descriptor, message.SerializeAsString()));
   if (!parsed.ok()) return parsed.message();
 
   CUmod_st module;
