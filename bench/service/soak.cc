@@ -66,6 +66,7 @@ class Soak {
                requests_ * (kill + 1) / (2 * int64_t{kills}));
       kill % 2 == 0 ? KillWorker() : KillDaemonAfterAcknowledgement();
     }
+    PlanEveryKey();
     RunUntil(requests_ * 6 / 10, requests_);
     const v1::StatsResponse settled = Rpc(daemon_.socket()).Stats();
     clients.clear();
@@ -161,6 +162,13 @@ class Soak {
     const std::optional<v1::Artifact> again = Check(reconnected, n);
     if (!again || !again->cache_hit()) Fail(lost_, absl::StrFormat("lost n = %d", n));
     reconnected.Pin(artifact->metadata().source_key(), false).IgnoreError();
+  }
+
+  // The daemon remembers each key's plan. Cold keys come rarely, and would otherwise go on adding
+  // theirs until the end, which is not growth with the number of requests.
+  void PlanEveryKey() {
+    const Rpc rpc(daemon_.socket());
+    for (int i = 0; i < kHotKeys + kColdKeys; ++i) rpc.Explain(GemmKey(NthN(i))).IgnoreError();
   }
 
   bool Report(const v1::StatsResponse& settled, const v1::StatsResponse& last) {
