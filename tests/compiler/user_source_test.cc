@@ -76,8 +76,8 @@ TEST_P(UserSourceTest, TakesEveryAllowedOption) {
        {"-std=c++17", "--use_fast_math", "--fmad=false", "--ftz=true", "--prec-div=true",
         "--prec-sqrt=true", "--maxrregcount=64", "--restrict", "--extra-device-vectorization",
         "-lineinfo", "-w", "--diag-suppress=177,550",
-        "-Xptxas=-O2,--register-usage-level=10,--allow-expensive-optimizations=true,-dlcm=cg,-warn-"
-        "spills,-warn-lmem-usage"}) {
+        "-Xptxas=-O2,--register-usage-level=10,--allow-expensive-optimizations=true",
+        "-Xptxas=-dlcm=cg,-warn-spills,-warn-lmem-usage"}) {
     request_.add_options(option);
   }
   request_.set_want_ptx(true);
