@@ -2,7 +2,7 @@
 //
 //   compile_bench cold [nvrtc nvrtc-no-pch nvcc]   each headline shape, against an empty kernel
 //   compile_bench prewarm [WORKERS...]             every M to 16,384 of each headline (N, K)
-//   compile_bench pch [CUTLASS_INCLUDE]            further instantiations of CUB and CuTe kernels
+//   compile_bench pch [CUTLASS_INCLUDE]            further instantiations of the example kernels
 
 #include <algorithm>
 #include <chrono>
@@ -189,8 +189,11 @@ void Pch(const Words& cutlass) {
              {"row_sums<float, 128>", "row_sums<float, 256>", "row_sums<int, 512>",
               "row_sums<double, 64>"});
   if (cutlass.empty()) return;
-  ComparePch(rpc, "cute_gemm.cu", {"cutlass"},
-             {"cute_gemm<32, 32>", "cute_gemm<64, 64>", "cute_gemm<128, 64>", "cute_gemm<64, 32>"});
+  ComparePch(rpc, "bias_gelu.cu", {"cutlass"},
+             {"bias_gelu<float, 4>", "bias_gelu<cutlass::half_t, 8>",
+              "bias_gelu<cutlass::bfloat16_t, 4>", "bias_gelu<cutlass::float_e4m3_t, 8>"});
+  // Mostly template instantiation, which no PCH holds.
+  ComparePch(rpc, "cute_gemm.cu", {"cutlass"}, {"cute_gemm<32, 32>", "cute_gemm<64, 64>"});
 }
 
 int Main(const std::string& mode, const Words& words) {

@@ -1,4 +1,4 @@
-"""Runs the CUB and CuTe examples on a GPU. Needs PyTorch, and kilnd on PATH."""
+"""Runs the CUB, CUTLASS and CuTe examples on a GPU. Needs PyTorch, and kilnd on PATH."""
 
 import os
 import subprocess
@@ -48,6 +48,17 @@ def test_cub_sums_rows(client):
         sums = torch.empty(37, dtype=dtype, device="cuda")
         module.kernel().launch(matrix, sums, 1001, grid=37, block=threads)
         assert torch.equal(sums, matrix.sum(1).to(dtype))
+
+
+@pytest.mark.skipif(not CUTLASS, reason="set CUTLASS_INCLUDE")
+def test_cutlass_applies_gelu(client):
+    source = (EXAMPLES / "bias_gelu.cu").read_text()
+    kernels = ["bias_gelu<cutlass::half_t, 4>"]
+    module = kiln.compile(source, kernels=kernels, libraries=["cutlass"], client=client)
+    x, bias = torch.randn(37, 1000, device="cuda"), torch.randn(1000, device="cuda")
+    out = torch.empty_like(x, dtype=torch.half)
+    module.kernel().launch(x, bias, out, 1000, grid=37, block=128)
+    torch.testing.assert_close(out, torch.nn.functional.gelu(x + bias).half())
 
 
 @pytest.mark.skipif(not CUTLASS, reason="set CUTLASS_INCLUDE")
