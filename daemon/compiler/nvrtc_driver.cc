@@ -157,6 +157,7 @@ class NvrtcDriver final : public Driver {
   // Gives nothing if the job is to be compiled without a header: trouble with one costs only time.
   absl::StatusOr<std::optional<Compiled>> CompileWithPch(const Job& job, wire::Task task,
                                                          Deadline deadline) {
+    if (!HasRoomForPch(context_.scratch_directory)) return std::nullopt;
     const std::string key = PchKey(job, task.nvrtc());
     if (!job.user) task.mutable_nvrtc()->set_directory(context_.scratch_directory);
     auto [pch, caller_builds] = pchs_.Find(key);
@@ -201,9 +202,12 @@ class NvrtcDriver final : public Driver {
     return pch;
   }
 
-  // Trying again without a header would only meet the same limit.
-  static bool IsOverLimit(const absl::Status& status) {
-    return absl::IsDeadlineExceeded(status) || absl::IsResourceExhausted(status);
+  // Trying again without a header would only meet the same limit, unless that was the disk's.
+  bool IsOverLimit(const absl::Status& status) const {
+    constexpr uint64_t kLargestHeap = uint64_t{1} << 30;
+    return absl::IsDeadlineExceeded(status) ||
+           (absl::IsResourceExhausted(status) &&
+            HasRoomForPch(context_.scratch_directory, kLargestHeap));
   }
 
   const DriverContext& context_;

@@ -8,6 +8,11 @@
 
 namespace kiln::compiler {
 
+bool HasRoomForPch(const std::string& directory, uint64_t bytes) {
+  std::error_code missing;  // ScratchDirectory makes it again, or reports why not.
+  return std::filesystem::space(directory, missing).available >= bytes || missing;
+}
+
 absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const std::string& parent) {
   std::error_code reported_by_mkdtemp;
   std::filesystem::create_directories(parent, reported_by_mkdtemp);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -10,6 +11,10 @@ namespace kiln::compiler {
 
 // Where a job's own headers lie in its directory. Logs are shown without it.
 inline constexpr char kHeadersFolder[] = "kiln-headers/";
+
+// NVRTC maps a precompiled header's heap from a file, and dies or claims to be out of memory when
+// the disk cannot back it. Light headers need a few megabytes.
+bool HasRoomForPch(const std::string& directory, uint64_t bytes = uint64_t{32} << 20);
 
 // A new private directory, deleted with this object.
 class ScratchDirectory {

@@ -71,7 +71,7 @@ TEST(Faults, AFlippedBitOrATruncatedDatabaseIsSetAsideRecompiledAndCounted) {
 // A daemon whose state is on a small tmpfs that only it sees, of which `filled` is taken already.
 DaemonOptions OnSmallDisk(const std::string& filled) {
   return {.command = {"unshare", "-rm", "sh", "-c",
-                      R"(mkdir "$5" && mount -t tmpfs -o size=1m none "$5" &&
+                      R"(mkdir "$5" && mount -t tmpfs -o size=64m none "$5" &&
                          head -c "$0" /dev/zero > "$5/filler" && exec "$@")",
                       filled, KilndPath()}};
 }
@@ -87,7 +87,7 @@ TEST(Faults, ADiskThatFillsCostsNoResultAndIsUsedAgainOnceFreed) {
   node.Get(128);
   const std::string filler =
       "/proc/" + std::to_string(node.process().pid()) + "/root" + node.state_dir() + "/filler";
-  std::ofstream(filler) << std::string(2 << 20, 'x');
+  std::ofstream(filler) << std::string(64 << 20, 'x');
   EXPECT_TRUE(node.Get(128).cache_hit());
   EXPECT_TRUE(node.Get(256).cubin() == node.Get(256).cubin());
   const v1::StatsResponse full = node.Stats();
@@ -102,7 +102,7 @@ TEST(Faults, ADiskThatFillsCostsNoResultAndIsUsedAgainOnceFreed) {
 
 TEST(Faults, ADiskThatIsFullAtTheStartGivesACacheInMemory) {
   if (!CanMountTmpfs()) GTEST_SKIP() << "needs user and mount namespaces";
-  const Node node(OnSmallDisk("1048576"));
+  const Node node(OnSmallDisk("64M"));
   node.Get(128);
   EXPECT_TRUE(node.Get(128).cache_hit());
   EXPECT_THAT(node.Stats().problems(), ::testing::Contains(HasSubstr("in memory")));

@@ -114,7 +114,7 @@ void Nvrtc::PrepareToFork(const std::string& scratch_directory, int64_t pch_heap
   if (version_ >= kFirstWithOwnCache) program.add_options("--no-cache");
   const absl::StatusOr<ScratchDirectory> scratch = ScratchDirectory::Create(scratch_directory);
   if (version_ >= kFirstWithPch && api_->set_pch_heap_size != nullptr && scratch.ok() &&
-      chdir(scratch->path().c_str()) == 0) {
+      HasRoomForPch(scratch->path()) && chdir(scratch->path().c_str()) == 0) {
     api_->set_pch_heap_size(pch_heap_bytes);
     pch_heap_bytes_ = pch_heap_bytes;
     program.add_options("--create-pch=warm-up.pch");
