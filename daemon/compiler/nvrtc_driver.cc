@@ -165,7 +165,7 @@ class NvrtcDriver final : public Driver {
       const absl::StatusOr<std::shared_ptr<const Pch>> built = BuildPch(job, task, deadline);
       pch = built.value_or(nullptr);
       pchs_.Finish(key, pch);
-      if (IsOverLimit(built.status())) return built.status();
+      if (absl::IsDeadlineExceeded(built.status())) return built.status();
     }
     if (pch == nullptr) return std::nullopt;
 
@@ -173,7 +173,9 @@ class NvrtcDriver final : public Driver {
     task.mutable_nvrtc()->add_options("--use-pch=" + pch->path());
     if (task.has_sandbox()) task.mutable_sandbox()->add_readable(pch->path());
     absl::StatusOr<wire::Result> result = context_.pool.Run(task, WorkerUseFor(job), deadline);
-    if (IsOverLimit(result.status())) return result.status();
+    if (absl::IsDeadlineExceeded(result.status())) return result.status();
+    // The header's heap, or the disk behind it, can run out well short of the memory limit.
+    if (absl::IsResourceExhausted(result.status())) return std::nullopt;
     // Only the log tells whether NVRTC took the header.
     if (result.ok() && absl::StrContains(result->log(), ": using precompiled header file ")) {
       return Compiled{*std::move(result), !caller_builds};
@@ -200,14 +202,6 @@ class NvrtcDriver final : public Driver {
     pch->stamp = FileStamp::Of(pch->path());
     if (result.outcome() != wire::Result::SUCCEEDED || pch->stamp.size == 0) return nullptr;
     return pch;
-  }
-
-  // Trying again without a header would only meet the same limit, unless that was the disk's.
-  bool IsOverLimit(const absl::Status& status) const {
-    constexpr uint64_t kLargestHeap = uint64_t{1} << 30;
-    return absl::IsDeadlineExceeded(status) ||
-           (absl::IsResourceExhausted(status) &&
-            HasRoomForPch(context_.scratch_directory, kLargestHeap));
   }
 
   const DriverContext& context_;

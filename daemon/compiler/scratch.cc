@@ -8,9 +8,10 @@
 
 namespace kiln::compiler {
 
-bool HasRoomForPch(const std::string& directory, uint64_t bytes) {
+bool HasRoomForPch(const std::string& directory) {
+  constexpr uintmax_t kRoomBytes = 32 << 20;
   std::error_code missing;  // ScratchDirectory makes it again, or reports why not.
-  return std::filesystem::space(directory, missing).available >= bytes || missing;
+  return std::filesystem::space(directory, missing).available >= kRoomBytes || missing;
 }
 
 absl::StatusOr<ScratchDirectory> ScratchDirectory::Create(const std::string& parent) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -14,7 +13,7 @@ inline constexpr char kHeadersFolder[] = "kiln-headers/";
 
 // NVRTC maps a precompiled header's heap from a file, and dies or claims to be out of memory when
 // the disk cannot back it. Light headers need a few megabytes.
-bool HasRoomForPch(const std::string& directory, uint64_t bytes = uint64_t{32} << 20);
+bool HasRoomForPch(const std::string& directory);
 
 // A new private directory, deleted with this object.
 class ScratchDirectory {
