@@ -174,7 +174,7 @@ class NvrtcDriver final : public Driver {
     if (task.has_sandbox()) task.mutable_sandbox()->add_readable(pch->path());
     absl::StatusOr<wire::Result> result = context_.pool.Run(task, WorkerUseFor(job), deadline);
     if (absl::IsDeadlineExceeded(result.status())) return result.status();
-    // The header's heap, or the disk behind it, can run out well short of the memory limit.
+    // With a header NVRTC maps its memory from a file, so it may be the disk that ran out.
     if (absl::IsResourceExhausted(result.status())) return std::nullopt;
     // Only the log tells whether NVRTC took the header.
     if (result.ok() && absl::StrContains(result->log(), ": using precompiled header file ")) {

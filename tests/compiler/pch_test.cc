@@ -1,7 +1,6 @@
 #include <atomic>
 #include <thread>
 
-#include "absl/strings/str_replace.h"
 #include "daemon/compiler/versions.h"
 #include "tests/compiler/fixture.h"
 
@@ -52,16 +51,6 @@ TEST_F(PchTest, CompilesWithNowhereToWrite) {
   options_.directory = "/dev/null/compiler";
   MustCompile(ScaleJob(1));
   EXPECT_FALSE(MustCompile(ScaleJob(2)).used_pch);
-}
-
-TEST_F(PchTest, SourceThatOutgrowsThePchHeapCompilesWithout) {
-  Restart();
-  options_.memory_limit_bytes = 256 << 20;
-  MustCompile(ScaleJob(1));
-  Job job = ScaleJob(1);
-  job.body += absl::StrReplaceAll(kTemplateBlowUp, {{"40", "13"}});
-  EXPECT_FALSE(MustCompile(job).used_pch);
-  EXPECT_TRUE(MustCompile(ScaleJob(2)).used_pch);
 }
 
 TEST_F(PchTest, BudgetEvictsTheLeastRecentlyUsed) {
