@@ -1,4 +1,5 @@
 // Times compiles through a private daemon, from request to reply. Needs no GPU.
+// Run it from the root of the repository.
 //
 //   compile_bench cold [nvrtc nvrtc-no-pch nvcc]   each headline shape, against an empty kernel
 //   compile_bench prewarm [WORKERS...]             every M to 16,384 of each headline (N, K)
@@ -52,7 +53,7 @@ double Median(std::vector<double> values) {
 }
 
 std::vector<v1::RequestKey> HeadlineKeys() {
-  const std::string path = EXAMPLES "/headline.csv";
+  const std::string path = "examples/headline.csv";
   std::vector<v1::RequestKey> keys;
   for (const cli::ShapeRow& row :
        Checked(cli::ParseShapesFile(path, Checked(ReadFile(path)))).rows) {
@@ -151,7 +152,7 @@ void Prewarm(const Words& worker_counts) {
 void ComparePch(const testing::Rpc& rpc, const std::string& file, const Words& libraries,
                 const Words& kernels) {
   v1::CompileRequest request;
-  request.set_source(Checked(ReadFile(EXAMPLES "/kernels/" + file)));
+  request.set_source(Checked(ReadFile("examples/kernels/" + file)));
   request.mutable_libraries()->Add(libraries.begin(), libraries.end());
   const auto compile = [&](const std::string& kernel, const char* backend, v1::Artifact& artifact) {
     request.set_compiler(backend);
