@@ -4,7 +4,7 @@ import pytest
 from checks import Case, Shape, check, kiln, torch
 
 LATE_COPY = r"""
-extern "C" __global__ void late_copy(unsigned char* to, const unsigned char* from, long long bytes) {
+extern "C" __global__ void late_copy(char* to, const char* from, long long bytes) {
   asm volatile("griddepcontrol.launch_dependents;");
   for (long long start = clock64(); clock64() - start < 5000000;) {}
   for (long long i = threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
