@@ -29,7 +29,6 @@ struct Candidate {
   int cluster_n = 1;          // Blocks that share A.
   int store_passes = 0;       // Through shared memory and TMA; 0 stores from registers.
   int max_split = 1;          // Blocks that may divide one tile's K. Not compiled in.
-  int experiment = 0;
 
   // Path::kMma.
   int warps_m = 0;

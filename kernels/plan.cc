@@ -29,19 +29,14 @@ const PathTraits& PathFor(const Problem& problem) {
 absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem) {
   const PathTraits& path = PathFor(problem);
   std::vector<Candidate> all = path.candidates(problem);
-  if (const char* x = getenv("KILN_X"))
-    for (auto& c : all) c.experiment = atoi(x);
   if (problem.force_tile.empty() || problem.force_tile == path.name) return all;
 
-  const std::string forced = problem.force_tile.substr(0, problem.force_tile.find('#'));
   std::vector<Candidate> matches;
   for (const Candidate& candidate : all) {
-    if (candidate.Name() == forced || candidate.TileName() == forced) {
+    if (candidate.Name() == problem.force_tile || candidate.TileName() == problem.force_tile) {
       matches.push_back(candidate);
     }
   }
-  if (matches.size() == 1 && forced != problem.force_tile)
-    matches[0].experiment = std::stoi(problem.force_tile.substr(forced.size() + 1));
   if (matches.size() == 1) return matches;
 
   // All full names would not fit a gRPC status, so a name that matches nothing gets the tiles.

@@ -58,7 +58,6 @@ KernelSource Source(const Problem& problem, const Candidate& candidate) {
   writer.Number("kMmaN", candidate.mma_n);
   writer.Flag("kTwoProducts", candidate.two_products);
   writer.Number("kStorePasses", candidate.store_passes);
-  writer.Number("kExperiment", candidate.experiment & 0xffff);
   writer.Member(MmaFunction(problem, candidate));
   return writer.Finish("kernels/wgmma/kernel.cuh", "kiln::hopper",
                        BlockThreads(problem, candidate));

@@ -14,7 +14,8 @@ KILN_DEVICE void Consume(const Parameters<C>& parameters, Shared<C>& shared, int
   const int row = Geometry<C>::WarpRow(warp);
   MainLoop<C> main_loop(shared, warp);
   WaitForPredecessor();
-  if constexpr (!(C::kExperiment & 8)) LetSuccessorStart();
+  // No sooner, or the blocks of later launches crowd onto whichever SMs are idle.
+  LetSuccessorStart();
   for (Ticket ticket; (ticket = main_loop.NextTicket()).k_blocks > 0;) {
     const OutputTile<C> output(parameters.args, ticket.d_batch, ticket.row, ticket.rows,
                                ticket.column);
@@ -41,7 +42,6 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
   auto& shared = SharedMemory<Shared<C>, C::kSharedBytes>();
   const int warp = Warp();
 
-  if constexpr (C::kExperiment & 8) LetSuccessorStart();
   if (warp == 0 && ElectOne()) shared.InitBarriers();
   if (warp == G::kConsumerWarps && ElectOne()) {
 #pragma unroll

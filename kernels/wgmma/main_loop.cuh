@@ -43,7 +43,7 @@ class MainLoop {
  private:
   static constexpr int kSteps = wgmma::kStepsPerLine;
   static constexpr bool kTakesTurns =
-      C::kInput == Input::kFp8 && !C::kTwoProducts && C::kWarpgroups > 1 && !(C::kExperiment & 16);
+      C::kInput == Input::kFp8 && !C::kTwoProducts && C::kWarpgroups > 1;
   using Product = float[C::kMmaN / 2];
 
   // One batch stays in flight, so a stage goes back one turn late.
@@ -123,8 +123,7 @@ class MainLoop {
 
   // Large tiles have room for one instruction's product: a warpgroup adds while another multiplies.
   KILN_DEVICE void RunFp8InTurns(int k_blocks, Sums& sums) {
-    constexpr int kUnroll = C::kExperiment & 2048 ? 2 : 1;
-#pragma unroll kUnroll
+#pragma unroll 2
     do {
       const int stage = AwaitStage();
 #pragma unroll
@@ -147,19 +146,19 @@ class MainLoop {
     C::template Mma<false>(product, left.Step(0), right.Step(0));
 #pragma unroll
     for (int step = 1; step < kSteps; ++step) {
-      if (step == 3 && (C::kExperiment & 4096)) PassTurn();
-      if (step == 2 && (C::kExperiment & 8192)) PassTurn();
       C::template Mma<true>(product, left.Step(step), right.Step(step));
     }
     wgmma::Commit();
-    if (!(C::kExperiment & (4096 | 8192))) PassTurn();
+    PassTurn();
   }
 
   template <int kLaterBatches>
   KILN_DEVICE void Add(Product& product, int stage, int strip, int column, Sums& sums) {
     const bool ends_stage = strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows;
+    // ptxas moves no load above this. It would else put the scales' loads, and the stall for them,
+    // between two instructions of the batch.
+    LookAhead();
     const BlockScales<C> scales(shared_.scales[stage], G::WarpRow(warp_) + 64 * strip, column);
-    if (ends_stage) LookAhead();
     wgmma::Wait<kLaterBatches>();
     wgmma::Pin(product);
     if (ends_stage) shared_.Release(stage);

@@ -28,7 +28,7 @@ struct Geometry {
   static constexpr int kRightRows = C::kSwap ? C::kTileM : C::kTileN;
   static constexpr int kStrips = kLeftRows / (64 * C::kWarpgroups);
   static constexpr int kConsumerWarps = 4 * C::kWarpgroups;
-  static constexpr int kProducerWarps = C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 2 : 1;
+  static constexpr int kProducerWarps = C::kInput == Input::kFp8 ? 2 : 1;
   static constexpr int kMulticast = C::kClusterM * C::kClusterN;
   using Sums = Accumulators<kStrips, 64, kRightRows>;
 
@@ -76,7 +76,7 @@ struct Shared {
   KILN_DEVICE void InitBarriers() {
 #pragma unroll
     for (int stage = 0; stage < C::kStages; ++stage) {
-      full[stage].Init(C::kInput == Input::kFp8 && !(C::kExperiment & 32) ? 1 + 32 : 1);
+      full[stage].Init(C::kInput == Input::kFp8 ? 1 + 32 : 1);
       empty[stage].Init(Geometry<C>::kConsumerWarps * Geometry<C>::kMulticast);
     }
     if constexpr (C::kSplitsK) partials_landed.Init(1);

@@ -7,29 +7,21 @@ namespace kiln::hopper {
 
 // Copies one operand of a tile. `kSharers` blocks need the same rows; each fetches its share of
 // the lines for all.
-template <class C, class Operand, int kSharers, bool kBatched>
+template <class C, class Operand, int kSharers>
 struct OperandLoader {
   static constexpr int kBoxLines = Operand::kLines / kSharers;
 
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Load<kSharers, (C::kExperiment & 512) != 0>(
-          SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map, BoxOf(panel, k_block),
-          landed, read_once);
-    }
-  }
-
-  KILN_DEVICE void Prefetch(int k_block) const {
-#pragma unroll
-    for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Prefetch(map, BoxOf(panel, k_block));
+      tma::Load<kSharers>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
+                          BoxOf(panel, k_block), landed, read_once);
     }
   }
 
   KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }
 
-  KILN_DEVICE tma::Box<kBatched || (C::kExperiment & 1024)> BoxOf(int panel, int k_block) const {
+  KILN_DEVICE tma::Box BoxOf(int panel, int k_block) const {
     const int k = k_block * C::kTileK;
     return {(Operand::kKMajor ? k : row) + panel * Operand::kLineElements,
             (Operand::kKMajor ? row : k) + FirstLine(), batch};
@@ -76,13 +68,9 @@ class Producer {
   }
 
  private:
-  using ALoader =
-      OperandLoader<C, typename Stage<C>::A, C::kClusterN, C::kGroups == Groups::kCounts>;
-  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM, C::kGroups != Groups::kNone>;
+  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
+  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
   static constexpr bool kDense = C::kGroups == Groups::kNone;
-  static constexpr int kPrefetchKb[] = {0, 16, 32, 64};
-  static constexpr int kPrefetchBytes = kPrefetchKb[C::kExperiment >> 1 & 3] * 1024;
-  static constexpr int kPrefetchBlocks = kPrefetchBytes / sizeof(typename Stage<C>::B);
 
   KILN_DEVICE int AwaitEmptyStage() {
     const int stage = cursor_.stage;
@@ -92,8 +80,9 @@ class Producer {
   }
 
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
-    const bool weights_read_once =
-        !(C::kExperiment & 1) && parameters_.args.band == 1 && C::kClusterM == 1;
+    // Weights that meet one row of tiles are read once. A tile past their edge gets no policy
+    // either.
+    const bool weights_read_once = parameters_.args.band == 1 && tile.column + C::kTileN <= C::kN;
     const ALoader a{parameters_.a(), tile.row, tile.a_batch, false};
     const BLoader b{parameters_.b(), tile.column, tile.b_batch, weights_read_once};
     const int weights_loaded = kDense && first ? RunAhead(tile, b) : 0;
@@ -108,23 +97,19 @@ class Producer {
           shared_.tickets[stage] = {tile.row, tile.column, static_cast<short>(tile.rows),
                                     static_cast<short>(tile.d_batch), tile.k_blocks};
         }
-        full.ArriveExpecting(sizeof(Stage<C>) - (C::kExperiment & 256 ? (C::kTileM - 1) * 128 : 0));
+        full.ArriveExpecting(sizeof(Stage<C>));
       }
     }
   }
 
-  // Starts on the weights while the predecessor still runs: into the stages if they are constant,
-  // and else only as far as L2. Returns how many stages hold theirs.
+  // Starts on constant weights while the predecessor still runs. Returns how many stages hold
+  // theirs.
   KILN_DEVICE int RunAhead(const Tile& tile, const BLoader& b) {
     const int loaded = parameters_.args.constant_weights ? Min(C::kStages, tile.k_blocks) : 0;
     if (ElectOne()) {
 #pragma unroll 1
       for (int i = 0; i < loaded; ++i) {
         b.Load(shared_.stages[i].b, tile.first_k_block + i, shared_.full[i]);
-      }
-#pragma unroll 1
-      for (int i = loaded; i < Min(kPrefetchBlocks, tile.k_blocks); ++i) {
-        b.Prefetch(tile.first_k_block + i);
       }
     }
     __syncwarp();
@@ -134,10 +119,7 @@ class Producer {
 
   KILN_DEVICE void FetchScales(const Tile& tile) {
     ScaleLoader<C, 32> scales(parameters_.args, tile, Lane());
-    if constexpr (kDense) {
-      if constexpr (!(C::kExperiment & 128)) scales.PrefetchWeightScales(tile.k_blocks);
-      WaitForPredecessor();
-    }
+    if constexpr (kDense) WaitForPredecessor();
 #pragma unroll 1
     for (int i = 0; i < tile.k_blocks; ++i) {
       const int stage = AwaitEmptyStage();
