@@ -22,19 +22,25 @@ v1::CostModel Model(const PathTraits& path, absl::string_view dtype, absl::strin
 }  // namespace
 
 std::vector<v1::CostModel> DefaultCostModels() {
+  constexpr absl::string_view kCard = "NVIDIA H100 80GB HBM3";
+  // Hopper widens FP8 for mma.sync. The cards that use this path mostly do not, so FP8 costs them
+  // what BF16 does.
+  const std::vector<double> mma = {1.82035,  0.648562, 0.369279, 0.273368,
+                                   0.887202, 0.259708, 0.589748, 0.756891};
   return {
-      Model(WgmmaPath(), "fp8", "",
-            {1.3,  0.3, 0.3,  0.1,  0.02, 0.1,  0.05, 0.05, 0.4, 0.15, 0.02,
-             0.15, 0.1, 0.15, 0.06, 0.2,  0.03, 0.05, 0.07, 0.5, 1.3,  0.1}),
-      Model(WgmmaPath(), "bf16", "",
-            {1.3,  0.3, 0.3,  0.1,  0.02, 0.1,  0.05, 0.05, 0.4, 0.15, 0.02,
-             0.15, 0.1, 0.15, 0.06, 0.2,  0.03, 0.05, 0.07, 0.5, 1.3,  0.1}),
-      Model(WgmmaPath(), "tf32", "",
-            {1.3,  0.3, 0.3,  0.1,  0.02, 0.1,  0.05, 0.05, 0.4, 0.15, 0.02,
-             0.15, 0.1, 0.15, 0.06, 0.2,  0.03, 0.05, 0.07, 0.5, 1.3,  0.1}),
-      Model(MmaPath(), "fp8", "", {2, 0.6, 0.3, 0.3, 0.5, 0.5, 1, 0.5}),
-      Model(MmaPath(), "bf16", "", {2, 0.6, 0.3, 0.3, 0.5, 0.5, 1, 0.5}),
-      Model(MmaPath(), "tf32", "", {2, 0.6, 0.3, 0.3, 0.5, 0.5, 1, 0.5}),
+      Model(WgmmaPath(), "fp8", kCard,
+            {1.2,  0.1,  0.3,  0.03,  0.12, 0.17, 0.2,   0.12, 0.5,  0.25, 0.05,
+             0.15, 0.12, 0.17, 0.065, 0.05, 0.01, 0.045, 0.05, 0.42, 1.55, 0.2}),
+      Model(WgmmaPath(), "bf16", kCard,
+            {0.9, 0.05, 0.15, 0.17, 0.11, 0.3,  0.09, 0.06, 0.8,  0.21, 0.01,
+             0.1, 0.05, 0.08, 0.02, 0.05, 0.01, 0.02, 0.04, 0.43, 1.05, 0.25}),
+      Model(WgmmaPath(), "tf32", kCard,
+            {0,    0,   0.398117, 4.17748, 0, 0,       0.235921, 0,    0,      1.92882, 0,
+             0.15, 0.1, 0.113024, 0,       0, 2.64319, 0.05,     0.07, 11.278, 0,       1.94752}),
+      Model(MmaPath(), "fp8", kCard, mma),
+      Model(MmaPath(), "bf16", kCard, mma),
+      Model(MmaPath(), "tf32", kCard,
+            {1.48137, 0, 0, 0.820263, 2.31124, 0.0284489, 4.72601, 0.251728}),
   };
 }
 
