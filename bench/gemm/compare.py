@@ -10,7 +10,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import peers
+import rivals
 import torch
 from cases import POISON, TOLERANCE, Case, Shape, relative_error
 from suites import SUITES
@@ -36,13 +36,13 @@ def kiln_options(column: str) -> dict[str, Any]:
 def measure(shape: Shape, columns: list[str], deep_gemm: Any) -> dict[str, float]:
     copies = weight_copies(shape)
     case = Case(shape, copies, guarded=False)
-    contenders: dict[str, peers.Contender | None] = {
-        column: peers.Contender(functools.partial(case.run, **kiln_options(column)), case.result)
+    contenders: dict[str, rivals.Contender | None] = {
+        column: rivals.Contender(functools.partial(case.run, **kiln_options(column)), case.result)
         for column in columns
     }
-    contenders["deep_gemm"] = peers.deep_gemm(case, deep_gemm)
-    contenders["cublaslt"] = peers.cublaslt(case)
-    contenders["grouped_mm"] = peers.grouped_mm(case)
+    contenders["deep_gemm"] = rivals.deep_gemm(case, deep_gemm)
+    contenders["cublaslt"] = rivals.cublaslt(case)
+    contenders["grouped_mm"] = rivals.grouped_mm(case)
 
     reference = case.reference()
     replays = {}
@@ -79,7 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
-    deep_gemm = peers.import_deep_gemm()
+    deep_gemm = rivals.import_deep_gemm()
     card = torch.cuda.get_device_name()
     for suite in arguments.suites:
         print(f"{suite} on {card}: M, N, K and microseconds a launch")

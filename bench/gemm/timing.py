@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from cases import Shape, ceil_div
@@ -29,7 +31,7 @@ class Replay:
     def __init__(self, launch: Launch, launches: int, copies: int) -> None:
         self._launches = launches
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
             self._graph.capture_begin()
             for index in range(launches):
                 launch(index % copies)
@@ -37,7 +39,8 @@ class Replay:
 
     def microseconds(self) -> float:
         """Of one launch, in the replay that follows a warming one."""
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        timer: Any = functools.partial(torch.cuda.Event, enable_timing=True)
+        start, end = (timer() for _ in range(2))
         self._graph.replay()
         start.record()
         self._graph.replay()
