@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <limits>
 
@@ -54,16 +55,16 @@ Status Recipe::CheckOperands(Operands operands) const {
 }
 
 Status Recipe::CheckPreconditions(const Program::Values& values) const {
-  for (size_t i = 0; i < conditions_.size(); ++i) {
-    if (values[conditions_[i]] != 0) continue;
-    std::string message = complaints_[i].message;
-    for (const Slot shown : complaints_[i].shown) {
-      const size_t blank = message.find("{}");
-      if (blank != std::string::npos) message.replace(blank, 2, std::to_string(values[shown]));
-    }
-    return {KILN_INVALID_ARGUMENT, message};
+  const auto failed = std::find_if(conditions_.begin(), conditions_.end(),
+                                   [&](Slot condition) { return values[condition] == 0; });
+  if (failed == conditions_.end()) return {};
+  const Complaint& complaint = complaints_[failed - conditions_.begin()];
+  std::string message = complaint.message;
+  for (const Slot shown : complaint.shown) {
+    const size_t blank = message.find("{}");
+    if (blank != std::string::npos) message.replace(blank, 2, std::to_string(values[shown]));
   }
-  return {};
+  return {KILN_INVALID_ARGUMENT, message};
 }
 
 Status Recipe::PackArgument(const Driver& driver, const Program::Values& values,
