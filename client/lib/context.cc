@@ -54,12 +54,10 @@ Status Context::LoadKernel(const Kiln__V1__Variant* variant, const Kiln__V1__Art
                 CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                 CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
 
-  std::vector<size_t> sizes;
-  if (modules_.GetParameterSizes(kernel->function, sizes) && !sizes.empty() &&
-      (sizes.size() > 1 || !kernel->recipe.FitsArgumentOf(sizes[0]))) {
-    return Error(KILN_INTERNAL, "the recipe of ", variant->name, " packs one struct of ",
-                 kernel->recipe.argument_bytes(), " bytes, but its kernel takes ", sizes.size(),
-                 " parameters, the first of ", sizes[0]);
+  if (const auto bytes = modules_.FirstParameterBytes(kernel->function);
+      bytes && !kernel->recipe.FitsArgumentOf(*bytes)) {
+    return Error(KILN_INTERNAL, "the recipe of ", variant->name, " packs a struct of ",
+                 kernel->recipe.argument_bytes(), " bytes, but its kernel takes ", *bytes);
   }
   loaded = std::move(kernel);
   return {};

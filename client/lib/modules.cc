@@ -67,16 +67,14 @@ Status Modules::GetFunction(CUmodule module, const char* entry, CUfunction& func
   return {};
 }
 
-bool Modules::GetParameterSizes(CUfunction function, std::vector<size_t>& sizes) const {
-  if (driver_.cuFuncGetParamInfo == nullptr) return false;
+std::optional<size_t> Modules::FirstParameterBytes(CUfunction function) const {
   size_t offset = 0;
   size_t size = 0;
-  CUresult result = CUDA_SUCCESS;
-  while ((result = driver_.cuFuncGetParamInfo(function, sizes.size(), &offset, &size)) ==
-         CUDA_SUCCESS) {
-    sizes.push_back(size);
+  if (driver_.cuFuncGetParamInfo == nullptr ||
+      driver_.cuFuncGetParamInfo(function, 0, &offset, &size) != CUDA_SUCCESS) {
+    return std::nullopt;
   }
-  return result == CUDA_ERROR_INVALID_VALUE;  // One past the last parameter.
+  return size;
 }
 
 void Modules::Unload(ContextId context) {

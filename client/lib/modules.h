@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "client/lib/device.h"
 #include "client/lib/driver.h"
@@ -24,8 +24,9 @@ class Modules {
   // The function may use all the shared memory and the largest cluster that the GPU has.
   Status GetFunction(CUmodule module, const char* entry, CUfunction& function) const;
 
-  // The size of each parameter. False if the driver is too old to tell.
-  bool GetParameterSizes(CUfunction function, std::vector<size_t>& sizes) const;
+  // Nothing if the driver is too old to tell. Asking for a parameter that the kernel lacks would
+  // show as an error under compute-sanitizer.
+  std::optional<size_t> FirstParameterBytes(CUfunction function) const;
 
   // Does nothing unless the context can be shown to be alive: a destroyed one took its modules
   // with it, and their handles dangle.
