@@ -80,14 +80,12 @@ Status Recipe::PackArgument(const Driver& driver, const Program::Values& values,
     }
   }
   for (const TensorMap& map : tensor_maps_) {
-    std::array<cuuint64_t, kMaxTensorMapRank> extents{};
-    std::array<cuuint64_t, kMaxTensorMapRank> stride_bytes{};
+    LastTensorMap::Tensor tensor = {reinterpret_cast<void*>(values[map.address])};
     for (size_t axis = 0; axis < map.format.rank(); ++axis) {
-      extents[axis] = values[map.extents[axis]];
-      if (axis > 0) stride_bytes[axis - 1] = values[map.stride_bytes[axis - 1]];
+      tensor.extents[axis] = values[map.extents[axis]];
+      if (axis > 0) tensor.stride_bytes[axis - 1] = values[map.stride_bytes[axis - 1]];
     }
-    KILN_TRY(map.format.Encode(driver, reinterpret_cast<void*>(values[map.address]), extents.data(),
-                               stride_bytes.data(), argument + map.offset));
+    KILN_TRY(map.last->Encode(driver, map.format, tensor, argument + map.offset));
   }
   return {};
 }
