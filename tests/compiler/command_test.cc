@@ -171,6 +171,9 @@ TEST_F(CompileCommandTest, MistakesAreNamed) {
   EXPECT_EQ(bad_option.exit_code, 2);
   EXPECT_THAT(bad_option.output, HasSubstr("--use_fast_math"));
   EXPECT_THAT(Kiln({"compile", "fill.cu"}).output, HasSubstr("the libraries that it names"));
+  for (const char* input : {"./fill.cu", "lib/outer.h"}) {
+    EXPECT_THAT(Kiln({"compile", "fill.cu", "-o", input}).output, HasSubstr("would overwrite"));
+  }
   Write("host.cu", "#include <vector>\n__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n");
   EXPECT_THAT(Kiln({"compile", "host.cu"}).output, HasSubstr("choose nvcc"));
   Succeeds({"compile", "host.cu", "--compiler=nvcc"});

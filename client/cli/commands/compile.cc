@@ -128,6 +128,7 @@ class CompileCommand : public Command {
 
   absl::Status Run(const Context& context) override {
     if (want_ptx_ && output_.empty()) return absl::InvalidArgumentError("--ptx needs --output");
+    KILN_RETURN_IF_ERROR(CheckOutputIsNoInput());
     KILN_RETURN_IF_ERROR(ReadKernelList());
     KILN_RETURN_IF_ERROR(AddSourceAndHeaders(source_, include_directories_, request_));
     request_.mutable_libraries()->Add(libraries_.begin(), libraries_.end());
@@ -156,6 +157,19 @@ class CompileCommand : public Command {
   }
 
  private:
+  // Headers go by their extension, which also guards sources that this command does not read.
+  absl::Status CheckOutputIsNoInput() const {
+    const std::filesystem::path output = output_;
+    const std::set<std::string> source_extensions = {".cu", ".cuh", ".h", ".hpp", ".inl"};
+    std::error_code absent;
+    if (is_regular_file(output, absent) &&
+        (equivalent(output, source_, absent) || equivalent(output, kernel_list_, absent) ||
+         source_extensions.contains(output.extension()))) {
+      return absl::InvalidArgumentError("--output would overwrite the source " + output_);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status ReadKernelList() {
     if (kernel_list_.empty()) return absl::OkStatus();
     KILN_ASSIGN_OR_RETURN(const std::string list, ReadInput(kernel_list_, 1 << 20));
