@@ -43,8 +43,10 @@ bool TileSuits(const Problem& problem, const Candidate& candidate) {
   constexpr int kPanelRows = 64;
   if (!problem.a_k_major && candidate.tile_m % kPanelRows != 0) return false;
   if (!problem.b_k_major && candidate.tile_n % kPanelRows != 0) return false;
+  // Under an index each block finds its group alone, so a pair that shares B could disagree on
+  // whether there is a tile at all.
   return problem.group_layout != GroupLayout::kIndex ||
-         kGroupAlignment % (candidate.tile_m * candidate.cluster_m) == 0;
+         (kGroupAlignment % candidate.tile_m == 0 && candidate.cluster_m == 1);
 }
 
 }  // namespace kiln::kernels

@@ -92,7 +92,8 @@ def main() -> None:
                 cells += f"  {ratio:.2f}x"
             print(describe(shape), "", cells, flush=True)
             if arguments.output:
-                record = {"suite": suite, "card": card, **dataclasses.asdict(shape), "us": times}
+                record = {"suite": suite, "card": card, "us": times, "speedup": ratio}
+                record |= dataclasses.asdict(shape)
                 with arguments.output.open("a") as output:
                     print(json.dumps(record), file=output)
         if speedups:

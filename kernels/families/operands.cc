@@ -73,7 +73,7 @@ Operands DeclareHcPrenorm(const Problem& problem, RecipeBuilder& builder) {
   operands.b = b.Aligned({problem.n, problem.k});
   operands.d = d.Output({splits, m, problem.n});
   // The device sees a batch of one-column matrices.
-  const View sums = square_sums.Strided({splits, m});
+  const View sums = square_sums.StridedOutput({splits, m});
   operands.square_sums = {
       .address = sums.address, .batch_stride = sums.row_stride, .row_stride = sums.column_stride};
   operands.partial_sums = splits;

@@ -92,7 +92,20 @@ View Tensor::Output(const std::vector<Value>& shape) const {
                    absl::StrCat("the rows of ", name_,
                                 " must not overlap, but they hold {} bytes and are {} apart"),
                    {row_bytes, view.row_stride});
+  if (shape.size() > 2) RequireDistinct(view.batches, view.batch_stride | IsEmpty(view));
   return view;
+}
+
+View Tensor::StridedOutput(const std::vector<Value>& shape) const {
+  const View view = Strided(shape);
+  RequireDistinct(view.rows, view.row_stride | IsEmpty(view));
+  RequireDistinct(view.columns, view.column_stride);
+  return view;
+}
+
+void Tensor::RequireDistinct(Value extent, Value stride) const {
+  builder_.Require(Less(extent, 2) | stride,
+                   absl::StrCat(name_, " is written, so no stride of it may be 0"));
 }
 
 Value Tensor::Packed(Value length) const {

@@ -36,11 +36,14 @@ class Tensor {
   View Aligned(const std::vector<Value>& shape, Contiguous contiguous = Contiguous::kColumns) const;
   // Aligned, with rows that do not overlap.
   View Output(const std::vector<Value>& shape) const;
+  // Any strides but 0.
+  View StridedOutput(const std::vector<Value>& shape) const;
   // A vector without gaps.
   Value Packed(Value length) const;
 
  private:
   View Shaped(const std::vector<Value>& shape, int alignment) const;
+  void RequireDistinct(Value extent, Value stride) const;
 
   RecipeBuilder& builder_;
   const std::string name_;

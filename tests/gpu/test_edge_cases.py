@@ -110,7 +110,8 @@ def test_rows_that_are_all_padding(dtype, client):
 def test_an_odd_number_of_tiles_with_multicast(grouping):
     rows = (1, 0, 127, 129, 384) if grouping else ()
     shape = Shape("fp8", 384, 384, 512, grouping=grouping, group_rows=rows)
-    paired = [name for name in candidates(shape) if name.startswith("128x128x") and "-c" in name]
+    tiles = ("128x128x", "64x64x")
+    paired = [name for name in candidates(shape) if name.startswith(tiles) and "-c" in name]
     if not paired:
         pytest.skip("this GPU has no multicast")
     for name in paired:

@@ -154,6 +154,16 @@ TEST(PlanTest, ARecipeRefusesBadOperandsByNameAndRule) {
   EXPECT_THAT(error(4, [](auto& d) { d.strides[0] = 8; }), HasSubstr("d must not overlap"));
 }
 
+TEST(PlanTest, PartialSumsMustNotShareMemory) {
+  const std::string text = "op: 'hc-prenorm' shape { n: 24 k: 512 }";
+  for (const int output : {2, 3}) {
+    std::vector<kiln_tensor> operands = ValidOperands(MustParse(Key(text)), 5);
+    operands[output].strides[0] = 0;
+    EXPECT_THAT(LaunchError(PlanOf(text)->variants[0].recipe(), operands),
+                HasSubstr("is written, so no stride of it may be 0"));
+  }
+}
+
 TEST(PlanTest, OnlyBatchInvariantPlansNeverSplitK) {
   const auto splits = [](const std::string& text) {
     const Plan plan = PlanOf(text + " shape { n: 512 k: 7168 }").value();

@@ -1,0 +1,44 @@
+"""Draws the results of compare.py: each shape's speed over its fastest peer, by suite."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="JSON Lines from compare.py --output")
+    parser.add_argument("picture", type=Path)
+    arguments = parser.parse_args()
+
+    records = [json.loads(line) for line in arguments.results.read_text().splitlines()]
+    speedups: dict[str, list[float]] = defaultdict(list)
+    for record in records:
+        if record["speedup"] is not None:
+            speedups[record["suite"]].append(record["speedup"])
+
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    for row, ratios in enumerate(speedups.values()):
+        axes.plot(ratios, [row] * len(ratios), "o", color="C0", alpha=0.45)
+        axes.plot(statistics.geometric_mean(ratios), row, "|", color="black", markersize=16)
+    axes.axvline(1, color="grey", linewidth=1)
+    axes.set_xscale("log")
+    ticks = [0.9, 1, 1.2, 1.5, 2, 3, 5, 7]
+    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
+    axes.minorticks_off()
+    axes.set_yticks(range(len(speedups)), list(speedups))
+    axes.invert_yaxis()
+    axes.set_xlabel("Kiln's speed over the fastest peer: each shape, and the geometric mean")
+    axes.set_title(records[0]["card"])
+    figure.savefig(arguments.picture, dpi=110)
+
+
+if __name__ == "__main__":
+    main()
