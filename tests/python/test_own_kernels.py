@@ -57,10 +57,10 @@ def test_tensor_maps_and_empty_grids(module):
     ("last", "shape", "message"),
     [
         ((0,), {}, "takes 6 arguments, not 5"),
-        ((2**32, bytes(4)), {}, "argument 4 .* 4 bytes"),
-        (("7", bytes(4)), {}, "argument 4"),
+        ((2**32, bytes(4)), {}, "argument 5 .* 4 bytes"),
+        (("7", bytes(4)), {}, "argument 5"),
         ((0, bytes(8)), {}, "8"),
-        ((0, torch.empty(1)), {}, "argument 5 must be on a CUDA device"),
+        ((0, torch.empty(1)), {}, "argument 6 must be on a CUDA device"),
         ((0, bytes(4)), {"grid": -1}, "grid must be"),
         ((0, bytes(4)), {"block": (1, 1, 1, 1)}, "block must be"),
     ],

@@ -42,7 +42,7 @@ def _pack(index: int, value: Any, size: int) -> bytes | Array:
         return value if hasattr(value, "__dlpack__") else bytes(memoryview(value))
     except (KeyError, OverflowError, TypeError):
         raise InvalidArgumentError(
-            f"argument {index} must be an array, a number or bytes that fit its parameter of "
+            f"argument {index + 1} must be an array, a number or bytes that fit its parameter of "
             f"{size} bytes, but is {value!r:.80}"
         ) from None
 

@@ -93,7 +93,7 @@ Reference LaunchKernel(Arguments args) {
     if (PyBytes_Check(argument) != 0) {
       arguments[i] = {PyBytes_AsString(argument), static_cast<size_t>(PyBytes_Size(argument))};
     } else {
-      pointers[i].name = "argument " + std::to_string(i);
+      pointers[i].name = "argument " + std::to_string(i + 1);
       pointers[i].address = call.ReadAddress(pointers[i].name.c_str(), argument);
       arguments[i] = {&pointers[i].address, sizeof(void*)};
     }
