@@ -8,11 +8,14 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "base/unique_fd.h"
 #include "client/autostart/autostart.h"
+#include "client/cli/support/text.h"
 
 namespace kiln::cli {
 namespace {
@@ -83,9 +86,11 @@ Daemon::Daemon(const std::string& socket, absl::Duration timeout) : timeout_(tim
   is_private_ = endpoint.is_private;
 }
 
-absl::Status Daemon::Connect() {
+absl::Status Daemon::Connect() { return OpenChannel().status(); }
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Daemon::OpenChannel() {
   const std::lock_guard lock(mutex_);
-  if (channel_ != nullptr) return absl::OkStatus();
+  if (channel_ != nullptr) return channel_;
   if (is_private_) {
     const std::string error = autostart::StartPrivateDaemon(
         socket_, autostart::KilndBesideThisProgram(), absl::ToChronoMilliseconds(timeout_));
@@ -95,23 +100,51 @@ absl::Status Daemon::Connect() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  // Or a new channel would inherit the back-off of the one that it replaces.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   channel_ =
       grpc::CreateCustomChannel(UnixTarget(socket_), grpc::InsecureChannelCredentials(), arguments);
-  return absl::OkStatus();
+  reached_ = true;
+  return channel_;
+}
+
+absl::Status Daemon::CallWithRetries(const Message& request, Message& response) {
+  const absl::Time deadline = absl::Now() + timeout_;
+  for (absl::Duration pause = absl::Milliseconds(20);;
+       pause = std::min(2 * pause, absl::Seconds(1))) {
+    const Message* unsent = &request;
+    absl::Status status = StreamUntil(
+        deadline, [&] { return std::exchange(unsent, nullptr); }, response,
+        [] { return absl::OkStatus(); });
+    if (!absl::IsUnavailable(status) || !reached_ || absl::Now() + pause >= deadline) return status;
+    if (!noted_wait_.exchange(true)) {
+      Note(absl::StrCat(status.message(), "; waiting up to ", absl::FormatDuration(timeout_),
+                        " for it to return"));
+    }
+    absl::SleepFor(pause);
+    const std::lock_guard lock(mutex_);
+    channel_.reset();  // Opening another also starts a private daemon again.
+  }
 }
 
 absl::Status Daemon::Stream(absl::FunctionRef<absl::StatusOr<const Message*>()> next_request,
                             Message& response, absl::FunctionRef<absl::Status()> on_response) {
+  return StreamUntil(absl::Now() + timeout_, next_request, response, on_response);
+}
+
+absl::Status Daemon::StreamUntil(absl::Time deadline,
+                                 absl::FunctionRef<absl::StatusOr<const Message*>()> next_request,
+                                 Message& response, absl::FunctionRef<absl::Status()> on_response) {
   absl::StatusOr<const Message*> request = next_request();
   KILN_RETURN_IF_ERROR(request.status());
   KILN_ASSIGN_OR_RETURN(const std::string method, MethodPath(**request, response));
-  KILN_RETURN_IF_ERROR(Connect());
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, OpenChannel());
 
   grpc::CompletionQueue queue;
   grpc::ClientContext context;
-  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
+  context.set_deadline(absl::ToChronoTime(deadline));
   const auto call =
-      grpc::TemplatedGenericStub<Message, Message>(channel_).PrepareCall(&context, method, &queue);
+      grpc::TemplatedGenericStub<Message, Message>(channel).PrepareCall(&context, method, &queue);
   // One step is under way at a time, so they can all have one tag.
   void* tag = &context;
   const auto succeeded = [&] {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -27,19 +28,18 @@ class Daemon {
   Daemon(const std::string& socket, absl::Duration timeout);
 
   // Makes the unary call that takes `request` and returns a `Response`. No two of Kiln's methods
-  // share both types, so they name the method.
+  // share both types, so they name the method. Once a daemon has been reached, the call outlasts
+  // its restart: it is made again until the timeout.
   template <typename Response>
   absl::StatusOr<Response> Call(const google::protobuf::Message& request) {
     Response response;
-    const google::protobuf::Message* unsent = &request;
-    KILN_RETURN_IF_ERROR(Stream([&] { return std::exchange(unsent, nullptr); }, response,
-                                [] { return absl::OkStatus(); }));
+    KILN_RETURN_IF_ERROR(CallWithRetries(request, response));
     return response;
   }
 
   // Makes a call of any kind: sends what `next_request` gives until that is null, which the first
   // may not be, then reads each answer into `response` and calls `on_response`. An error of either
-  // function cancels the call.
+  // function cancels the call. It is made once.
   absl::Status Stream(
       absl::FunctionRef<absl::StatusOr<const google::protobuf::Message*>()> next_request,
       google::protobuf::Message& response, absl::FunctionRef<absl::Status()> on_response);
@@ -51,9 +51,19 @@ class Daemon {
   bool is_private() const { return is_private_; }
 
  private:
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel();
+  absl::Status CallWithRetries(const google::protobuf::Message& request,
+                               google::protobuf::Message& response);
+  absl::Status StreamUntil(
+      absl::Time deadline,
+      absl::FunctionRef<absl::StatusOr<const google::protobuf::Message*>()> next_request,
+      google::protobuf::Message& response, absl::FunctionRef<absl::Status()> on_response);
+
   std::string socket_;
   bool is_private_ = false;
   absl::Duration timeout_;
+  std::atomic<bool> reached_ = false;
+  std::atomic<bool> noted_wait_ = false;
   std::mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_;
 };

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <filesystem>
+#include <future>
 
 #include "tests/cli/commands/cli_test.h"
 
@@ -147,6 +148,27 @@ TEST_F(CliTest, PinsSurviveGcAndBundlesCarryKernels) {
   daemon_.Stop();
   EXPECT_THAT(Kiln({"export", "all.kiln"}), Fails(1, "no daemon"));
   EXPECT_EQ(Read("all.kiln"), bundle);
+}
+
+TEST_F(CliTest, PrewarmOutlastsARestartOfTheDaemon) {
+  // With its workers frozen, the call is sure to be in flight when the daemon dies.
+  KilnJson({"get", "--shape", "8x256x256"});
+  const std::vector<pid_t> workers = daemon_.process().Descendants();
+  for (const pid_t worker : workers) kill(worker, SIGSTOP);
+  auto prewarm = std::async(std::launch::async, [&] {
+    return Kiln({"prewarm", "--shape", "8x256x256", "--dtype", "bf16"});
+  });
+  EXPECT_TRUE(Eventually([&] {
+    const RunResult stats = RunToEnd({KILN_PATH, "stats", "--json", "--socket", daemon_.socket()});
+    return nlohmann::json::parse(stats.output)["misses"] == 2;
+  }));
+  daemon_.Kill();
+  for (const pid_t worker : workers) kill(worker, SIGCONT);
+  daemon_.Start();
+  const KilnResult result = prewarm.get();
+  EXPECT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(result.err, HasSubstr("for it to return"));
+  EXPECT_EQ(Stat("entries"), 2);
 }
 
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
