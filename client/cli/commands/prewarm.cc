@@ -1,5 +1,6 @@
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -29,6 +30,7 @@ struct PrewarmOutcome {
   // By source key: whether this run waited for its compile.
   std::map<std::string, bool> kernels;
   std::vector<std::string> errors;
+  bool daemon_lost = false;
 };
 
 absl::StatusOr<std::vector<PrewarmJob>> HistoryJobs(Daemon& daemon) {
@@ -72,6 +74,7 @@ PrewarmOutcome CompileJobs(Daemon& daemon, const std::vector<PrewarmJob>& jobs) 
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (!statuses[i].ok()) {
       outcome.errors.push_back(absl::StrCat(jobs[i].request.origin, ": ", statuses[i].message()));
+      outcome.daemon_lost |= absl::IsUnavailable(statuses[i]);
     }
     for (const v1::Artifact& artifact : results[i]) {
       outcome.kernels[artifact.metadata().source_key()] |= !artifact.cache_hit();
@@ -80,11 +83,40 @@ PrewarmOutcome CompileJobs(Daemon& daemon, const std::vector<PrewarmJob>& jobs) 
   return outcome;
 }
 
-absl::Status PinKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
-  v1::PinRequest request;
-  for (const auto& [source_key, compiled] : outcome.kernels) request.add_source_keys(source_key);
-  return outcome.kernels.empty() ? absl::OkStatus()
-                                 : daemon.Call<v1::PinResponse>(request).status();
+// One call each, since a call pins nothing if the store lacks one of its keys.
+absl::Status PinStoredKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
+  for (const auto& [source_key, compiled] : outcome.kernels) {
+    v1::PinRequest request;
+    request.add_source_keys(source_key);
+    absl::Status status = daemon.Call<v1::PinResponse>(request).status();
+    if (!status.ok() && !absl::IsNotFound(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+// RESOURCE_EXHAUSTED if the store has not kept every kernel.
+absl::Status CheckKept(Daemon& daemon, const PrewarmOutcome& outcome) {
+  KILN_ASSIGN_OR_RETURN(const auto stats, daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
+  if (stats.evictions() == 0 && stats.store_errors() == 0) return absl::OkStatus();
+  std::set<std::string> missing;
+  for (const auto& [source_key, compiled] : outcome.kernels) {
+    // A hit may have come from a mounted bundle, which needs no room in the store.
+    if (compiled || stats.bundle_hits() == 0) missing.insert(source_key);
+  }
+  v1::ListRequest request;
+  do {
+    KILN_ASSIGN_OR_RETURN(const auto page, daemon.Call<v1::ListResponse>(request));
+    for (const auto& entry : page.entries()) missing.erase(entry.metadata().source_key());
+    request.set_page(page.next_page());
+  } while (request.page() != 0 && !missing.empty());
+  if (missing.empty()) return absl::OkStatus();
+  const std::string cause =
+      stats.evictions() == 0 ? "the store cannot be written; see `kiln doctor`"
+                             : absl::StrCat("it is too small at ", FormatBytes(stats.max_bytes()),
+                                            "; raise --max-cache-size of kilnd");
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the cache kept only ", outcome.kernels.size() - missing.size(), " of ",
+                   Count(std::ssize(outcome.kernels), "kernel"), ": ", cause));
 }
 
 void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::string>& notes,
@@ -157,7 +189,12 @@ class PrewarmCommand : public Command {
     const PrewarmOutcome outcome = CompileJobs(context.daemon, jobs);
     PrintOutcome(jobs.size(), outcome, absl::Now() - start, context.json);
     absl::Status status = JoinErrors(absl::StatusCode::kAborted, outcome.errors);
-    if (pin_) status.Update(PinKernels(context.daemon, outcome));
+    if (outcome.kernels.empty() || outcome.daemon_lost) return status;
+    if (pin_) status.Update(PinStoredKernels(context.daemon, outcome));
+    // Only a pin promises that a kernel stays: a node's history may well outgrow its cache.
+    absl::Status kept = CheckKept(context.daemon, outcome);
+    if (pin_ && status.ok()) return kept;
+    if (!kept.ok()) Note(std::string{kept.message()});
     return status;
   }
 

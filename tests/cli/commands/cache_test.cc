@@ -171,6 +171,22 @@ TEST_F(CliTest, PrewarmOutlastsARestartOfTheDaemon) {
   EXPECT_EQ(Stat("entries"), 2);
 }
 
+TEST_F(CliTest, PrewarmPinsWhatFitsAndSaysThatTheCacheIsTooSmall) {
+  Write("shapes.csv", "m,n,k,dtype\n8,256,256,fp8\n8,256,256,bf16\n");
+  KilnJson({"prewarm", "shapes.csv"});
+  const int both = Stat("bytes");
+  KilnJson({"gc", "--all"});
+  daemon_.Stop();
+  daemon_.options().flags = {"--max-cache-size", std::to_string(both - 1000)};
+  daemon_.Start();
+
+  const KilnResult unpinned = Kiln({"prewarm", "shapes.csv"});
+  EXPECT_EQ(unpinned.exit_code, 0);
+  EXPECT_THAT(unpinned.err, HasSubstr("kept only 1 of 2 kernels: it is too small"));
+  EXPECT_THAT(Kiln({"prewarm", "shapes.csv", "--pin"}), Fails(1, "--max-cache-size"));
+  EXPECT_EQ(Stat("pinned_entries"), 1);
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
