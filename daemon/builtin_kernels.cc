@@ -88,8 +88,8 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(request.key()));
   v1::GetKernelResponse response;
   KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
-  Record(resolution, m, m, request.options());
   KILN_ASSIGN_OR_RETURN(auto artifacts, provider_.FetchAll({&order, 1}, request.options(), caller));
+  Record(resolution, m, m, request.options());
   *response.mutable_artifact() = std::move(artifacts.front());
   return response;
 }
@@ -105,8 +105,8 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
   *response.mutable_key() = resolution.key;
   KILN_ASSIGN_OR_RETURN(const auto orders, Slice(*resolution.keyed, first_m, last_m, response));
   if (!request.compile()) return response;
-  Record(resolution, first_m, last_m, request.options());
   KILN_ASSIGN_OR_RETURN(auto artifacts, provider_.FetchAll(orders, request.options(), caller));
+  Record(resolution, first_m, last_m, request.options());
   for (v1::Artifact& artifact : artifacts) *response.add_artifacts() = std::move(artifact);
   return response;
 }

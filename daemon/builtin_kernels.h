@@ -27,6 +27,7 @@ class BuiltinKernels : public Replayer {
                                                    const Caller& caller) override;
 
  private:
+  // Only for a request that was served: one that cannot be would fail every replay.
   void Record(const Resolution& resolution, int64_t first_m, int64_t last_m,
               const v1::FetchOptions& options);
 

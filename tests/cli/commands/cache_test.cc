@@ -187,6 +187,15 @@ TEST_F(CliTest, PrewarmPinsWhatFitsAndSaysThatTheCacheIsTooSmall) {
   EXPECT_EQ(Stat("pinned_entries"), 1);
 }
 
+TEST_F(CliTest, ARequestThatFailedIsNotReplayed) {
+  daemon_.Stop();
+  daemon_.options().flags = {"--compile-timeout", "0.001"};
+  daemon_.Start();
+  EXPECT_EQ(Kiln({"get", "--shape", "8x256x256"}).exit_code, 1);
+  EXPECT_EQ(Kiln({"prewarm", "--shape", "8x512x256"}).exit_code, 1);
+  EXPECT_EQ(KilnJson({"prewarm", "--history"})["shapes"], 0);
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
