@@ -47,11 +47,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          readinessProbe: &probe
+          readinessProbe:
+            exec:
+              command: [kiln, stats, --ready, --socket=/run/kiln/kiln.sock]
+            timeoutSeconds: 10
+          # A restart would not mend a daemon that answers but is not ready.
+          livenessProbe:
             exec:
               command: [kiln, stats, --socket=/run/kiln/kiln.sock]
             timeoutSeconds: 10
-          livenessProbe: *probe
           volumeMounts: *mounts
       volumes:
         - name: socket

@@ -41,14 +41,23 @@ void PrintStats(const v1::StatsResponse& s) {
 
 class StatsCommand : public Command {
  public:
-  Flags DeclareFlags() override { return {}; }
+  Flags DeclareFlags() override {
+    return {{"--ready", &require_ready_, "Exit with 1 unless the daemon is ready"}};
+  }
 
   absl::Status Run(const Context& context) override {
     KILN_ASSIGN_OR_RETURN(const auto stats,
                           context.daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
     context.json ? PrintJson(stats) : PrintStats(stats);
+    if (require_ready_ && !stats.ready()) {
+      return absl::FailedPreconditionError(
+          "the daemon is not ready: it has neither a usable NVRTC nor a bundle");
+    }
     return absl::OkStatus();
   }
+
+ private:
+  bool require_ready_ = false;
 };
 
 }  // namespace

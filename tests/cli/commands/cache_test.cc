@@ -196,6 +196,15 @@ TEST_F(CliTest, ARequestThatFailedIsNotReplayed) {
   EXPECT_EQ(KilnJson({"prewarm", "--history"})["shapes"], 0);
 }
 
+TEST_F(CliTest, StatsCanProbeReadiness) {
+  EXPECT_EQ(Kiln({"stats", "--ready"}).exit_code, 0);
+  daemon_.Stop();
+  daemon_.options().flags = {"--toolkit", daemon_.dir().path()};
+  daemon_.Start();
+  EXPECT_THAT(Kiln({"stats", "--ready"}), Fails(1, "not ready"));
+  EXPECT_EQ(Kiln({"stats"}).exit_code, 0);
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
