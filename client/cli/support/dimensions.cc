@@ -54,6 +54,11 @@ absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view tex
     return absl::InvalidArgumentError(absl::StrCat(name, " is ", Quoted(text), ", ", why...));
   };
   if (text.empty()) return absl::InvalidArgumentError(absl::StrCat(name, " is missing"));
+  if (text.size() > 1 && text[0] == '0' && absl::ascii_isdigit(text[1])) {
+    return refuse(
+        "which could be the end of a number such as 1,024: write no leading zero "
+        "and no comma in a number");
+  }
 
   std::optional<double> value;
   for (const char point : {'.', ','}) {

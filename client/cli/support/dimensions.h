@@ -23,7 +23,8 @@ struct Dimensions {
 };
 
 // A whole number as people and spreadsheets write it: 4096, 4096.0, 4,096, 4 096 or 4.096E+03.
-// "4.000" could be either 4 or 4000, and is refused. Errors begin with `name`.
+// "4.000" could be either 4 or 4000, and "024" the end of 1,024: both are refused. Errors begin
+// with `name`.
 absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view text);
 
 // A count, or two such as "1..8192".

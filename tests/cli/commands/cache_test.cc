@@ -79,6 +79,8 @@ TEST_F(CliTest, PrewarmNamesBadRowsBeforeAnythingCompiles) {
   Write("shapes.csv", "m,n,k,dtype\n64,256,256,fp8\n64,256,256,fp7\n64,99999999999,256\n");
   EXPECT_THAT(Kiln({"prewarm", "shapes.csv"}).err,
               AllOf(HasSubstr("shapes.csv, line 3"), HasSubstr("fp7"), HasSubstr("line 4")));
+  Write("split.csv", "m,n,k,note\n1,024,4096,7168\n");
+  EXPECT_THAT(Kiln({"prewarm", "split.csv"}), Fails(2, "line 2: n is \"024\", which could be"));
   EXPECT_THAT(Kiln({"prewarm", "absent.csv"}), Fails(1, "absent.csv"));
   EXPECT_THAT(Kiln({"prewarm", "/dev/zero"}), Fails(1, "longer than"));
 
