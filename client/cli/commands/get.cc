@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/key_flags.h"
 #include "client/cli/support/files.h"
@@ -21,8 +22,13 @@ void PrintKernel(const v1::GetKernelResponse& kernel) {
       {"cubin", absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",
                              metadata.registers(), " registers, ", metadata.spill_bytes(),
                              " bytes spilled")},
-      {"cache", absl::StrCat(kernel.artifact().cache_hit() ? "hit, once" : "miss, now",
-                             " compiled by ", compiled)},
+      {"cache", kernel.artifact().cache_hit() ? "hit" : "miss"},
+      // The fleet cache may have filled a miss, so a miss need not have been compiled just now.
+      {"compiled",
+       absl::StrCat(
+           absl::FormatTime("%F %T UTC", absl::FromUnixSeconds(metadata.created_unix_seconds()),
+                            absl::UTCTimeZone()),
+           " by ", compiled)},
   });
 }
 

@@ -35,7 +35,7 @@ TEST_F(CliTest, AFrozenDaemonCostsOneTimeout) {
 
 TEST_F(CliTest, GetWritesACubinThatAnySpellingFindsAgain) {
   const KilnResult first = Kiln({"get", "--shape", "64x256x256", "-o", "a.cubin"});
-  EXPECT_THAT(first.out, HasSubstr("miss"));
+  EXPECT_THAT(first.out, AllOf(HasSubstr("miss"), HasSubstr(" UTC by nvrtc")));
   EXPECT_THAT(first.err, HasSubstr("assuming sm_90a with 132 SMs"));
   EXPECT_EQ(Read("a.cubin").substr(0, 4), "\177ELF");
 
