@@ -28,6 +28,10 @@ OutputFile::~OutputFile() {
 }
 
 absl::Status OutputFile::Append(absl::string_view bytes) {
+  if (path_ == "-") {
+    return absl::InvalidArgumentError(
+        "cannot write to \"-\": standard output carries the report, so name a file");
+  }
   if (!stream_.is_open()) stream_.open(partial_.empty() ? path_ : partial_, std::ios::binary);
   stream_.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
   return Check();

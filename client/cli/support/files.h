@@ -13,6 +13,7 @@ namespace kiln::cli {
 absl::StatusOr<std::string> ReadInput(const std::string& path, size_t max_bytes);
 
 // Replaces a file whole or not at all. A device, a pipe or a link is written to as it is.
+// "-" is refused.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);

@@ -207,6 +207,12 @@ TEST_F(CliTest, StatsCanProbeReadiness) {
   EXPECT_EQ(Kiln({"stats"}).exit_code, 0);
 }
 
+TEST_F(CliTest, ADashIsRefusedAsAnOutput) {
+  EXPECT_THAT(Kiln({"get", "--shape", "8x256x256", "-o", "-"}), Fails(2, "name a file"));
+  EXPECT_THAT(Kiln({"export", "-"}), Fails(2, "name a file"));
+  EXPECT_FALSE(std::filesystem::exists(daemon_.dir() / "-"));
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
