@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/byte_size.h"
 
 namespace kiln::daemon {
 namespace {
@@ -29,10 +30,19 @@ void AddGroup(CLI::App& app, const std::string& flag, std::optional<gid_t>& targ
       ->type_name("GROUP");
 }
 
-void AddSize(CLI::App& app, const std::string& flag, int64_t& target, const std::string& help) {
-  app.add_option(flag, target, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->check(CLI::Range(int64_t{1}, int64_t{1} << 60).description(""))
+void AddSize(CLI::App& app, const std::string& flag, int64_t& target, const std::string& help,
+             const std::string& least = "1") {
+  const auto read = [flag, least, &target](const std::string& text) {
+    const std::optional<int64_t> bytes = ReadByteSize(text);
+    if (!bytes)
+      throw CLI::ValidationError(flag, "'" + text + "' is not a size such as 500M or 1.5G");
+    if (bytes < ReadByteSize(least)) {
+      throw CLI::ValidationError(flag,
+                                 "must be at least " + least + "; a bare number counts bytes");
+    }
+    target = *bytes;
+  };
+  app.add_option_function<std::string>(flag, read, help)
       ->type_name("SIZE")
       ->default_str(std::to_string(target >> 30) + "G");
 }
@@ -94,7 +104,8 @@ void AddCompilerFlags(CLI::App& app, Config& config, double& timeout_seconds) {
   app.add_option("--toolkit", config.compiler.toolkit, "CUDA toolkit; default: the first found")
       ->type_name("DIR");
   AddSeconds(app, "--compile-timeout", timeout_seconds, "Deadline of one compile");
-  AddSize(app, "--compile-memory", config.compiler.memory_limit_bytes, "Memory cap of a worker");
+  AddSize(app, "--compile-memory", config.compiler.memory_limit_bytes, "Memory cap of a worker",
+          /*least=*/"64M");
   AddSize(app, "--max-pch-size", config.compiler.pch_budget_bytes, "Cap on precompiled headers");
   app.add_option("--kernel-headers", config.kernel_headers,
                  "For development: files here replace the built-in device headers")

@@ -12,7 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "base/byte_size.h"
 #include "base/status_macros.h"
 #include "client/cli/support/text.h"
 
@@ -107,19 +107,9 @@ absl::StatusOr<Dimensions> ParseShape(absl::string_view text) {
 }
 
 absl::StatusOr<int64_t> ParseByteSize(absl::string_view text) {
-  const std::string lower = absl::AsciiStrToLower(text);
-  absl::string_view number = lower;
-  if (!absl::ConsumeSuffix(&number, "ib")) absl::ConsumeSuffix(&number, "b");
-  const size_t unit = number.empty() ? 0 : absl::string_view("kmgt").find(number.back()) + 1;
-  if (unit > 0) number.remove_suffix(1);
-  double count = 0;
-  const bool is_number = absl::SimpleAtod(number, &count);
-  const double bytes = std::ldexp(count, 10 * static_cast<int>(unit));
-  if (!is_number || !(bytes >= 0 && bytes <= kMaxCount)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(text), " is not a size such as 500M or 2G"));
-  }
-  return static_cast<int64_t>(bytes);
+  if (const std::optional<int64_t> bytes = ReadByteSize(text)) return *bytes;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(text), " is not a size such as 500M or 2G"));
 }
 
 std::string FormatRange(const Range& range) {

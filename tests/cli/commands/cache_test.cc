@@ -213,6 +213,17 @@ TEST_F(CliTest, ADashIsRefusedAsAnOutput) {
   EXPECT_FALSE(std::filesystem::exists(daemon_.dir() / "-"));
 }
 
+TEST_F(CliTest, TheDaemonReadsSizesAsTheCommandLineDoes) {
+  daemon_.Stop();
+  daemon_.options().flags = {"--max-cache-size", "1.5G"};
+  daemon_.Start();
+  EXPECT_EQ(Stat("max_bytes"), 3 << 29);
+  const RunResult tiny = RunToEnd({KilndPath(), "--socket", daemon_.socket(), "--state-dir",
+                                   daemon_.state_dir(), "--compile-memory", "4"});
+  EXPECT_EQ(tiny.exit_code, 2);
+  EXPECT_THAT(tiny.output, HasSubstr("at least 64M"));
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
