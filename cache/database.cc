@@ -1,5 +1,7 @@
 #include "cache/database.h"
 
+#include <sys/stat.h>
+
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -73,6 +75,12 @@ constexpr const char* kSchema = R"sql(
   COMMIT;
 )sql";
 
+// 0 if there is no such file.
+uint64_t InodeOf(const std::string& path) {
+  struct stat about {};
+  return stat(path.c_str(), &about) == 0 ? about.st_ino : 0;
+}
+
 }  // namespace
 
 Database::Database(const std::string& directory, std::string vfs)
@@ -104,6 +112,7 @@ void Database::ConnectOrFallBack() {
     status = Connect(path_);
   }
   in_memory_ = !status.ok();
+  inode_ = InodeOf(path_);
   if (status.ok()) return;
   ++errors_;
   problem_ = absl::StrCat("cannot open ", path_, " (", status.message(),
@@ -150,6 +159,11 @@ absl::Status Database::Use(Work work) {
 absl::Status Database::Transact(Work work) {
   const std::lock_guard lock(mutex_);
   absl::Status status = UseLocked([&](sql::Connection& sql) {
+    // SQLite would go on writing to a file that no later daemon can open.
+    if (!in_memory_ && InodeOf(path_) != inode_) {
+      return absl::FailedPreconditionError(
+          "the store's file was deleted or replaced: restart kilnd");
+    }
     absl::Status outcome = sql.Run("BEGIN");
     if (outcome.ok()) outcome = work(sql);
     if (outcome.ok()) outcome = sql.Run("COMMIT");

@@ -47,6 +47,7 @@ class Database {
   const std::string vfs_;
   std::mutex mutex_;
   std::unique_ptr<sql::Connection> connection_;
+  uint64_t inode_ = 0;  // Of the file that `connection_` has open.
   std::string problem_;
   std::atomic<bool> in_memory_ = false;
   std::atomic<int64_t> repairs_ = 0;

@@ -224,6 +224,15 @@ TEST_F(CliTest, TheDaemonReadsSizesAsTheCommandLineDoes) {
   EXPECT_THAT(tiny.output, HasSubstr("at least 64M"));
 }
 
+TEST_F(CliTest, ADeletedStateDirectoryFailsWritesButNotHits) {
+  const std::string key =
+      KilnJson({"get", "--shape", "8x256x256"})["artifact"]["metadata"]["source_key"];
+  std::filesystem::rename(daemon_.state_dir(), daemon_.dir() / "gone");
+  EXPECT_THAT(Kiln({"pin", key}), Fails(1, "restart kilnd"));
+  EXPECT_THAT(Kiln({"stats"}).out, HasSubstr("deleted or replaced"));
+  EXPECT_EQ(KilnJson({"get", "--shape", "8x256x256"})["artifact"]["cache_hit"], true);
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
