@@ -2,6 +2,7 @@
 #include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/key_flags.h"
+#include "client/cli/support/describe.h"
 #include "client/cli/support/files.h"
 #include "client/cli/support/json.h"
 #include "client/cli/support/text.h"
@@ -12,11 +13,13 @@ namespace {
 
 void PrintKernel(const v1::GetKernelResponse& kernel) {
   const v1::ArtifactMetadata& metadata = kernel.artifact().metadata();
+  const auto& shape = kernel.key().shape();
   const std::string compiled =
       absl::StrCat(metadata.compiler(), metadata.used_pch() ? " with PCH" : "", " in ",
                    FormatSeconds(static_cast<double>(metadata.compile_microseconds()) / 1e6));
   PrintFields({
-      {"kernel", metadata.label()},
+      {"kernel", absl::StrCat(DescribeOperation(kernel.key()), " n=", shape.n(), " k=", shape.k())},
+      {"tile", kernel.variant().name()},
       {"serves", absl::StrCat("M = ", kernel.range().first(), "..", kernel.range().last())},
       {"entry", metadata.entry()},
       {"cubin", absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",

@@ -233,6 +233,12 @@ TEST_F(CliTest, ADeletedStateDirectoryFailsWritesButNotHits) {
   EXPECT_EQ(KilnJson({"get", "--shape", "8x256x256"})["artifact"]["cache_hit"], true);
 }
 
+TEST_F(CliTest, GetShowsATileThatCanBeForced) {
+  const std::string tile = KilnJson({"explain", "--shape", "8x256x256"})["variant"]["name"];
+  EXPECT_THAT(Kiln({"get", "--shape", "8x256x256", "--force-tile", tile}).out,
+              HasSubstr("  " + tile + "\n"));
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
