@@ -239,6 +239,19 @@ TEST_F(CliTest, GetShowsATileThatCanBeForced) {
               HasSubstr("  " + tile + "\n"));
 }
 
+TEST_F(CliTest, AnMlpTooNarrowToSplitSuggestsSplittingOnlyTheExperts) {
+  Write("config.json",
+        R"({"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4,
+            "num_hidden_layers": 2, "hidden_act": "silu", "first_k_dense_replace": 1,
+            "n_routed_experts": 32, "num_experts_per_tok": 2, "moe_intermediate_size": 256})");
+  const auto prewarm = [&](const std::string& tp) {
+    return Kiln({"prewarm", "--model", "config.json", "--dtype", "fp8", "--tp", tp, "--ep", "32",
+                 "--dp-attention", "--dry-run"});
+  };
+  EXPECT_THAT(prewarm("32"), Fails(2, "--tp 1 --ep 32"));
+  EXPECT_EQ(prewarm("1").exit_code, 0);
+}
+
 TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
   KilnJson({"get", "--shape", "8x256x256"});
   daemon_.Stop();
