@@ -31,6 +31,15 @@ class ScaleLoader {
          tile.first_k_block * args.b_scales.column_stride;
   }
 
+  // Brings them into L2, so that no stage waits on memory for four bytes.
+  KILN_DEVICE void PrefetchWeightScales(int k_blocks) const {
+    constexpr int kPerSector = 8;
+#pragma unroll 1
+    for (int i = 0; has_span_ && i < k_blocks; i += kPerSector) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(b_ + i * args_.b_scales.column_stride));
+    }
+  }
+
   KILN_DEVICE void LoadNext(Scales<C>& scales) {
     const u32 to = SharedAddress(&scales) + thread_ * sizeof(float);
     const char* from = a_;

@@ -11,31 +11,27 @@ class BlockScales {
  public:
   KILN_DEVICE BlockScales(const Scales<C>& scales, int row, int column) {
 #pragma unroll
-    for (int i = 0; i < kOfA; ++i) {
-      a_[i] = scales.a[C::kSwap ? i / 2 * 8 + Lane() % 4 * 2 + i % 2 : row + Lane() / 4 + i * 8];
+    for (int i = 0; i < kRuns * 2; ++i) {
+      const int a = C::kSwap ? i / 2 * 8 + Lane() % 4 * 2 + i % 2 : row + Lane() / 4 + i % 2 * 8;
+      const int b = C::kSwap ? row : column + i / 2 * kRun;
+      values_[i] = scales.a[a] * scales.b[b / Scales<C>::kSpan];
     }
-#pragma unroll
-    for (int i = 0; i < kOfB; ++i)
-      b_[i] = scales.b[(C::kSwap ? row : column + i * kRun) / Scales<C>::kSpan];
   }
 
   KILN_DEVICE void AddScaled(const float (&product)[C::kMmaN / 2], float* sums) const {
 #pragma unroll
     for (int i = 0; i < C::kMmaN / 2; ++i) {
-      const float scale =
-          C::kSwap ? a_[i / 4 * 2 + i % 2] * b_[0] : a_[i / 2 % 2] * b_[i * 2 / kRun];
+      const float scale = values_[i * 2 / kRun * 2 + (C::kSwap ? i : i / 2) % 2];
       sums[i] = __fmaf_rn(product[i], scale, sums[i]);
     }
   }
 
  private:
-  // Columns of one instruction that share a scale.
-  static constexpr int kRun = PowerOfTwoFactor(C::kMmaN, Scales<C>::kSpan);
-  static constexpr int kOfA = C::kSwap ? C::kMmaN / 4 : 2;
-  static constexpr int kOfB = C::kSwap ? 1 : C::kMmaN / kRun;
+  // A lane needs two scales for each run of this many columns.
+  static constexpr int kRun = C::kSwap ? 8 : PowerOfTwoFactor(C::kMmaN, Scales<C>::kSpan);
+  static constexpr int kRuns = C::kMmaN / kRun;
 
-  float a_[kOfA];
-  float b_[kOfB];
+  float values_[kRuns * 2];
 };
 
 }  // namespace kiln::hopper

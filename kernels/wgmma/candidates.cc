@@ -42,17 +42,10 @@ int SharedBytes(const Problem& problem, const Candidate& c) {
          (problem.dtype == Dtype::kFp8 ? c.stages : 1) * ScaleBytes(c) + kOddsAndPadding;
 }
 
-// Gives the candidate as many products and stages as fit. False if it does not fit at all.
+// Gives the candidate as many stages as fit. False if it does not fit at all.
 bool Fit(const Problem& problem, Candidate& c) {
-  const auto fits_registers = [&] {
-    return NeededRegisters(problem, c) <=
-           std::max(LaunchRegisters(c), ConsumerRegisters(problem, c));
-  };
-  // The narrowest tiles have next to nothing to add, so overlapping it would only grow their code.
-  c.two_products =
-      problem.dtype == Dtype::kFp8 && Strips(c) == 1 && c.mma_n == RightRows(c) && c.mma_n > 16;
-  if (!fits_registers()) c.two_products = false;
-  if (!fits_registers()) return false;
+  const int registers = std::max(LaunchRegisters(c), ConsumerRegisters(problem, c));
+  if (NeededRegisters(problem, c) > registers) return false;
   // ptxas holds any one instruction to the registers of the launch, whatever setmaxnreg adds.
   if (c.mma_n / 2 + 26 > LaunchRegisters(c)) return false;
   const int budget = c.blocks_per_sm == 2 ? kHalfSmBytes : problem.arch->max_shared_bytes;
@@ -88,6 +81,12 @@ std::vector<Candidate> Tiles(const Problem& problem) {
       if (problem.dtype == Dtype::kFp8 && tile_n > 192) tiles.back().mma_n /= 2;
     }
   }
+  if (problem.dtype == Dtype::kFp8) {
+    for (Candidate tile : std::vector(tiles)) {
+      tile.two_products = true;
+      if (Strips(tile) == 1 && tile.mma_n == RightRows(tile)) tiles.push_back(tile);
+    }
+  }
   return tiles;
 }
 
@@ -101,8 +100,11 @@ std::vector<Candidate> Arrangements(const Problem& problem, const Candidate& til
 
   Candidate c = tile;
   for (const auto& [cluster_m, cluster_n] : {std::pair{1, 1}, {1, 2}, {2, 1}}) {
-    if (cluster_m * cluster_n > (tile.swap || problem.dtype == Dtype::kTf32 ? 1 : problem.sm_count))
-      break;
+    if (cluster_m * cluster_n >
+            (tile.swap || problem.dtype == Dtype::kTf32 ? 1 : problem.sm_count) ||
+        (cluster_m > 1 && !large)) {
+      continue;
+    }
     c.cluster_m = cluster_m;
     c.cluster_n = cluster_n;
     c.store_passes = staged ? 1 : 0;

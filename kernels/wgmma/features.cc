@@ -1,5 +1,5 @@
 // What a launch of the Hopper kernel costs. Times are in nominal microseconds, from round figures
-// for a Hopper GPU; the coefficients correct them for the card at hand.
+// for an H200; the coefficients correct them for the card at hand.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,18 +12,16 @@ namespace kiln::kernels::wgmma {
 namespace {
 
 constexpr double kCyclesPerMicrosecond = 1900;
-constexpr double kMemoryBytesPerMicrosecond = 3.2e6;
-constexpr double kL2BytesPerMicrosecond = 6.5e6;
-constexpr double kIntakeBytesPerCycle = 64;  // Of one multiprocessor.
+constexpr double kMemoryBytesPerMicrosecond = 4.2e6;
+constexpr double kL2BytesPerMicrosecond = 7.5e6;
 constexpr double kLoadLatencyCycles = 1000;
-constexpr double kOutOfBoundsRowCycles = 5;  // TMA fills a row with zeros slower than it loads one.
+constexpr double kOutOfBoundsRowCycles = 7;  // TMA fills a row with zeros slower than it loads one.
 
-constexpr std::array kNames = {"launch",         "all_limits",  "near_limits",  "tensor_cores",
-                               "warpgroup",      "latency",     "intake",       "l2",
-                               "memory",         "power",       "ragged_edge",  "multicast_a",
-                               "multicast_b",    "alone_on_sm", "shares_sm",    "first_stage",
-                               "tiles",          "staged_once", "staged_twice", "direct_stores",
-                               "split_exchange", "split"};
+constexpr std::array kNames = {
+    "launch",      "bottleneck",   "near_bottlenecks", "tensor_cores",   "warpgroup",
+    "latency",     "l2",           "memory",           "power",          "ragged_edge",
+    "in_turns",    "multicast",    "alone_on_sm",      "shares_sm",      "tiles",
+    "staged_once", "staged_twice", "direct_stores",    "split_exchange", "split_blocks"};
 
 // What each resource would take over the main loop, if nothing else held it up.
 struct Limits {
@@ -31,11 +29,11 @@ struct Limits {
   double l2, memory;                                     // Of the whole GPU.
 };
 
-// Limits that are close hurt together. The higher the power, the more only the worst one counts.
-double Blend(int power, std::initializer_list<double> times) {
-  double sum = 0;
-  for (const double time : times) sum += power == 2 ? time * time : time * time * time * time;
-  return power == 2 ? std::sqrt(sum) : std::sqrt(std::sqrt(sum));
+// Limits that are close hurt together, so their cubes add up.
+double Blend(std::initializer_list<double> times) {
+  double cubes = 0;
+  for (const double time : times) cubes += time * time * time;
+  return std::cbrt(cubes);
 }
 
 // From one k-block to the next, for a warpgroup that never waits for data or for another.
@@ -58,7 +56,9 @@ double OutOfBoundsRows(const Problem& problem, const Candidate& c, int64_t rows)
   const double of_a = problem.group_layout == GroupLayout::kNone
                           ? overhang(rows, c.tile_m, c.cluster_m)
                           : 0;  // Past a group lies the next one.
-  return of_a + overhang(problem.n, c.tile_n, c.cluster_n);
+  constexpr int kBatchedPenalty = 5;
+  return of_a + overhang(problem.n, c.tile_n, c.cluster_n) *
+                    (problem.group_layout == GroupLayout::kNone ? 1 : kBatchedPenalty);
 }
 
 bool Pointless(const Problem& problem, const Candidate& c, const Workload& work) {
@@ -87,10 +87,8 @@ std::vector<double> Features(const Problem& problem, const Candidate& c, int64_t
   const double per_cycle = waves * per_tile;  // What one more cycle in each k-block costs.
   const double all_k_blocks = static_cast<double>(work.tiles) * static_cast<double>(work.k_blocks);
   const double area = c.tile_m * c.tile_n;
-  // Neighbouring SMs read the same rows of A, and the hardware merges many of those requests.
-  const double l2_bytes =
-      c.tile_k * (c.tile_m * AElementBytes(problem) * (c.cluster_n > 1 ? 0.5 : 0.55) +
-                  1.0 * c.tile_n * BElementBytes(problem) / c.cluster_m);
+  const double l2_bytes = c.tile_k * (1.0 * c.tile_m * AElementBytes(problem) / c.cluster_n +
+                                      1.0 * c.tile_n * BElementBytes(problem) / c.cluster_m);
   const double ragged_cycles = OutOfBoundsRows(problem, c, work.group_rows) * kOutOfBoundsRowCycles;
   const bool holds_two_stages = c.two_products || problem.dtype == Dtype::kBf16;
   const Limits limits = {
@@ -101,23 +99,31 @@ std::vector<double> Features(const Problem& problem, const Candidate& c, int64_t
       .l2 = all_k_blocks * l2_bytes / kL2BytesPerMicrosecond,
       .memory = (work.weight_bytes + work.activation_bytes + work.output_bytes) /
                 kMemoryBytesPerMicrosecond};
-  const auto blend = [&](int power) {
-    return Blend(power, {limits.tensor_cores, limits.warpgroup, limits.latency, limits.ragged_edge,
-                         limits.l2, limits.memory});
-  };
-  const double stage_cycles = OperandBytes(problem, c) / kIntakeBytesPerCycle;
+  const double block =
+      Blend({limits.tensor_cores, limits.warpgroup, limits.latency, limits.ragged_edge});
   const double stores = waves * area / 1e4;
   const auto only_if = [](bool condition, double value) { return condition ? value : 0; };
-  return {1, blend(2), blend(4), limits.tensor_cores, limits.warpgroup, limits.latency,
-          per_cycle * stage_cycles, limits.l2, limits.memory,
-          all_k_blocks / problem.sm_count * area / 32 / kCyclesPerMicrosecond, limits.ragged_edge,
-          only_if(c.cluster_n > 1, 1), only_if(c.cluster_m > 1, 1),
+  return {1,
+          std::max({limits.tensor_cores, limits.warpgroup, limits.latency, limits.ragged_edge,
+                    limits.l2, limits.memory}),
+          Blend({block, limits.l2, limits.memory}),
+          limits.tensor_cores,
+          limits.warpgroup,
+          limits.latency,
+          limits.l2,
+          limits.memory,
+          all_k_blocks / problem.sm_count * area / 32 / kCyclesPerMicrosecond,
+          limits.ragged_edge,
+          only_if(problem.dtype == Dtype::kFp8 && !c.two_products, per_cycle * 100),
+          only_if(multicast > 1, 1),
           only_if(c.blocks_per_sm == 1, 1),
-          // Two blocks of one launch may land on one SM.
-          only_if(c.blocks_per_sm > 1, limits.tensor_cores + per_cycle * stage_cycles),
-          stage_cycles / kCyclesPerMicrosecond, waves - 1, only_if(c.store_passes == 1, stores),
-          only_if(c.store_passes == 2, stores), only_if(c.store_passes == 0 && split == 1, stores),
-          only_if(split > 1, stores), only_if(split > 1, 1)};
+          only_if(c.blocks_per_sm > 1, block),  // Two blocks of one launch may land on one SM.
+          waves - 1,
+          only_if(c.store_passes == 1, stores),
+          only_if(c.store_passes == 2, stores),
+          only_if(c.store_passes == 0 && split == 1, stores),
+          only_if(split > 1, stores),
+          split - 1.0};
 }
 
 }  // namespace kiln::kernels::wgmma

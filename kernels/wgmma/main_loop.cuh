@@ -123,7 +123,7 @@ class MainLoop {
 
   // Large tiles have room for one instruction's product: a warpgroup adds while another multiplies.
   KILN_DEVICE void RunFp8InTurns(int k_blocks, Sums& sums) {
-#pragma unroll 2
+#pragma unroll 1
     do {
       const int stage = AwaitStage();
 #pragma unroll
@@ -155,10 +155,8 @@ class MainLoop {
   template <int kLaterBatches>
   KILN_DEVICE void Add(Product& product, int stage, int strip, int column, Sums& sums) {
     const bool ends_stage = strip == G::kStrips - 1 && column + C::kMmaN == G::kRightRows;
-    // ptxas moves no load above this. It would else put the scales' loads, and the stall for them,
-    // between two instructions of the batch.
-    LookAhead();
     const BlockScales<C> scales(shared_.scales[stage], G::WarpRow(warp_) + 64 * strip, column);
+    if (ends_stage) LookAhead();
     wgmma::Wait<kLaterBatches>();
     wgmma::Pin(product);
     if (ends_stage) shared_.Release(stage);

@@ -7,7 +7,7 @@ namespace kiln::hopper {
 
 // Copies one operand of a tile. `kSharers` blocks need the same rows; each fetches its share of
 // the lines for all.
-template <class C, class Operand, int kSharers>
+template <class C, class Operand, int kSharers, bool kBatched>
 struct OperandLoader {
   static constexpr int kBoxLines = Operand::kLines / kSharers;
 
@@ -21,7 +21,7 @@ struct OperandLoader {
 
   KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }
 
-  KILN_DEVICE tma::Box BoxOf(int panel, int k_block) const {
+  KILN_DEVICE tma::Box<kBatched> BoxOf(int panel, int k_block) const {
     const int k = k_block * C::kTileK;
     return {(Operand::kKMajor ? k : row) + panel * Operand::kLineElements,
             (Operand::kKMajor ? row : k) + FirstLine(), batch};
@@ -68,8 +68,9 @@ class Producer {
   }
 
  private:
-  using ALoader = OperandLoader<C, typename Stage<C>::A, C::kClusterN>;
-  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM>;
+  using ALoader =
+      OperandLoader<C, typename Stage<C>::A, C::kClusterN, C::kGroups == Groups::kCounts>;
+  using BLoader = OperandLoader<C, typename Stage<C>::B, C::kClusterM, C::kGroups != Groups::kNone>;
   static constexpr bool kDense = C::kGroups == Groups::kNone;
 
   KILN_DEVICE int AwaitEmptyStage() {
@@ -80,9 +81,7 @@ class Producer {
   }
 
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
-    // Weights that meet one row of tiles are read once. A tile past their edge gets no policy
-    // either.
-    const bool weights_read_once = parameters_.args.band == 1 && tile.column + C::kTileN <= C::kN;
+    const bool weights_read_once = parameters_.args.band == 1 && C::kClusterM == 1;
     const ALoader a{parameters_.a(), tile.row, tile.a_batch, false};
     const BLoader b{parameters_.b(), tile.column, tile.b_batch, weights_read_once};
     const int weights_loaded = kDense && first ? RunAhead(tile, b) : 0;
@@ -119,7 +118,10 @@ class Producer {
 
   KILN_DEVICE void FetchScales(const Tile& tile) {
     ScaleLoader<C, 32> scales(parameters_.args, tile, Lane());
-    if constexpr (kDense) WaitForPredecessor();
+    if constexpr (kDense) {
+      scales.PrefetchWeightScales(tile.k_blocks);
+      WaitForPredecessor();
+    }
 #pragma unroll 1
     for (int i = 0; i < tile.k_blocks; ++i) {
       const int stage = AwaitEmptyStage();

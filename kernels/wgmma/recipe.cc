@@ -11,29 +11,33 @@ namespace {
 constexpr int kLineBytes = 128;
 
 // A box is `box_lines` runs of `box_length` elements along the contiguous axis.
-RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes,
+RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes, bool batched,
                                    int box_length, int box_lines) {
   const Value length = k_major ? view.columns : view.rows;
   const Value lines = k_major ? view.rows : view.columns;
-  // A lone line has no stride of its own, and TMA wants one that spans it.
-  const Value pitch = Select(Less(1, lines), k_major ? view.row_stride : view.column_stride,
-                             CeilDiv(length * element_bytes, 16) * 16);
-  return {.type = view.type,
-          .address = view.address,
-          .extents = {length, lines, view.batches},
-          .stride_bytes = {pitch, view.batch_stride},
-          .box = {box_length, box_lines, 1},
-          .swizzle_bytes = box_length * element_bytes};
+  RecipeBuilder::TensorMap map = {
+      .type = view.type,
+      .address = view.address,
+      .extents = {length, lines},
+      .stride_bytes = {Select(Less(1, lines), k_major ? view.row_stride : view.column_stride,
+                              CeilDiv(length * element_bytes, 16) * 16)},
+      .box = {box_length, box_lines},
+      .swizzle_bytes = box_length * element_bytes};
+  if (batched) {
+    map.extents.push_back(view.batches);
+    map.stride_bytes.push_back(view.batch_stride);
+    map.box.push_back(1);
+  }
+  return map;
 }
 
 // Mirrors OperandLoader in producer.cuh: a box is one of `sharers` shares of a panel's lines.
-RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bool k_major,
-                                    int element_bytes, int rows, int sharers) {
-  RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, kLineBytes / element_bytes,
-                                           (k_major ? rows : TileK(problem)) / sharers);
-  // Fetching two lines at once speeds the long streams of grouped weights, and delays a short
-  // launch.
-  map.l2_promotion_bytes = problem.group_layout == GroupLayout::kNone ? 128 : 256;
+RecipeBuilder::TensorMap OperandMap(const View& view, bool k_major, int element_bytes, bool batched,
+                                    int rows, int tile_k, int sharers) {
+  RecipeBuilder::TensorMap map =
+      MatrixMap(view, k_major, element_bytes, batched, kLineBytes / element_bytes,
+                (k_major ? rows : tile_k) / sharers);
+  map.l2_promotion_bytes = kLineBytes;
   return map;
 }
 
@@ -51,13 +55,15 @@ Value SplitOf(const Problem& problem, const Candidate& c, Value units) {
 v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
   RecipeBuilder builder;
   const Operands operands = DeclareOperands(problem, builder);
-  builder.AddTensorMap(OperandMap(problem, operands.a, problem.a_k_major, AElementBytes(problem),
-                                  c.tile_m, c.cluster_n));
-  builder.AddTensorMap(OperandMap(problem, operands.b, problem.b_k_major, BElementBytes(problem),
-                                  c.tile_n, c.cluster_m));
+  const bool masked = problem.group_layout == GroupLayout::kCounts;
+  const bool grouped = problem.group_layout != GroupLayout::kNone;
+  builder.AddTensorMap(OperandMap(operands.a, problem.a_k_major, AElementBytes(problem), masked,
+                                  c.tile_m, c.tile_k, c.cluster_n));
+  builder.AddTensorMap(OperandMap(operands.b, problem.b_k_major, BElementBytes(problem), grouped,
+                                  c.tile_n, c.tile_k, c.cluster_m));
   if (c.store_passes > 0) {
     // Mirrors StagedStore in staged_store.cuh.
-    builder.AddTensorMap(MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem),
+    builder.AddTensorMap(MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem), masked,
                                    std::gcd(c.tile_n, 64), 16));
   }
   AddArguments(problem, c, operands, builder);

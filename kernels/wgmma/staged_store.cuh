@@ -69,8 +69,8 @@ class StagedStore {
     if ((C::kGroups == Groups::kNone || row + 16 <= output.rows) &&
         (C::kN % 8 == 0 || output.column + column + kBoxColumns <= C::kN)) {
       if (ElectOne()) {
-        tma::Store(map_, {output.column + column, output.row + row, output.batch},
-                   SharedAddress(from));
+        tma::Store<C::kGroups == Groups::kCounts>(
+            map_, {output.column + column, output.row + row, output.batch}, SharedAddress(from));
       }
     } else {
 #pragma unroll 1
