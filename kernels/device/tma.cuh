@@ -19,16 +19,18 @@ struct Box {
 };
 
 // Issues `instruction`(rank, coordinates), with the map as operand 0 and the box as 1 to 3.
-#define KILN_TMA(instruction, ...)                                                               \
-  if constexpr (kBatched) {                                                                      \
-    asm volatile(instruction("3d", "[%0, {%1, %2, %3}]")::"l"(&map), "r"(box.x), "r"(box.y),     \
-                 "r"(box.batch), __VA_ARGS__                                                     \
-                 : "memory");                                                                    \
-  } else {                                                                                       \
-    asm volatile(instruction("2d", "[%0, {%1, %2}]")::"l"(&map), "r"(box.x), "r"(box.y), "n"(0), \
-                 __VA_ARGS__                                                                     \
-                 : "memory");                                                                    \
-  }
+#define KILN_TMA(instruction, ...)                                                                 \
+  do {                                                                                             \
+    if constexpr (kBatched) {                                                                      \
+      asm volatile(instruction("3d", "[%0, {%1, %2, %3}]")::"l"(&map), "r"(box.x), "r"(box.y),     \
+                   "r"(box.batch), __VA_ARGS__                                                     \
+                   : "memory");                                                                    \
+    } else {                                                                                       \
+      asm volatile(instruction("2d", "[%0, {%1, %2}]")::"l"(&map), "r"(box.x), "r"(box.y), "n"(0), \
+                   __VA_ARGS__                                                                     \
+                   : "memory");                                                                    \
+    }                                                                                              \
+  } while (false)
 
 KILN_DEVICE void PrefetchMap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
@@ -46,13 +48,13 @@ KILN_DEVICE void Load(u32 to, const TensorMap& map, Box<kBatched> box, Barrier& 
 #define KILN_HINTED(rank, from) KILN_LOAD(rank) ".L2::cache_hint [%4], " from ", [%5], %6;"
 #define KILN_TO_ALL(rank, from) KILN_LOAD(rank) ".multicast::cluster [%4], " from ", [%5], %6;"
   if constexpr (kBlocks > 1) {
-    KILN_TMA(KILN_TO_ALL, "r"(to), "r"(landed.address()), "h"(u16{(1 << kBlocks) - 1}))
+    KILN_TMA(KILN_TO_ALL, "r"(to), "r"(landed.address()), "h"(u16{(1 << kBlocks) - 1}));
   } else if (read_once) {
     u64 policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    KILN_TMA(KILN_HINTED, "r"(to), "r"(landed.address()), "l"(policy))
+    KILN_TMA(KILN_HINTED, "r"(to), "r"(landed.address()), "l"(policy));
   } else {
-    KILN_TMA(KILN_PLAIN, "r"(to), "r"(landed.address()))
+    KILN_TMA(KILN_PLAIN, "r"(to), "r"(landed.address()));
   }
 }
 
@@ -62,14 +64,13 @@ KILN_DEVICE void PublishSharedWrites() {
 }
 
 template <bool kBatched>
-KILN_DEVICE void Store(const TensorMap& map, Box<kBatched> box, u32 from){
+KILN_DEVICE void Store(const TensorMap& map, Box<kBatched> box, u32 from) {
 #define KILN_STORE(rank, to) \
   "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group " to ", [%4];"
-    KILN_TMA(KILN_STORE, "r"(from))}
-
-KILN_DEVICE void CommitStores() {
-  asm volatile("cp.async.bulk.commit_group;");
+  KILN_TMA(KILN_STORE, "r"(from));
 }
+
+KILN_DEVICE void CommitStores() { asm volatile("cp.async.bulk.commit_group;"); }
 
 // Until this thread's committed stores have read their shared memory.
 KILN_DEVICE void WaitUntilStoresRead() {
