@@ -135,6 +135,13 @@ bool InboxFits(const Problem& problem, const Candidate& c) {
          c.tile_m * c.tile_n * 4 + kSlack <= c.stages * OperandBytes(problem, c);
 }
 
+// Epilogues that `check_spills` shows to need more registers than the sums leave them.
+bool EpilogueSpills(const Problem& problem, const Candidate& c) {
+  const int sums = Strips(c) * RightRows(c) / 2;
+  const bool stores_singly = problem.n % 2 == 1 && c.max_split > 1;
+  return (stores_singly && sums >= 80) || (problem.accumulate && sums > 192);
+}
+
 }  // namespace
 
 int ConsumerRegisters(const Problem& problem, const Candidate& c) {
@@ -161,7 +168,8 @@ std::vector<Candidate> Candidates(const Problem& problem) {
     for (Candidate c : Arrangements(problem, tile)) {
       for (const int blocks_per_sm : {1, 2}) {
         c.blocks_per_sm = blocks_per_sm;
-        if (TileSuits(problem, c) && Fit(problem, c) && InboxFits(problem, c)) {
+        if (TileSuits(problem, c) && Fit(problem, c) && InboxFits(problem, c) &&
+            !EpilogueSpills(problem, c)) {
           candidates.push_back(c);
         }
       }
