@@ -1,13 +1,11 @@
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -15,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/spawner.h"
 #include "base/unique_fd.h"
 #include "client/autostart/autostart.h"
 
@@ -47,40 +46,16 @@ UniqueFd SpawnDetached(std::vector<std::string> command, const std::string& log)
   const UniqueFd held(ends[1]);
 
   command.insert(command.begin(), {"sh", "-c", R"("$@" &)", "sh"});
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (std::string& word : command) argv.push_back(word.data());
-  argv.push_back(nullptr);
-
   constexpr int kHeldFd = 3;
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, held.get(), kHeldFd);
-  posix_spawn_file_actions_addclosefrom_np(&files, kHeldFd + 1);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
-                                   S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&files, "/");
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t shell = 0;
-  const int error = posix_spawn(&shell, "/bin/sh", &files, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    errno = error;
-    return {};
-  }
+  Spawner spawner;
+  spawner.Duplicate(held.get(), kHeldFd);
+  spawner.Isolate(kHeldFd);
+  spawner.Open(STDIN_FILENO, "/dev/null", O_RDONLY);
+  spawner.Open(STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC);
+  spawner.Duplicate(STDOUT_FILENO, STDERR_FILENO);
+  spawner.ChangeDirectory("/");
+  const pid_t shell = spawner.Run("/bin/sh", command);
+  if (shell < 0) return {};
   TEMP_FAILURE_RETRY(waitpid(shell, nullptr, 0));
   return alive;
 }

@@ -1,7 +1,6 @@
 #include "client/calibrate/worker.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/spawner.h"
 #include "base/status_macros.h"
 #include "client/calibrate/measurer.h"
 
@@ -44,23 +44,15 @@ absl::Status Worker::Start() {
   }
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
-  std::vector<std::string> arguments = arguments_;
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+  Spawner spawner;
+  spawner.Duplicate(theirs.get(), STDIN_FILENO);
   // A faulting kernel may print, and standard output is the result's alone.
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  const int error = posix_spawn(&pid_, "/proc/self/exe", &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot start a measuring process: ", std::strerror(error)));
+  spawner.Duplicate(STDERR_FILENO, STDOUT_FILENO);
+  const pid_t pid = spawner.Run("/proc/self/exe", arguments_);
+  if (pid < 0) {
+    return absl::UnavailableError(ErrnoError("cannot start a measuring process").message());
   }
+  pid_ = pid;
   channel_ = std::move(ours);
   return absl::OkStatus();
 }

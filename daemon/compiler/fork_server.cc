@@ -1,17 +1,15 @@
 #include "daemon/compiler/fork_server.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <string>
 
 #include "base/files.h"
+#include "base/spawner.h"
 #include "base/status_macros.h"
-#include "daemon/compiler/c_strings.h"
 
 namespace kiln::compiler {
 namespace {
@@ -36,34 +34,16 @@ std::vector<std::string> WorkerEnvironment() {
 
 // Runs this program again, with none of the daemon's descriptors, signal state or process group.
 absl::StatusOr<pid_t> SpawnSelf(const UniqueFd& control) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, control.get(), kControlFd);
+  Spawner spawner;
+  spawner.Duplicate(control.get(), kControlFd);
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+    spawner.Open(fd, "/dev/null", O_RDWR);
   }
-  posix_spawn_file_actions_addclosefrom_np(&files, kControlFd + 1);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  const std::array<std::string, 2> arguments = {"kiln-worker", kWorkerFlag};
-  const std::vector<std::string> environment = WorkerEnvironment();
-  pid_t pid = 0;
+  spawner.Isolate(kControlFd);
   // /proc/self/exe is this very binary even after an upgrade has replaced the file.
-  const int error = posix_spawn(&pid, "/proc/self/exe", &files, &attributes,
-                                CStrings(arguments).data(), CStrings(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error == 0) return pid;
-  errno = error;
+  const pid_t pid = spawner.Run("/proc/self/exe", {"kiln-worker", kWorkerFlag},
+                                CStrings(WorkerEnvironment()).data());
+  if (pid > 0) return pid;
   return absl::UnavailableError(ErrnoError("cannot start the compile workers").message());
 }
 

@@ -1,7 +1,6 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -14,6 +13,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/spawner.h"
 #include "tests/support/temp_dir.h"
 
 namespace kiln::testing {
@@ -30,12 +30,6 @@ std::vector<std::string> EditedEnvironment(const std::vector<std::string>& edits
     if (edit.starts_with(prefix)) variables.push_back(edit);
   }
   return variables;
-}
-
-std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
-  return pointers;
 }
 
 std::multimap<pid_t, pid_t> ChildrenByParent() {
@@ -56,17 +50,12 @@ std::multimap<pid_t, pid_t> ChildrenByParent() {
 
 Process::Process(const std::vector<std::string>& argv, const std::string& output,
                  const std::vector<std::string>& environment) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(),
-                                   O_WRONLY | O_CREAT | O_APPEND, 0644);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  const std::vector<std::string> variables = EditedEnvironment(environment);
-  const int error = posix_spawnp(&pid_, argv[0].c_str(), &actions, nullptr,
-                                 NullTerminated(argv).data(), NullTerminated(variables).data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + argv[0]);
+  Spawner spawner;
+  spawner.Open(STDIN_FILENO, "/dev/null", O_RDONLY);
+  spawner.Open(STDOUT_FILENO, output, O_WRONLY | O_CREAT | O_APPEND);
+  spawner.Duplicate(STDOUT_FILENO, STDERR_FILENO);
+  pid_ = spawner.Run(argv[0], argv, CStrings(EditedEnvironment(environment)).data());
+  if (pid_ < 0) throw std::system_error(errno, std::generic_category(), "cannot run " + argv[0]);
 }
 
 Process::~Process() {

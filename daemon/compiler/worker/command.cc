@@ -9,9 +9,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/c_strings.h"
 #include "base/files.h"
 #include "base/unique_fd.h"
-#include "daemon/compiler/c_strings.h"
 #include "daemon/compiler/worker/sandbox.h"
 
 namespace kiln::compiler {

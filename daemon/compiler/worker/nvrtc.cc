@@ -8,7 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "daemon/compiler/c_strings.h"
+#include "base/c_strings.h"
 #include "daemon/compiler/scratch.h"
 #include "daemon/compiler/versions.h"
 

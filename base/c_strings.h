@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace kiln::compiler {
+namespace kiln {
 
 // The null-terminated array that exec and NVRTC take. It points into `strings`.
 template <typename Strings>
@@ -15,4 +15,4 @@ std::vector<char*> CStrings(const Strings& strings) {
   return pointers;
 }
 
-}  // namespace kiln::compiler
+}  // namespace kiln
