@@ -93,7 +93,7 @@ def test_runs_on_the_tensors_gpu_from_any_thread(monkeypatch):
         (torch.empty(N, K).numpy(), "b must be on a CUDA device"),
         (torch.empty(N, K, device="meta"), "b must be a dense array"),
         ([[1.0]], "b must be a torch tensor or a DLPack array, but its type is list"),
-        (empty(torch.float16, N, K), "b must be .* but its dtype is torch.float16"),
+        (empty(torch.float16, N, K), "b must be bfloat16, but its dtype is torch.float16"),
         (fake_gpu.on_gpu_with_old_torch(torch.empty(N, K).half()), "dtype is torch.float16"),
         (empty(torch.float32, N, K), "b must be bf16"),
         (empty(torch.bfloat16, 1, 1, 1, N, K), "b must have at most 4 axes"),

@@ -22,7 +22,9 @@ class Call {
                  .sm_count = AsInt32(Item(options, 2))},
         operands_(Item(options, 3)) {}
 
-  kiln_tensor Read(const char* name, PyObject* array) { return operands_.Read(name, array); }
+  kiln_tensor Read(const char* name, PyObject* array, const char* wanted) {
+    return operands_.Read(name, array, wanted);
+  }
   void* ReadAddress(const char* name, PyObject* array) {
     return operands_.ReadAddress(name, array);
   }

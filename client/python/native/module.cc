@@ -29,13 +29,19 @@ Reference Prepare(Arguments args) {
   return None();
 }
 
+constexpr char kFp8[] = "float8_e4m3fn";
+constexpr char kBf16[] = "bfloat16";
+constexpr char kFp32[] = "float32";
+constexpr char kBf16OrFp32[] = "bfloat16 or float32";
+constexpr char kIndices[] = "int32, or int64 for sizes";
+
 Reference Fp8Gemm(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor a = call.Read("a", args[1]);
-  const kiln_tensor a_scales = call.Read("a_scales", args[2]);
-  const kiln_tensor b = call.Read("b", args[3]);
-  const kiln_tensor b_scales = call.Read("b_scales", args[4]);
-  const kiln_tensor d = call.Read("d", args[5]);
+  const kiln_tensor a = call.Read("a", args[1], kFp8);
+  const kiln_tensor a_scales = call.Read("a_scales", args[2], kFp32);
+  const kiln_tensor b = call.Read("b", args[3], kFp8);
+  const kiln_tensor b_scales = call.Read("b_scales", args[4], kFp32);
+  const kiln_tensor d = call.Read("d", args[5], kBf16);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_fp8_gemm(client, &a, &a_scales, &b, &b_scales, &d, options);
   });
@@ -44,11 +50,11 @@ Reference Fp8Gemm(Arguments args) {
 
 Reference Bf16Gemm(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor a = call.Read("a", args[1]);
-  const kiln_tensor b = call.Read("b", args[2]);
-  const kiln_tensor d = call.Read("d", args[3]);
+  const kiln_tensor a = call.Read("a", args[1], kBf16);
+  const kiln_tensor b = call.Read("b", args[2], kBf16);
+  const kiln_tensor d = call.Read("d", args[3], kBf16OrFp32);
   std::optional<kiln_tensor> c;
-  if (args[4] != Py_None) c = call.Read("c", args[4]);
+  if (args[4] != Py_None) c = call.Read("c", args[4], kBf16OrFp32);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_bf16_gemm(client, &a, &b, c ? &*c : nullptr, &d, options);
   });
@@ -57,12 +63,12 @@ Reference Bf16Gemm(Arguments args) {
 
 Reference Fp8GroupedGemm(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor a = call.Read("a", args[1]);
-  const kiln_tensor a_scales = call.Read("a_scales", args[2]);
-  const kiln_tensor b = call.Read("b", args[3]);
-  const kiln_tensor b_scales = call.Read("b_scales", args[4]);
-  const kiln_tensor d = call.Read("d", args[5]);
-  const kiln_tensor groups = call.Read("groups", args[6]);
+  const kiln_tensor a = call.Read("a", args[1], kFp8);
+  const kiln_tensor a_scales = call.Read("a_scales", args[2], kFp32);
+  const kiln_tensor b = call.Read("b", args[3], kFp8);
+  const kiln_tensor b_scales = call.Read("b_scales", args[4], kFp32);
+  const kiln_tensor d = call.Read("d", args[5], kBf16);
+  const kiln_tensor groups = call.Read("groups", args[6], kIndices);
   const auto layout = static_cast<kiln_group_layout>(AsInt32(args[7]));
   const int64_t expected_m = AsInt64(args[8]);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
@@ -74,10 +80,10 @@ Reference Fp8GroupedGemm(Arguments args) {
 
 Reference Bf16GroupedGemm(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor a = call.Read("a", args[1]);
-  const kiln_tensor b = call.Read("b", args[2]);
-  const kiln_tensor d = call.Read("d", args[3]);
-  const kiln_tensor groups = call.Read("groups", args[4]);
+  const kiln_tensor a = call.Read("a", args[1], kBf16);
+  const kiln_tensor b = call.Read("b", args[2], kBf16);
+  const kiln_tensor d = call.Read("d", args[3], kBf16);
+  const kiln_tensor groups = call.Read("groups", args[4], kIndices);
   const auto layout = static_cast<kiln_group_layout>(AsInt32(args[5]));
   const int64_t expected_m = AsInt64(args[6]);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
@@ -88,10 +94,10 @@ Reference Bf16GroupedGemm(Arguments args) {
 
 Reference HcPrenormGemm(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor a = call.Read("a", args[1]);
-  const kiln_tensor b = call.Read("b", args[2]);
-  const kiln_tensor d = call.Read("d", args[3]);
-  const kiln_tensor square_sums = call.Read("square_sums", args[4]);
+  const kiln_tensor a = call.Read("a", args[1], kBf16);
+  const kiln_tensor b = call.Read("b", args[2], kFp32);
+  const kiln_tensor d = call.Read("d", args[3], kFp32);
+  const kiln_tensor square_sums = call.Read("square_sums", args[4], kFp32);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_hc_prenorm_gemm(client, &a, &b, &d, &square_sums, options);
   });

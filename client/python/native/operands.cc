@@ -1,6 +1,7 @@
 #include "client/python/native/operands.h"
 
 #include <algorithm>
+#include <string>
 
 namespace kiln::python {
 namespace {
@@ -61,10 +62,10 @@ Operands::Operands(PyObject* stream) {
   if (stream != Py_None) stream_ = AsPointer(stream);
 }
 
-kiln_tensor Operands::Read(const char* name, PyObject* array) {
+kiln_tensor Operands::Read(const char* name, PyObject* array, const char* wanted) {
   const dlpack::Tensor source = View(name, array);
   const std::optional<kiln_dtype> dtype = DtypeOf(source);
-  if (!dtype) Refuse(name, "be float8_e4m3fn, bfloat16, float32, int32 or int64", array, "dtype");
+  if (!dtype) Refuse(name, (std::string("be ") + wanted).c_str(), array, "dtype");
   if (source.rank > KILN_MAX_RANK) Refuse(name, "have at most 4 axes", array, "shape");
 
   kiln_tensor tensor{.data = AddressOf(source), .dtype = *dtype, .rank = source.rank};

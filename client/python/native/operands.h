@@ -19,8 +19,9 @@ class Operands {
   // `stream` is an address, or None for the current stream of the first array's library.
   explicit Operands(PyObject* stream);
 
-  // The view is valid while `array` and this object live. `name` is for errors.
-  kiln_tensor Read(const char* name, PyObject* array);
+  // The view is valid while `array` and this object live. `name` is for errors, and `wanted`
+  // for the error about a dtype that libkiln has no number for. It checks the others itself.
+  kiln_tensor Read(const char* name, PyObject* array, const char* wanted);
 
   // The same for an array of any dtype and rank.
   void* ReadAddress(const char* name, PyObject* array);

@@ -108,7 +108,8 @@ Reference LaunchKernel(Arguments args) {
 
 Reference EncodeTensorMap(Arguments args) {
   Call call(args[0]);
-  const kiln_tensor tensor = call.Read("tensor", args[1]);
+  const kiln_tensor tensor =
+      call.Read("tensor", args[1], "float8_e4m3fn, bfloat16, float32, int32 or int64");
   if (SizeOf(args[2]) != static_cast<size_t>(tensor.rank)) {
     Raise(KILN_INVALID_ARGUMENT, "box must have an extent for each of the tensor's %d axes",
           tensor.rank);
