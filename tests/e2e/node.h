@@ -3,6 +3,7 @@
 #include <csignal>
 #include <future>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/support/rpc.h"
@@ -19,6 +20,8 @@ using ::testing::Not;
 class Node : public TestDaemon {
  public:
   using TestDaemon::TestDaemon;
+  // A frozen worker would never notice that its daemon has gone.
+  ~Node() { ThawWorkers(); }
 
   // A new connection each time, so that none remembers a daemon that has gone.
   Rpc rpc() const { return Rpc(socket()); }
@@ -44,18 +47,19 @@ class Node : public TestDaemon {
   static constexpr int64_t kWarmN = 64;
   void FreezeWorkers() {
     Get(kWarmN);
-    SignalWorkers(SIGSTOP);
+    frozen_ = process().Descendants();
+    for (const pid_t pid : frozen_) kill(pid, SIGSTOP);
   }
-  void ThawWorkers() { SignalWorkers(SIGCONT); }
+  void ThawWorkers() {
+    for (const pid_t pid : std::exchange(frozen_, {})) kill(pid, SIGCONT);
+  }
 
   void AwaitMisses(int64_t count) const {
     EXPECT_TRUE(Eventually([&] { return Stats().misses() >= count; })) << Log();
   }
 
  private:
-  void SignalWorkers(int signal) {
-    for (const pid_t pid : process().Descendants()) kill(pid, signal);
-  }
+  std::vector<pid_t> frozen_;
 };
 
 // Runs a kilnd that should not start.
