@@ -3,7 +3,7 @@ if(NOT TARGET kiln_test_rpc)
 endif()
 
 add_executable(bench_hits hits.cc)
-target_link_libraries(bench_hits PRIVATE kiln_test_rpc kiln_cache absl::flags_parse)
+target_link_libraries(bench_hits PRIVATE kiln_test_rpc kiln_cache absl::flags_parse absl::synchronization)
 
 add_executable(soak soak.cc)
 target_link_libraries(soak PRIVATE kiln_test_rpc absl::flags_parse)

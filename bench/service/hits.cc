@@ -11,6 +11,7 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "base/sha256.h"
 #include "cache/store.h"
 #include "tests/support/rpc.h"
@@ -113,6 +114,8 @@ void MeasureHits() {
 
 int main(int argc, char** argv) try {
   absl::ParseCommandLine(argc, argv);
+  // The clients stand for separate processes, which share no lock-order graph.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   kiln::testing::MeasureHits();
   return 0;
 } catch (const std::exception& error) {

@@ -5,5 +5,5 @@ find_library(GRPCPP_REFLECTION grpc++_reflection REQUIRED)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 add_executable(kilnd ${sources})
 target_link_libraries(kilnd PRIVATE kiln_daemon kiln_sources CLI11::CLI11 prometheus-cpp::pull PkgConfig::systemd
-                                    ${GRPCPP_REFLECTION})
+                                    absl::synchronization ${GRPCPP_REFLECTION})
 install(TARGETS kilnd)
