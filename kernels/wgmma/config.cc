@@ -1,5 +1,7 @@
 // The Config of the Hopper kernel.
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -10,43 +12,68 @@
 namespace kiln::kernels::wgmma {
 namespace {
 
+constexpr int kStepsPerLine = 4;
+
 constexpr absl::string_view kMma = R"(
-  template <bool kAdd>
-  KILN_DEVICE static void Mma(float (&d)[$0], $1, u64 right) {
-    asm volatile("wgmma.mma_async.sync.aligned.$2 {$3}, $4;"
-                 : $5
-                 : $6, "l"(right), "n"(int{kAdd}));
+  KILN_DEVICE static void Mma(float (&d)[$0], const auto& left, const auto& right) {
+    asm volatile($1
+                 : $2
+                 : $3);
   })";
 
-// d = left * right^T, plus d if kAdd, over 32 bytes of K.
-std::string MmaFunction(const Problem& problem, const Candidate& c) {
-  const int sums = c.mma_n / 2;
-  int operands = 0;
-  const auto next = [&](int count) {
-    std::vector<std::string> names(count);
-    for (std::string& name : names) name = absl::StrCat("%", operands++);
+// The operands of an asm statement, numbered as they are added. Outputs come first.
+class AsmOperands {
+ public:
+  // Returns the names, such as "%4, %5", of `pattern` with each number below `count` as its $0.
+  std::string Add(absl::string_view pattern, int count = 1) {
+    std::vector<std::string> names;
+    for (int i = 0; i < count; ++i) {
+      names.push_back(absl::StrCat("%", next_++));
+      list_.push_back(absl::Substitute(pattern, i));
+    }
     return absl::StrJoin(names, ", ");
-  };
-  const std::string destination = next(sums);
-  std::vector<std::string> outputs(sums);
-  for (int i = 0; i < sums; ++i) outputs[i] = absl::StrCat("\"+f\"(d[", i, "])");
+  }
 
-  const bool in_registers = problem.dtype == Dtype::kTf32;
-  std::string sources = in_registers ? absl::StrCat("{", next(4), "}") : next(1);
-  absl::StrAppend(&sources, ", ", next(2), ", 1, 1");
-  std::string form = absl::StrCat("m64n", c.mma_n);
-  if (problem.dtype == Dtype::kBf16) {
+  std::string TakeList() { return absl::StrJoin(std::exchange(list_, {}), ", "); }
+
+ private:
+  int next_ = 0;
+  std::vector<std::string> list_;
+};
+
+// Config::Mma. For BF16 and TF32 it adds left * right^T over 32 bytes of K to d. For FP8 it sets d
+// to the product over a whole line, in one statement: the compiler's time grows with each copy of
+// d's operands.
+std::string MmaFunction(const Problem& problem, const Candidate& c) {
+  AsmOperands operands;
+  const std::string d = operands.Add(R"("+f"(d[$0]))", c.mma_n / 2);
+  const std::string outputs = operands.TakeList();
+
+  std::vector<std::string> lines;
+  const auto emit = [&](absl::string_view form, const std::string& left, const std::string& right,
+                        bool adds, absl::string_view transposes = "") {
+    lines.push_back(
+        absl::Substitute(R"("wgmma.mma_async.sync.aligned.m64n$0$1 {$2}, $3, $4, $5, 1, 1$6;")",
+                         c.mma_n, form, d, left, right, adds ? 1 : 0, transposes));
+  };
+  if (problem.dtype == Dtype::kFp8) {
+    for (int step = 0; step < kStepsPerLine; ++step) {
+      const std::string left = operands.Add(absl::StrCat("\"l\"(left.Step(", step, "))"));
+      const std::string right = operands.Add(absl::StrCat("\"l\"(right.Step(", step, "))"));
+      emit("k32.f32.e4m3.e4m3", left, right, /*adds=*/step > 0);
+    }
+  } else if (problem.dtype == Dtype::kBf16) {
     const bool left_k_major = c.swap ? problem.b_k_major : problem.a_k_major;
     const bool right_k_major = c.swap ? problem.a_k_major : problem.b_k_major;
-    absl::StrAppend(&sources, left_k_major ? ", 0" : ", 1", right_k_major ? ", 0" : ", 1");
-    form += "k16.f32.bf16.bf16";
+    const std::string left = operands.Add(R"("l"(left))");
+    emit("k16.f32.bf16.bf16", left, operands.Add(R"("l"(right))"), /*adds=*/true,
+         absl::StrCat(left_k_major ? ", 0" : ", 1", right_k_major ? ", 0" : ", 1"));
   } else {
-    form += problem.dtype == Dtype::kFp8 ? "k32.f32.e4m3.e4m3" : "k8.f32.tf32.tf32";
+    const std::string left = absl::StrCat("{", operands.Add(R"("r"(left[$0]))", 4), "}");
+    emit("k8.f32.tf32.tf32", left, operands.Add(R"("l"(right))"), /*adds=*/true);
   }
-  return absl::Substitute(
-      kMma, sums, in_registers ? "const u32 (&left)[4]" : "u64 left", form, destination, sources,
-      absl::StrJoin(outputs, ", "),
-      in_registers ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))");
+  return absl::Substitute(kMma, c.mma_n / 2, absl::StrJoin(lines, "\n                 "), outputs,
+                          operands.TakeList());
 }
 
 }  // namespace

@@ -57,8 +57,8 @@ class MainLoop {
 #pragma unroll
       for (int i = 0; i < kSteps * G::kStrips; ++i) {
         const int step = i / G::kStrips, strip = i % G::kStrips;
-        C::template Mma<true>(sums.values[strip], LeftRows(stage, strip).Step(step),
-                              RightRows(stage, 0).Step(step));
+        C::Mma(sums.values[strip], LeftRows(stage, strip).Step(step),
+               RightRows(stage, 0).Step(step));
       }
       wgmma::Commit();
       wgmma::Wait<1>();
@@ -86,7 +86,7 @@ class MainLoop {
       wgmma::Begin();
 #pragma unroll
       for (int step = 0; step < 2 * kSteps; ++step) {
-        C::template Mma<true>(sums.values[0], left[step], RightRows(stage, 0).Step(step));
+        C::Mma(sums.values[0], left[step], RightRows(stage, 0).Step(step));
       }
       wgmma::Commit();
       LookAhead();
@@ -143,11 +143,7 @@ class MainLoop {
     const auto right = RightRows(stage, column);
     AwaitTurn();
     wgmma::Begin();
-    C::template Mma<false>(product, left.Step(0), right.Step(0));
-#pragma unroll
-    for (int step = 1; step < kSteps; ++step) {
-      C::template Mma<true>(product, left.Step(step), right.Step(step));
-    }
+    C::Mma(product, left, right);
     wgmma::Commit();
     PassTurn();
   }
