@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
-import json
 import statistics
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,11 @@ from typing import Any
 import rivals
 import torch
 from cases import POISON, TOLERANCE, Case, Shape, relative_error
+from results import OPTIONS, Result
 from suites import SUITES
 from timing import Replay, launches_per_graph, race, weight_copies
 
 import kiln
-
-PEERS = ("deep_gemm", "cublaslt", "grouped_mm")
 
 
 @functools.cache
@@ -63,18 +61,10 @@ def describe(shape: Shape) -> str:
     return f"{rows:>8} {shape.n:>6} {shape.k:>6}"
 
 
-def speedup(times: dict[str, float]) -> float | None:
-    """Over the fastest peer."""
-    fastest = min((times[peer] for peer in PEERS if peer in times), default=None)
-    return fastest / times["kiln"] if fastest else None
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
-    parser.add_argument(
-        "--also", action="append", default=[], choices=["constant", "nvcc", "no-pch", "mma"]
-    )
+    parser.add_argument("--also", action="append", default=[], choices=OPTIONS)
     parser.add_argument("--output", type=Path, help="append the results here, as JSON Lines")
     arguments = parser.parse_args()
 
@@ -86,16 +76,14 @@ def main() -> None:
         speedups = []
         for shape in SUITES[suite]:
             times = measure(shape, ["kiln", *arguments.also], deep_gemm)
+            result = Result(suite, card, dataclasses.asdict(shape), times)
             cells = "  ".join(f"{name} {time:.2f}" for name, time in times.items())
-            if (ratio := speedup(times)) is not None:
+            if (ratio := result.speedup()) is not None:
                 speedups.append(ratio)
                 cells += f"  {ratio:.2f}x"
             print(describe(shape), "", cells, flush=True)
             if arguments.output:
-                record = {"suite": suite, "card": card, "us": times, "speedup": ratio}
-                record |= dataclasses.asdict(shape)
-                with arguments.output.open("a") as output:
-                    print(json.dumps(record), file=output)
+                result.append_to(arguments.output)
         if speedups:
             mean = statistics.geometric_mean(speedups)
             print(f"  {mean:.3f}x the fastest peer (geometric mean), at worst {min(speedups):.2f}x")

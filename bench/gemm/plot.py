@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import statistics
-from collections import defaultdict
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from results import read_suites
 
 
 def main() -> None:
@@ -17,11 +16,12 @@ def main() -> None:
     parser.add_argument("picture", type=Path)
     arguments = parser.parse_args()
 
-    records = [json.loads(line) for line in arguments.results.read_text().splitlines()]
-    speedups: dict[str, list[float]] = defaultdict(list)
-    for record in records:
-        if record["speedup"] is not None:
-            speedups[record["suite"]].append(record["speedup"])
+    suites = read_suites(arguments.results)
+    speedups = {
+        suite: ratios
+        for suite, results in suites.items()
+        if (ratios := [ratio for result in results if (ratio := result.speedup())])
+    }
 
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
@@ -36,7 +36,7 @@ def main() -> None:
     axes.set_yticks(range(len(speedups)), list(speedups))
     axes.invert_yaxis()
     axes.set_xlabel("Kiln's speed over the fastest peer: each shape, and the geometric mean")
-    axes.set_title(records[0]["card"])
+    axes.set_title(next(iter(suites.values()))[0].card)
     figure.savefig(arguments.picture, dpi=110)
 
 

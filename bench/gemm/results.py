@@ -1,0 +1,50 @@
+"""What compare.py measures, as it is stored. Needs no GPU."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+PEERS = {"deep_gemm": "DeepGEMM", "cublaslt": "cuBLASLt", "grouped_mm": "`torch._grouped_mm`"}
+# Other ways to run Kiln, which `--also` times beside the default.
+OPTIONS = {
+    "constant": "Constant weights",
+    "nvcc": "NVCC",
+    "no-pch": "NVRTC, no PCH",
+    "mma": "`mma.sync`",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    suite: str
+    card: str
+    shape: dict[str, Any]  # The fields of a cases.Shape.
+    us: dict[str, float]  # For a launch, by contender: "kiln", a peer or an option.
+
+    def speedup(self) -> float | None:
+        """Over the fastest peer."""
+        fastest = min((self.us[peer] for peer in PEERS if peer in self.us), default=None)
+        return fastest / self.us["kiln"] if fastest else None
+
+    def append_to(self, path: Path) -> None:
+        with path.open("a") as output:
+            print(json.dumps(asdict(self)), file=output)
+
+
+def read_suites(path: Path) -> dict[str, list[Result]]:
+    """The results of one card, by suite. The later of two for a shape counts."""
+    latest: dict[str, dict[str, Result]] = {}
+    cards = set()
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        try:
+            result = Result(**json.loads(line))
+        except (TypeError, ValueError) as error:
+            raise SystemExit(f"{path}, line {number}: not a result: {error}") from None
+        latest.setdefault(result.suite, {})[str(result.shape)] = result
+        cards.add(result.card)
+    if len(cards) != 1:
+        raise SystemExit(f"{path} must hold the results of one card, but has {sorted(cards)}")
+    return {suite: list(results.values()) for suite, results in latest.items()}

@@ -1,0 +1,94 @@
+"""Prints the results of compare.py as the Markdown tables of docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import geometric_mean
+
+from results import OPTIONS, PEERS, Result, read_suites
+
+Suites = dict[str, list[Result]]
+
+HEADLINE_SUITES = ("fp8-m1-16", "fp8-m64-128", "fp8-m512", "fp8-m4096")
+
+
+def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(row)} |" for row in (header, *rows))
+    return "\n".join([head, "|---" * len(header) + "|", *body])
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
+
+
+def speeds(results: list[Result], contender: str, over: str) -> list[float]:
+    return [r.us[over] / r.us[contender] for r in results if {contender, over} <= r.us.keys()]
+
+
+def against_peers(suites: Suites) -> str:
+    def row(suite: str, results: list[Result]) -> list[str]:
+        over_peers = (speeds(results, "kiln", over=peer) for peer in PEERS)
+        means = [times(geometric_mean(ratios)) if ratios else "" for ratios in over_peers]
+        worst = min(filter(None, map(Result.speedup, results)), default=None)
+        return [suite, str(len(results)), *means, times(worst) if worst else ""]
+
+    overs = [f"Over {name}" for name in PEERS.values()]
+    header = ["Suite", "Shapes", *overs, "Worst shape, over its fastest peer"]
+    return markdown(header, (row(*suite) for suite in suites.items()))
+
+
+def against_default(suites: Suites) -> str:
+    def cell(ratios: list[float]) -> str:
+        if not ratios:
+            return ""
+        return f"{times(geometric_mean(ratios))} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+    rows = (
+        [suite, *(cell(speeds(results, option, over="kiln")) for option in OPTIONS)]
+        for suite, results in suites.items()
+    )
+    return markdown(["Suite", *OPTIONS.values()], rows)
+
+
+def headline(suites: Suites, contenders: list[str], in_tflops: bool) -> str:
+    """A row for each (N, K) and a column for each M, with `contenders` in each cell."""
+
+    def figure(result: Result, contender: str) -> str:
+        if contender not in result.us:
+            return "-"
+        us, shape = result.us[contender], result.shape
+        if in_tflops:
+            return f"{2e-6 * shape['m'] * shape['n'] * shape['k'] / us:,.0f}"
+        return f"{us:.1f}" if us < 100 else f"{us:,.0f}"
+
+    cells: dict[str, dict[int, str]] = {}
+    for suite in HEADLINE_SUITES:
+        for result in suites.get(suite, []):
+            row = cells.setdefault("{n}, {k}".format(**result.shape), {})
+            row[result.shape["m"]] = " / ".join(figure(result, name) for name in contenders)
+    ms = sorted({m for row in cells.values() for m in row})
+    rows = ([weights, *(row.get(m, "") for m in ms)] for weights, row in cells.items())
+    return markdown(["N, K", *(f"M = {m}" for m in ms)], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="JSON Lines from compare.py --output")
+    suites = read_suites(parser.parse_args().results)
+    print(
+        "Geometric means of Kiln's speed:",
+        against_peers(suites),
+        "Dense FP8 in microseconds, as Kiln / DeepGEMM / cuBLASLt:",
+        headline(suites, ["kiln", "deep_gemm", "cublaslt"], in_tflops=False),
+        "Dense FP8 in TFLOPS, as NVRTC with PCH / NVRTC / NVCC:",
+        headline(suites, ["kiln", "no-pch", "nvcc"], in_tflops=True),
+        "Speed over Kiln's default, as the geometric mean and the range:",
+        against_default(suites),
+        sep="\n\n",
+    )
+
+
+if __name__ == "__main__":
+    main()
