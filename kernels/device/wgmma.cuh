@@ -1,6 +1,6 @@
 // What surrounds a warpgroup's matrix instruction. The instruction itself has one operand for
-// each accumulator, which no template can spell, so kernels/wgmma/config.cc writes it as
-// Config::Mma.
+// each accumulator, which no template can spell, so kernels/wgmma/config.cc writes it as a
+// member of Config.
 #pragma once
 
 #include "kernels/device/operand_tile.cuh"

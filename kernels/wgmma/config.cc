@@ -12,10 +12,11 @@
 namespace kiln::kernels::wgmma {
 namespace {
 
+// Mirrors kernels/device/wgmma.cuh.
 constexpr int kStepsPerLine = 4;
 
 constexpr absl::string_view kMma = R"(
-  KILN_DEVICE static void Mma(float (&d)[$0], const auto& left, const auto& right) {
+  KILN_DEVICE static void $4(float (&d)[$0], const auto& left, const auto& right) {
     asm volatile($1
                  : $2
                  : $3);
@@ -41,9 +42,9 @@ class AsmOperands {
   std::vector<std::string> list_;
 };
 
-// Config::Mma. For BF16 and TF32 it adds left * right^T over 32 bytes of K to d. For FP8 it sets d
-// to the product over a whole line, in one statement: the compiler's time grows with each copy of
-// d's operands.
+// For BF16 and TF32, Config::AddStep adds left * right^T over 32 bytes of K to d. For FP8,
+// Config::MultiplyLine sets d to the product over a whole line. That is one statement, because the
+// compiler's time grows with each copy of d's operands.
 std::string MmaFunction(const Problem& problem, const Candidate& c) {
   AsmOperands operands;
   const std::string d = operands.Add(R"("+f"(d[$0]))", c.mma_n / 2);
@@ -73,7 +74,8 @@ std::string MmaFunction(const Problem& problem, const Candidate& c) {
     emit("k8.f32.tf32.tf32", left, operands.Add(R"("l"(right))"), /*adds=*/true);
   }
   return absl::Substitute(kMma, c.mma_n / 2, absl::StrJoin(lines, "\n                 "), outputs,
-                          operands.TakeList());
+                          operands.TakeList(),
+                          problem.dtype == Dtype::kFp8 ? "MultiplyLine" : "AddStep");
 }
 
 }  // namespace

@@ -57,8 +57,8 @@ class MainLoop {
 #pragma unroll
       for (int i = 0; i < kSteps * G::kStrips; ++i) {
         const int step = i / G::kStrips, strip = i % G::kStrips;
-        C::Mma(sums.values[strip], LeftRows(stage, strip).Step(step),
-               RightRows(stage, 0).Step(step));
+        C::AddStep(sums.values[strip], LeftRows(stage, strip).Step(step),
+                   RightRows(stage, 0).Step(step));
       }
       wgmma::Commit();
       wgmma::Wait<1>();
@@ -86,7 +86,7 @@ class MainLoop {
       wgmma::Begin();
 #pragma unroll
       for (int step = 0; step < 2 * kSteps; ++step) {
-        C::Mma(sums.values[0], left[step], RightRows(stage, 0).Step(step));
+        C::AddStep(sums.values[0], left[step], RightRows(stage, 0).Step(step));
       }
       wgmma::Commit();
       LookAhead();
@@ -143,7 +143,7 @@ class MainLoop {
     const auto right = RightRows(stage, column);
     AwaitTurn();
     wgmma::Begin();
-    C::Mma(product, left, right);
+    C::MultiplyLine(product, left, right);
     wgmma::Commit();
     PassTurn();
   }
