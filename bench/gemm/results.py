@@ -38,7 +38,13 @@ def read_suites(path: Path) -> dict[str, list[Result]]:
     """The results of one card, by suite. The later of two for a shape counts."""
     latest: dict[str, dict[str, Result]] = {}
     cards = set()
-    for number, line in enumerate(path.read_text().splitlines(), 1):
+    try:
+        lines = path.read_text().splitlines()
+    except OSError as error:
+        raise SystemExit(error) from None
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         try:
             result = Result(**json.loads(line))
         except (TypeError, ValueError) as error:

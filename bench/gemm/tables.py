@@ -11,6 +11,23 @@ from results import OPTIONS, PEERS, Result, read_suites
 
 Suites = dict[str, list[Result]]
 
+TITLES = {
+    "fp8-m1-16": "Dense FP8, M = 1 and 16",
+    "fp8-m64-128": "Dense FP8, M = 64 and 128",
+    "fp8-m512": "Dense FP8, M = 512",
+    "fp8-m4096": "Dense FP8, M = 4096",
+    "fp8-narrow": "Dense FP8, N = 512 and 2112, M ≤ 128",
+    "fp8-other": "Dense FP8, six other (N, K), M = 16 to 4096",
+    "fp8-contiguous": "Grouped FP8, contiguous",
+    "fp8-masked": "Grouped FP8, masked",
+    "bf16-dense": "Dense BF16",
+    "bf16-contiguous": "Grouped BF16, contiguous",
+    "bf16-masked": "Grouped BF16, masked",
+    "bf16-stacked": "Grouped BF16, stacked",
+    "hc-16-splits": "HyperConnection, 16 splits",
+    "hc-unsplit-small": "HyperConnection, unsplit, M ≤ 137",
+    "hc-unsplit-large": "HyperConnection, unsplit, M ≥ 4096",
+}
 HEADLINE_SUITES = ("fp8-m1-16", "fp8-m64-128", "fp8-m512", "fp8-m4096")
 
 
@@ -32,7 +49,7 @@ def against_peers(suites: Suites) -> str:
         over_peers = (speeds(results, "kiln", over=peer) for peer in PEERS)
         means = [times(geometric_mean(ratios)) if ratios else "" for ratios in over_peers]
         worst = min(filter(None, map(Result.speedup, results)), default=None)
-        return [suite, str(len(results)), *means, times(worst) if worst else ""]
+        return [TITLES[suite], str(len(results)), *means, times(worst) if worst else ""]
 
     overs = [f"Over {name}" for name in PEERS.values()]
     header = ["Suite", "Shapes", *overs, "Worst shape, over its fastest peer"]
@@ -46,7 +63,7 @@ def against_default(suites: Suites) -> str:
         return f"{times(geometric_mean(ratios))} ({min(ratios):.2f} to {max(ratios):.2f})"
 
     rows = (
-        [suite, *(cell(speeds(results, option, over="kiln")) for option in OPTIONS)]
+        [TITLES[suite], *(cell(speeds(results, option, over="kiln")) for option in OPTIONS)]
         for suite, results in suites.items()
     )
     return markdown(["Suite", *OPTIONS.values()], rows)
@@ -84,10 +101,11 @@ def main() -> None:
         headline(suites, ["kiln", "deep_gemm", "cublaslt"], in_tflops=False),
         "Dense FP8 in TFLOPS, as NVRTC with PCH / NVRTC / NVCC:",
         headline(suites, ["kiln", "no-pch", "nvcc"], in_tflops=True),
-        "Speed over Kiln's default, as the geometric mean and the range:",
-        against_default(suites),
         sep="\n\n",
     )
+    if any(OPTIONS.keys() & result.us for results in suites.values() for result in results):
+        print("\nSpeed over Kiln's default, as the geometric mean and the range:\n")
+        print(against_default(suites))
 
 
 if __name__ == "__main__":

@@ -31,8 +31,8 @@ def test_means_are_geometric_and_the_worst_is_over_the_fastest_peer(path):
     add(path, "bf16-dense", 16, kiln=10, deep_gemm=80, cublaslt=9, mma=20)
     add(path, "bf16-dense", 128, kiln=10, deep_gemm=20, cublaslt=40, mma=80)
     lines = tables(path)
-    assert "| bf16-dense | 2 | 4.00x | 1.90x |  | 0.90x |" in lines
-    assert "| bf16-dense |  |  |  | 0.25x (0.12 to 0.50) |" in lines
+    assert "| Dense BF16 | 2 | 4.00x | 1.90x |  | 0.90x |" in lines
+    assert "| Dense BF16 |  |  |  | 0.25x (0.12 to 0.50) |" in lines
 
 
 def test_headline_cells_mark_what_did_not_run(path):
@@ -46,8 +46,9 @@ def test_headline_cells_mark_what_did_not_run(path):
 
 def test_a_second_run_replaces_the_first(path):
     add(path, "bf16-dense", 16, kiln=10, cublaslt=5)
+    path.write_text(path.read_text() + "\n")
     add(path, "bf16-dense", 16, kiln=10, cublaslt=30)
-    assert "| bf16-dense | 1 |  | 3.00x |  | 3.00x |" in tables(path)
+    assert "| Dense BF16 | 1 |  | 3.00x |  | 3.00x |" in tables(path)
 
 
 def test_two_cards_are_refused(path):
