@@ -54,7 +54,7 @@ Reference Bf16Gemm(Arguments args) {
   const kiln_tensor b = call.Read("b", args[2], kBf16);
   const kiln_tensor d = call.Read("d", args[3], kBf16OrFp32);
   std::optional<kiln_tensor> c;
-  if (args[4] != Py_None) c = call.Read("c", args[4], kBf16OrFp32);
+  if (args[4] != Py_None) c = call.Read("c", args[4], "of d's dtype");
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_bf16_gemm(client, &a, &b, c ? &*c : nullptr, &d, options);
   });
