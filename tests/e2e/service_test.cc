@@ -122,7 +122,8 @@ TEST(Service, AConfigFileAsPeopleSaveItYieldsToFlagsAndNamesItsMistakes) {
   Node node({.start = false});
   const std::string path = node.dir() / "kilnd.toml";
   WriteFile(path,
-            "\xEF\xBB\xBFmax-cache-size = \"3M\"  # small\r\n\r\n# workers\r\nworkers = 7\r\n");
+            "\xEF\xBB\xBFmax-cache-size = \"3M\"  # small\r\n\r\n# workers\r\nworkers = 7\r\n"
+            "drain_timeout = 5\r\nbundle = []\r\n");
   node.options().flags = {"--config", path};
   node.Start();
   EXPECT_EQ(node.Stats().max_bytes(), 3 << 20);
@@ -132,7 +133,9 @@ TEST(Service, AConfigFileAsPeopleSaveItYieldsToFlagsAndNamesItsMistakes) {
     return RunKilnd(node.dir() / "s", node.dir() / "other", flags);
   };
   WriteFile(path, "max-cash-size = 1\n");
-  EXPECT_THAT(run({"--config", path}), ExitsWith(2, "max-cash-size"));
+  EXPECT_THAT(run({"--config", path}), ExitsWith(2, "kilnd.toml: 'max-cash-size' is not a key"));
+  WriteFile(path, "[cache]\nmax-cache-size = 1\n");
+  EXPECT_THAT(run({"--config", path}), ExitsWith(2, "kilnd.toml: [cache]"));
   EXPECT_THAT(run({"--config", node.dir() / "absent"}), ExitsWith(2, "absent"));
   EXPECT_THAT(run({"--max-cache-size", "lots"}), ExitsWith(2, "--max-cache-size"));
   EXPECT_THAT(run({"--admin-group", "no such group"}), ExitsWith(2, "no such group"));
