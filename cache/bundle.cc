@@ -75,18 +75,18 @@ absl::Status BundleWriter::Finish() {
   return sink_(checksum_.Finish());
 }
 
-absl::StatusOr<std::unique_ptr<Bundle>> Bundle::Open(UniqueFd file) {
+absl::StatusOr<std::unique_ptr<Bundle>> Bundle::Open(UniqueFd file, std::string name) {
   struct stat about {};
   if (fstat(file.get(), &about) != 0 || !S_ISREG(about.st_mode)) {
     return absl::InvalidArgumentError("a bundle must be a regular file");
   }
   const auto size = static_cast<uint64_t>(about.st_size);
-  std::unique_ptr<Bundle> bundle(new Bundle(std::move(file)));
+  std::unique_ptr<Bundle> bundle(new Bundle(std::move(file), std::move(name)));
   KILN_RETURN_IF_ERROR(bundle->CheckHeader(size));
   KILN_RETURN_IF_ERROR(bundle->CheckChecksum(size));
   KILN_RETURN_IF_ERROR(bundle->LoadIndex(size));
+  KILN_RETURN_IF_ERROR(bundle->Verify());
   for (const v1::BundleIndex::Entry& entry : bundle->index_.entries()) {
-    KILN_RETURN_IF_ERROR(bundle->Read(entry).status());
     bundle->by_source_key_.emplace(entry.source_key(), &entry);
   }
   return bundle;
@@ -159,6 +159,7 @@ std::optional<v1::Artifact> Bundle::Get(const Query& query) const {
   for (auto entry = first; entry != last; ++entry) {
     absl::StatusOr<v1::Artifact> artifact = Read(*entry->second);
     if (!artifact.ok()) {
+      damaged_ = true;
       log::Error("bundle_entry_unreadable",
                  {{"source_key", query.source_key}, {"cause", artifact.status().message()}});
     } else if (DriverLoads(query.driver_version, artifact->metadata().toolkit_version()) &&
@@ -167,6 +168,19 @@ std::optional<v1::Artifact> Bundle::Get(const Query& query) const {
     }
   }
   return best;
+}
+
+absl::Status Bundle::Verify() const {
+  absl::Status status;
+  for (const v1::BundleIndex::Entry& entry : index_.entries()) status.Update(Read(entry).status());
+  damaged_ = !status.ok();
+  return status;
+}
+
+std::string Bundle::Problem() const {
+  if (!damaged_) return "";
+  return absl::StrCat("the bundle ", name_,
+                      " was changed or damaged under kilnd: restore it, and restart kilnd");
 }
 
 }  // namespace kiln::cache

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -47,8 +48,8 @@ class BundleWriter {
 class Bundle {
  public:
   // Checks the whole file. DataLoss if any of it is damaged, InvalidArgument if it is no bundle,
-  // Unimplemented if its format is newer.
-  static absl::StatusOr<std::unique_ptr<Bundle>> Open(UniqueFd file);
+  // Unimplemented if its format is newer. `name` is for Problem().
+  static absl::StatusOr<std::unique_ptr<Bundle>> Open(UniqueFd file, std::string name = "");
 
   const v1::BundleIndex& index() const { return index_; }
   // Checks the entry again, since the file may have changed.
@@ -56,14 +57,21 @@ class Bundle {
   // Prefers an entry from the query's own compiler build. Trouble is a miss.
   std::optional<v1::Artifact> Get(const Query& query) const;
 
+  // Reads every entry again, and returns the first error.
+  absl::Status Verify() const;
+  // Empty unless a read has found damage since the last Verify() that passed.
+  std::string Problem() const;
+
  private:
-  explicit Bundle(UniqueFd file) : file_(std::move(file)) {}
+  Bundle(UniqueFd file, std::string name) : file_(std::move(file)), name_(std::move(name)) {}
   absl::StatusOr<std::string> ReadAt(uint64_t offset, uint64_t size) const;
   absl::Status CheckHeader(uint64_t file_size) const;
   absl::Status CheckChecksum(uint64_t file_size) const;
   absl::Status LoadIndex(uint64_t file_size);
 
   UniqueFd file_;
+  const std::string name_;
+  mutable std::atomic<bool> damaged_ = false;
   v1::BundleIndex index_;
   std::unordered_multimap<std::string, const v1::BundleIndex::Entry*> by_source_key_;
 };

@@ -1,5 +1,6 @@
 #include "cache/database.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -10,11 +11,14 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "base/unique_fd.h"
 
 namespace kiln::cache {
 namespace {
 
 constexpr int64_t kSchemaVersion = 1;
+// A full log, and one batch of evictions on top.
+constexpr off_t kReserveBytes = 8 << 20;
 
 constexpr const char* kPragmas = R"sql(
   PRAGMA journal_mode = WAL;
@@ -115,8 +119,9 @@ void Database::ConnectOrFallBack() {
   inode_ = InodeOf(path_);
   if (status.ok()) return;
   ++errors_;
-  problem_ = absl::StrCat("cannot open ", path_, " (", status.message(),
-                          "), so the cache is in memory until kilnd restarts");
+  problem_ = absl::StrCat(
+      "cannot open ", path_, " (", status.message(),
+      "), so the cache is in memory: mend that or change --state-dir, and restart kilnd");
   log::Error("store_in_memory", {{"problem", problem_}});
   Connect(":memory:").IgnoreError();  // Every use then reports `problem_`.
 }
@@ -136,6 +141,14 @@ void Database::SetAside(const std::string& record) {
   std::ofstream(path_ + ".damaged-record", std::ios::binary) << record;
   ++repairs_;
 }
+
+void Database::HoldReserve() const {
+  if (in_memory_) return;
+  const UniqueFd file(open((path_ + ".reserve").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (fallocate(file.get(), 0, 0, kReserveBytes) != 0) ReleaseReserve();
+}
+
+void Database::ReleaseReserve() const { std::remove((path_ + ".reserve").c_str()); }
 
 absl::Status Database::UseLocked(Work work) {
   if (connection_ == nullptr) return absl::InternalError(problem_);
@@ -172,7 +185,9 @@ absl::Status Database::Transact(Work work) {
   });
   if (!in_memory_) {
     const bool well = status.ok() || absl::IsDataLoss(status);
-    problem_ = well ? "" : absl::StrCat("cannot write ", path_, " (", status.message(), ")");
+    const char* remedy = absl::IsResourceExhausted(status) ? ": make room, as with `kiln gc`" : "";
+    problem_ =
+        well ? "" : absl::StrCat("cannot write ", path_, " (", status.message(), ")", remedy);
   }
   return status;
 }

@@ -30,6 +30,11 @@ class Database {
   // Keeps the latest damaged record for a post-mortem, and counts the repair.
   void SetAside(const std::string& record);
 
+  // Deleting rows takes disk space before it returns any, so a file beside the database keeps some
+  // for that. Holding it is best effort.
+  void HoldReserve() const;
+  void ReleaseReserve() const;
+
   bool in_memory() const { return in_memory_; }
   // Why the database is in memory or its last transaction failed; empty if all is well.
   std::string Problem();

@@ -2,6 +2,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include <cerrno>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -95,7 +96,10 @@ absl::StatusOr<std::optional<std::string>> Redis::Call(
       static_cast<redisReply*>(redisCommandArgv(context_.get(), static_cast<int>(words.size()),
                                                 words.data(), sizes.data())),
       freeReplyObject);
-  if (reply == nullptr) return absl::UnavailableError(context_->errstr);
+  if (reply == nullptr) {
+    const bool timed_out = context_->err == REDIS_ERR_IO && errno == EAGAIN;
+    return absl::UnavailableError(timed_out ? "timed out" : context_->errstr);
+  }
   if (reply->type == REDIS_REPLY_NIL) return std::optional<std::string>();
   std::string text = reply->str == nullptr ? "" : std::string(reply->str, reply->len);
   if (reply->type == REDIS_REPLY_ERROR) return absl::UnavailableError(text);

@@ -65,7 +65,8 @@ void Remote::Talk(absl::FunctionRef<absl::Status(Redis&)> exchange) {
   if (status.ok()) return;
   ++errors_;
   paused_until_ = std::chrono::steady_clock::now() + options_.pause;
-  problem_ = absl::StrCat("the fleet cache does not answer (", status.message(), ")");
+  problem_ = absl::StrCat("the fleet cache does not answer (", status.message(),
+                          "): check --remote and its server");
   log::Warning("remote_failed", {{"cause", status.message()}});
 }
 
@@ -123,6 +124,10 @@ absl::StatusOr<v1::Artifact> Remote::GetOrBuild(
     return published;
   });
   return built;
+}
+
+void Remote::Ping() {
+  Talk([](Redis& redis) { return redis.Call({"PING"}).status(); });
 }
 
 std::string Remote::Problem() {

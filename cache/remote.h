@@ -36,6 +36,8 @@ class Remote {
   absl::StatusOr<v1::Artifact> GetOrBuild(const Query& query,
                                           absl::FunctionRef<absl::StatusOr<v1::Artifact>()> build);
 
+  // An exchange that only brings Problem() up to date.
+  void Ping();
   // Why the last exchange failed; empty if it did not.
   std::string Problem();
   int64_t hits() const { return hits_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -16,6 +17,7 @@ namespace {
 constexpr int64_t kMaxBytesInMemory = int64_t{256} << 20;
 constexpr int64_t kMaxPageSize = 1000;
 constexpr int64_t kEvictionBatch = 64;
+constexpr int64_t kEvictionBatchBytes = 1 << 20;
 constexpr int64_t kMicrosPerSecond = 1'000'000;
 
 std::string EntryDigest(const std::string& source_key, const std::string& compiler_build,
@@ -149,7 +151,36 @@ absl::Status Store::Put(const v1::Artifact& artifact, Origin origin) {
   absl::Status status = database_.Transact(replace);
   if (absl::IsDataLoss(status)) status = database_.Transact(replace);  // Into the new database.
   if (status.ok()) Evict(max_bytes(), 0).IgnoreError();                // The next Put tries again.
+  if (!status.ok()) {
+    latest_put_ = PutOutcome::kFailed;
+  } else {
+    latest_put_ = Holds(metadata.source_key()) ? PutOutcome::kKept : PutOutcome::kCrowdedOut;
+  }
   return status;
+}
+
+bool Store::Holds(const std::string& source_key) {
+  bool found = false;
+  const absl::Status status = database_.Use([&](sql::Connection& sql) {
+    return sql.ForEach("SELECT 1 FROM entries WHERE source_key = ? LIMIT 1", {source_key},
+                       [&](const sql::Row&) { found = true; });
+  });
+  return status.ok() && found;
+}
+
+std::string Store::Problem() {
+  if (std::string problem = database_.Problem(); !problem.empty()) return problem;
+  // A small write may succeed where a kernel's does not.
+  if (latest_put_ == PutOutcome::kFailed) {
+    return "the latest kernel could not be stored: see to the disk, and to kilnd's log";
+  }
+  const Totals totals = GetTotals().value_or(Totals());
+  const bool overfull = totals.bytes > max_bytes() && totals.pinned_entries == totals.entries;
+  if (!overfull && latest_put_ == PutOutcome::kKept) return "";
+  return absl::StrCat(totals.pinned_entries > 0 ? "pinned entries fill the store"
+                                                : "the store is smaller than a kernel",
+                      ", so it keeps nothing new: raise --max-cache-size",
+                      totals.pinned_entries > 0 ? ", or use `kiln pin --remove`" : "");
 }
 
 void Store::FlushUses() {
@@ -184,7 +215,7 @@ absl::StatusOr<v1::GcResponse> Store::Evict(int64_t max_bytes, int64_t oldest_us
     int64_t entries = 0;
     int64_t bytes = 0;
     KILN_RETURN_IF_ERROR(database_.Transact([&](sql::Connection& sql) {
-      for (; entries < kEvictionBatch; ++entries) {
+      for (; entries < kEvictionBatch && bytes < kEvictionBatchBytes; ++entries) {
         KILN_ASSIGN_OR_RETURN(const int64_t freed, sql.Int(R"sql(
             DELETE FROM entries
             WHERE id = (SELECT id FROM entries WHERE source_key NOT IN pins
@@ -215,6 +246,8 @@ absl::StatusOr<v1::GcResponse> Store::Gc(const v1::GcRequest& request) {
       request.unused_seconds() == 0
           ? 0
           : absl::ToUnixMicros(absl::Now() - absl::Seconds(request.unused_seconds()));
+  database_.ReleaseReserve();
+  const absl::Cleanup hold_again = [this] { database_.HoldReserve(); };
   KILN_RETURN_IF_ERROR(database_.Use(Recount));
   KILN_ASSIGN_OR_RETURN(v1::GcResponse result, Evict(limit, oldest_us));
   KILN_RETURN_IF_ERROR(database_.Use(
@@ -222,7 +255,17 @@ absl::StatusOr<v1::GcResponse> Store::Gc(const v1::GcRequest& request) {
   return result;
 }
 
+absl::StatusOr<std::vector<std::string>> Store::PinnedKeys() {
+  std::vector<std::string> keys;
+  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
+    return sql.ForEach("SELECT source_key FROM pins", {},
+                       [&](const sql::Row& row) { keys.push_back(row.Bytes(0)); });
+  }));
+  return keys;
+}
+
 absl::Status Store::SetPinned(const std::string& source_key, bool pinned) {
+  if (!pinned && latest_put_ == PutOutcome::kCrowdedOut) latest_put_ = PutOutcome::kKept;
   return database_.Transact([&](sql::Connection& sql) {
     return sql.Run(
         pinned ? "INSERT OR IGNORE INTO pins VALUES (?)" : "DELETE FROM pins WHERE source_key = ?",

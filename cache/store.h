@@ -35,9 +35,12 @@ class Store {
   std::optional<v1::Artifact> Get(const Query& query, Use use = Use::kCount);
   // Replaces any entry with the same key, then evicts the least recently used down to the cap.
   absl::Status Put(const v1::Artifact& artifact, Origin origin = Origin::kLocal);
+  // Whether any compiler build's entry has this key.
+  bool Holds(const std::string& source_key);
 
   // A pin is on a source key, so it outlasts a repair or a new compiler, and may precede a Put.
   absl::Status SetPinned(const std::string& source_key, bool pinned);
+  absl::StatusOr<std::vector<std::string>> PinnedKeys();
   // The one stored or pinned source key that starts with `prefix`.
   absl::StatusOr<std::string> ResolvePrefix(const std::string& prefix);
 
@@ -46,6 +49,8 @@ class Store {
   absl::StatusOr<v1::VerifyResponse> Verify();
   absl::StatusOr<Totals> GetTotals();
   bool HasImports();
+  // Why new entries are not kept, and how to mend that; empty if all is well.
+  std::string Problem();
 
   // Writes the uses that Get has counted in memory, so that hits cause no write of their own.
   void FlushUses();
@@ -59,6 +64,7 @@ class Store {
     int64_t last_us = 0;
   };
   struct StoredRow;
+  enum class PutOutcome { kKept, kCrowdedOut, kFailed };
 
   static StoredRow ReadRow(const sql::Row& row);
   // Sets the row aside if it is damaged.
@@ -72,6 +78,7 @@ class Store {
   Database& database_;
   const int64_t max_bytes_;
   std::atomic<int64_t> evictions_ = 0;
+  std::atomic<PutOutcome> latest_put_ = PutOutcome::kKept;
   std::mutex uses_mutex_;
   std::unordered_map<int64_t, Uses> unwritten_uses_;  // By row.
   int64_t last_tick_ = 0;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -82,8 +83,22 @@ absl::StatusOr<Spool> Receive(const std::string& directory, int64_t max_bytes,
 
 }  // namespace
 
+absl::StatusOr<v1::VerifyResponse> Administration::Verify() {
+  KILN_ASSIGN_OR_RETURN(v1::VerifyResponse response, tiers_.store.Verify());
+  for (const auto& bundle : tiers_.bundles) {
+    response.set_checked(response.checked() + bundle->index().entries_size());
+    if (!bundle->Verify().ok()) response.add_bundle_problems(bundle->Problem());
+  }
+  return response;
+}
+
 absl::StatusOr<v1::PinResponse> Administration::Pin(const v1::PinRequest& request) {
   v1::PinResponse response;
+  if (request.all()) {
+    if (!request.unpin()) return absl::InvalidArgumentError("`all` is only for removing pins");
+    KILN_ASSIGN_OR_RETURN(const std::vector<std::string> keys, tiers_.store.PinnedKeys());
+    response.mutable_source_keys()->Add(keys.begin(), keys.end());
+  }
   for (const std::string& prefix : request.source_keys()) {
     KILN_ASSIGN_OR_RETURN(*response.add_source_keys(), tiers_.store.ResolvePrefix(prefix));
   }
@@ -141,7 +156,12 @@ absl::Status Administration::Export(const v1::ExportRequest& request,
     }
     return absl::OkStatus();
   });
+  const int64_t repairs_before = tiers_.database.repairs();
   KILN_RETURN_IF_ERROR(AddStore(tiers_.store, request.pinned_only(), bundle));
+  if (tiers_.database.repairs() > repairs_before) {
+    return absl::DataLossError(
+        "the store was damaged, so the bundle would lack kernels: prewarm again, then export");
+  }
   KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.List());
   for (const v1::Profile& profile : profiles) bundle.Add(profile);
   KILN_RETURN_IF_ERROR(bundle.Finish());
@@ -167,6 +187,8 @@ absl::StatusOr<v1::ImportResponse> Administration::Import(
   v1::ImportResponse response;
   *response.mutable_summary() = Summarize(index, spool.bytes);
   response.set_evicted_entries(store.evictions() - evictions_before);
+  response.set_dropped_entries(std::ranges::count_if(
+      index.entries(), [&](const auto& entry) { return !store.Holds(entry.source_key()); }));
   return response;
 }
 

@@ -20,6 +20,7 @@ class Administration {
         replayers_(std::move(replayers)),
         spool_directory_(std::move(spool_directory)) {}
 
+  absl::StatusOr<v1::VerifyResponse> Verify();
   absl::StatusOr<v1::PinResponse> Pin(const v1::PinRequest& request);
   absl::StatusOr<v1::HistoryResponse> History();
   absl::StatusOr<v1::ReplayResponse> Replay(const v1::ReplayRequest& request, const Caller& caller);

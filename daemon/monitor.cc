@@ -43,12 +43,10 @@ void AddTiers(Tiers& tiers, v1::StatsResponse& stats) {
   stats.set_disk_bytes(tiers.database.DiskBytes());
   stats.set_repairs(tiers.database.repairs());
   stats.set_store_errors(tiers.database.errors());
-  AddProblem(tiers.database.Problem(), stats);
-  if (totals.bytes > stats.max_bytes() && totals.pinned_entries == totals.entries) {
-    AddProblem("pinned entries fill the store, so it keeps nothing new", stats);
-  }
+  AddProblem(tiers.store.Problem(), stats);
   for (const auto& bundle : tiers.bundles) {
     stats.set_bundle_entries(stats.bundle_entries() + bundle->index().entries_size());
+    AddProblem(bundle->Problem(), stats);
   }
   if (tiers.remote) {
     stats.set_remote_hits(tiers.remote->hits());
@@ -95,6 +93,7 @@ v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request) {
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);
   AddCounters(provider_.counters(), stats);
+  if (request.probe_remote() && tiers_.remote) tiers_.remote->Ping();
   AddTiers(tiers_, stats);
   if (request.probe_compilers()) AddCompilers(compiler_, stats);
   return stats;

@@ -34,6 +34,16 @@ absl::Status CheckBuildable(const Order& order, const absl::StatusOr<compiler::I
       " toolkit; upgrade the driver, or give kilnd an older toolkit"));
 }
 
+// A node that cannot compile may lack a cubin only because of this.
+absl::Status BlameDamagedBundle(const Tiers& tiers, absl::Status refusal) {
+  for (const auto& bundle : tiers.bundles) {
+    if (const std::string problem = bundle->Problem(); !problem.empty()) {
+      return {refusal.code(), absl::StrCat(problem, "; ", refusal.message())};
+    }
+  }
+  return refusal;
+}
+
 int64_t QueueSlots(const compiler::Job& job) {
   size_t bytes = job.prefix.size() + job.body.size();
   if (job.headers) {
@@ -95,7 +105,7 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
   }
   if (absl::Status refusal = CheckBuildable(*order, identity, query.driver_version);
       !refusal.ok()) {
-    outcome = std::move(refusal);
+    outcome = BlameDamagedBundle(tiers_, std::move(refusal));
     return {};
   }
   if (std::optional<Outcome> recalled = builder_.Recall(query)) {

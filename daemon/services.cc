@@ -88,7 +88,7 @@ class AdminService final : public v1::Admin::Service {
   Status Verify(ServerContext* context, const v1::VerifyRequest* /*request*/,
                 v1::VerifyResponse* response) override {
     return gate_.Serve(context, Access::kAdmin, response,
-                       [&](const Caller&) { return store_.Verify(); });
+                       [&](const Caller&) { return administration_.Verify(); });
   }
 
   Status Gc(ServerContext* context, const v1::GcRequest* request,

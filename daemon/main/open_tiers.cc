@@ -17,7 +17,7 @@ constexpr size_t kMinSecretBytes = 16;
 absl::StatusOr<std::unique_ptr<cache::Bundle>> OpenBundle(const std::string& path) {
   UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) return ErrnoError("cannot open the bundle " + path);
-  auto bundle = cache::Bundle::Open(std::move(file));
+  auto bundle = cache::Bundle::Open(std::move(file), path);
   if (bundle.ok()) return bundle;
   return absl::Status(bundle.status().code(), absl::StrCat(path, ": ", bundle.status().message()));
 }
@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<Tiers>> OpenTiers(const Config& config) {
   if (!config.remote.empty()) {
     KILN_ASSIGN_OR_RETURN(tiers->remote, MakeRemote(config));
   }
-  tiers->store.Gc({}).IgnoreError();  // The cap may be lower than last time.
+  tiers->store.Gc({}).IgnoreError();  // Takes the reserve, and the cap may have dropped.
   return tiers;
 }
 

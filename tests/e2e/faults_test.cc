@@ -1,7 +1,10 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/str_cat.h"
+#include "cache/bundle.h"
 #include "tests/e2e/node.h"
+#include "tests/support/sample_artifact.h"
 
 namespace kiln::testing {
 namespace {
@@ -81,13 +84,19 @@ bool CanMountTmpfs() {
   return RunToEnd({"unshare", "-rm", "mount", "-t", "tmpfs", "none", dir.path()}).exit_code == 0;
 }
 
+// Returns the path of the file that fills it.
+std::string FillSmallDisk(Node& node) {
+  std::string filler =
+      "/proc/" + std::to_string(node.process().pid()) + "/root" + node.state_dir() + "/filler";
+  std::ofstream(filler) << std::string(64 << 20, 'x');
+  return filler;
+}
+
 TEST(Faults, ADiskThatFillsCostsNoResultAndIsUsedAgainOnceFreed) {
   if (!CanMountTmpfs()) GTEST_SKIP() << "needs user and mount namespaces";
   Node node(OnSmallDisk("0"));
   node.Get(128);
-  const std::string filler =
-      "/proc/" + std::to_string(node.process().pid()) + "/root" + node.state_dir() + "/filler";
-  std::ofstream(filler) << std::string(64 << 20, 'x');
+  const std::string filler = FillSmallDisk(node);
   EXPECT_TRUE(node.Get(128).cache_hit());
   EXPECT_TRUE(node.Get(256).cubin() == node.Get(256).cubin());
   const v1::StatsResponse full = node.Stats();
@@ -98,6 +107,29 @@ TEST(Faults, ADiskThatFillsCostsNoResultAndIsUsedAgainOnceFreed) {
   std::filesystem::remove(filler);
   node.Get(512);
   EXPECT_EQ(node.Stats().entries(), 2);
+}
+
+TEST(Faults, GcMakesRoomOnAFullDisk) {
+  if (!CanMountTmpfs()) GTEST_SKIP() << "needs user and mount namespaces";
+  Node node(OnSmallDisk("0"));
+  // Far more than the reserve, so that eviction must return space as it goes.
+  std::string bundle;
+  cache::BundleWriter writer([&](absl::string_view bytes) {
+    absl::StrAppend(&bundle, bytes);
+    return absl::OkStatus();
+  });
+  for (int i = 0; i < 200; ++i)
+    ASSERT_TRUE(writer.Add(SampleArtifact(absl::StrCat(i), 100'000)).ok());
+  ASSERT_TRUE(writer.Finish().ok());
+  Must(node.rpc().Import(bundle));
+
+  FillSmallDisk(node);
+  v1::RequestKey by_nvcc = GemmKey(128);
+  by_nvcc.set_compiler("nvcc");
+  EXPECT_THAT(node.rpc().Get(by_nvcc), FailsWith(StatusCode::kInternal, "disk is full"));
+  EXPECT_EQ(Must(node.rpc().EvictAll()).evicted_entries(), 200);
+  node.Get(128);
+  EXPECT_EQ(node.Stats().entries(), 1);
 }
 
 TEST(Faults, ADiskThatIsFullAtTheStartGivesACacheInMemory) {

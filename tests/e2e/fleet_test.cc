@@ -71,7 +71,10 @@ TEST_P(FleetWithServerDown, EveryNodeCompilesForItself) {
   EXPECT_TRUE(GetEverywhere(128).starts_with("\177ELF"));
   EXPECT_EQ(Total(&v1::StatsResponse::compiles), 4);
   EXPECT_GE(Total(&v1::StatsResponse::remote_errors), 4);
-  EXPECT_THAT(nodes_.front().Stats().problems(), ::testing::Contains(HasSubstr("fleet cache")));
+  EXPECT_THAT(
+      nodes_.front().Stats().problems(),
+      ::testing::Contains(HasSubstr(
+          GetParam() == SIGSTOP ? "fleet cache does not answer (timed out)" : "fleet cache")));
 }
 
 TEST_F(Fleet, AShortSecretIsRefused) {

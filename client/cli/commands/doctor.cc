@@ -52,6 +52,17 @@ void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
         {compiler.name(), usable ? kPassed : kWarning,
          usable ? FormatCudaVersion(compiler.toolkit_version()) : compiler.problem()});
   }
+  if (stats.repairs() > 0) {
+    findings.push_back({"store", kWarning,
+                        absl::StrCat("damage was set aside ", Count(stats.repairs(), "time"),
+                                     ": check the disk, then prewarm and pin again")});
+  }
+  if (stats.remote_rejections() > 0) {
+    findings.push_back({"fleet cache", kWarning,
+                        absl::StrCat(Count(stats.remote_rejections(), "kernel"),
+                                     " had a wrong signature: give every node the same "
+                                     "--remote-key-file, and see who else can write there")});
+  }
   if (stats.launch_path_misses() > 0) {
     findings.push_back({"prewarming", kWarning,
                         absl::StrCat(Count(stats.launch_path_misses(), "compile"),
@@ -92,6 +103,7 @@ Findings Examine(Daemon& daemon) {
   Findings findings;
   v1::StatsRequest request;
   request.set_probe_compilers(true);
+  request.set_probe_remote(true);
   const auto stats = daemon.Call<v1::StatsResponse>(request);
   if (stats.ok()) {
     findings.push_back(

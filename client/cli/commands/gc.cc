@@ -1,6 +1,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "absl/strings/numbers.h"
 #include "client/cli/commands.h"
 #include "client/cli/support/dimensions.h"
 #include "client/cli/support/json.h"
@@ -21,17 +22,22 @@ class GcCommand : public Command {
   }
 
   absl::Status Run(const Context& context) override {
-    constexpr double kMaxDays = 1e6;
-    if (!(unused_days_ >= 0 && unused_days_ <= kMaxDays)) {
-      return absl::InvalidArgumentError("--unused-days must be from 0 to 1000000");
-    }
     v1::GcRequest request;
-    request.set_unused_seconds(static_cast<int64_t>(std::ceil(unused_days_ * 24 * 3600)));
     request.set_all(all_);
+    // In the request, 0 means no limit.
+    if (!unused_days_.empty()) {
+      constexpr double kMaxDays = 1e6;
+      double days = 0;
+      if (!absl::SimpleAtod(unused_days_, &days) || !(days >= 0 && days <= kMaxDays)) {
+        return absl::InvalidArgumentError("--unused-days must be from 0 to 1000000");
+      }
+      request.set_unused_seconds(static_cast<int64_t>(std::ceil(days * 24 * 3600)));
+      if (days == 0) request.set_all(true);
+    }
     if (!max_size_.empty()) {
       KILN_ASSIGN_OR_RETURN(const int64_t max_bytes, ParseByteSize(max_size_));
       request.set_max_bytes(max_bytes);
-      request.set_all(all_ || max_bytes == 0);
+      if (max_bytes == 0) request.set_all(true);
     }
     KILN_ASSIGN_OR_RETURN(const auto result, context.daemon.Call<v1::GcResponse>(request));
     if (context.json) {
@@ -46,7 +52,7 @@ class GcCommand : public Command {
 
  private:
   std::string max_size_;
-  double unused_days_ = 0;
+  std::string unused_days_;
   bool all_ = false;
 };
 

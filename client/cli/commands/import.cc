@@ -34,6 +34,18 @@ absl::StatusOr<v1::ImportResponse> SendBundle(Daemon& daemon, const std::string&
   return response;
 }
 
+absl::Status NoteLackOfRoom(Daemon& daemon, const v1::ImportResponse& result) {
+  KILN_ASSIGN_OR_RETURN(const auto stats, daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
+  if (result.dropped_entries() > 0) {
+    const int64_t entries = result.summary().entries();
+    Note(absl::StrCat("the cache kept only ", entries - result.dropped_entries(), " of ",
+                      Count(entries, "kernel"), ": raise --max-cache-size of kilnd"));
+  } else if (stats.bytes() > stats.max_bytes()) {
+    Note("pins now overfill the cache, so it keeps nothing new: raise --max-cache-size of kilnd");
+  }
+  return absl::OkStatus();
+}
+
 class ImportCommand : public Command {
  public:
   Flags DeclareFlags() override {
@@ -43,10 +55,7 @@ class ImportCommand : public Command {
 
   absl::Status Run(const Context& context) override {
     KILN_ASSIGN_OR_RETURN(const v1::ImportResponse result, SendBundle(context.daemon, path_, pin_));
-    if (result.evicted_entries() > 0) {
-      Note(absl::StrCat("the cache's size cap evicted ", Count(result.evicted_entries(), "kernel"),
-                        ": raise --max-cache-size of kilnd to keep them all"));
-    }
+    KILN_RETURN_IF_ERROR(NoteLackOfRoom(context.daemon, result));
     if (context.json) {
       PrintJson(result);
     } else {

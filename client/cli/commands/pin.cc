@@ -10,13 +10,17 @@ namespace {
 class PinCommand : public Command {
  public:
   Flags DeclareFlags() override {
-    return {
-        {"KEY", &keys_, "Keys as `kiln ls` shows them, or their first digits", /*required=*/true},
-        {"--remove", &remove_, "Let them be evicted again"}};
+    return {{"KEY", &keys_, "Keys as `kiln ls` shows them, or their first digits"},
+            {"--remove", &remove_, "Let them be evicted again"},
+            {"--all", &all_, "With --remove and no KEY: every pinned kernel"}};
   }
 
   absl::Status Run(const Context& context) override {
+    if (keys_.empty() != all_ || (all_ && !remove_)) {
+      return absl::InvalidArgumentError("give one KEY or more, or else --remove --all");
+    }
     v1::PinRequest request;
+    request.set_all(all_);
     for (const std::string& key : keys_) request.add_source_keys(key);
     request.set_unpin(remove_);
     KILN_ASSIGN_OR_RETURN(const auto result, context.daemon.Call<v1::PinResponse>(request));
@@ -33,6 +37,7 @@ class PinCommand : public Command {
  private:
   std::vector<std::string> keys_;
   bool remove_ = false;
+  bool all_ = false;
 };
 
 }  // namespace

@@ -135,6 +135,10 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
                                      {"first_m", request.m.first},
                                      {"last_m", request.m.last},
                                      {"origin", request.origin}}));
+    if (!key.has_shape()) {
+      rows.push_back({"a user's kernel", "-", "-", "-", "-", request.origin});
+      continue;
+    }
     rows.push_back({DescribeOperation(key), FormatRange(request.m), absl::StrCat(key.shape().n()),
                     absl::StrCat(key.shape().k()),
                     key.sm_count() == 0 ? "-" : absl::StrCat(key.sm_count()), request.origin});
@@ -186,6 +190,8 @@ class PrewarmCommand : public Command {
       PrintJobs(jobs, notes_, context.json);
       return absl::OkStatus();
     }
+    // Pinning nothing shows whether the caller may, before any compile.
+    if (pin_) KILN_RETURN_IF_ERROR(context.daemon.Call<v1::PinResponse>(v1::PinRequest()).status());
     const PrewarmOutcome outcome = CompileJobs(context.daemon, jobs);
     PrintOutcome(jobs.size(), outcome, absl::Now() - start, context.json);
     absl::Status status = JoinErrors(absl::StatusCode::kAborted, outcome.errors);

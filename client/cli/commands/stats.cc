@@ -32,7 +32,7 @@ void PrintStats(const v1::StatsResponse& s) {
                                     {"repairs", s.repairs()},
                                     {"store errors", s.store_errors()},
                                     {"fleet cache errors", s.remote_errors()},
-                                    {"forged fleet entries", s.remote_rejections()}}) {
+                                    {"rejected fleet entries", s.remote_rejections()}}) {
     if (count > 0) fields.push_back({name, absl::StrCat(count)});
   }
   for (const std::string& problem : s.problems()) fields.push_back({"problem", problem});

@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/support/json.h"
 #include "client/cli/support/text.h"
@@ -13,7 +14,7 @@ void PrintVerification(const v1::VerifyResponse& result) {
   for (const std::string& key : result.damaged())
     std::cout << "set aside " << Printable(key) << '\n';
   std::cout << Count(result.checked(), "kernel") << " checked, " << result.damaged_size()
-            << " damaged\n";
+            << " set aside\n";
 }
 
 class VerifyCommand : public Command {
@@ -24,6 +25,9 @@ class VerifyCommand : public Command {
     KILN_ASSIGN_OR_RETURN(const auto result,
                           context.daemon.Call<v1::VerifyResponse>(v1::VerifyRequest()));
     context.json ? PrintJson(result) : PrintVerification(result);
+    if (!result.bundle_problems().empty()) {
+      return absl::DataLossError(Printable(absl::StrJoin(result.bundle_problems(), "; ")));
+    }
     if (result.damaged().empty() && !result.database_rebuilt()) return absl::OkStatus();
     return absl::DataLossError(
         "the store was damaged; `kiln prewarm` compiles what was lost ahead of its next use");

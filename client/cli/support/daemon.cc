@@ -2,10 +2,12 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
+#include <grp.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -19,6 +21,13 @@
 
 namespace kiln::cli {
 namespace {
+
+std::string GroupThatOwns(const std::string& path) {
+  struct stat about {};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing else looks up a group.
+  const group* owner = stat(path.c_str(), &about) == 0 ? getgrgid(about.st_gid) : nullptr;
+  return owner != nullptr ? absl::StrCat("the group ", owner->gr_name) : "the group that owns it";
+}
 
 using google::protobuf::Message;
 
@@ -35,8 +44,8 @@ absl::Status CheckListening(const std::string& path) {
       connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ? 0 : errno;
   if (error == 0 || error == EAGAIN) return absl::OkStatus();
   if (error == EACCES) {
-    return absl::PermissionDeniedError(absl::StrCat(
-        "no permission to use ", path, ": join the group that owns it, then log in again"));
+    return absl::PermissionDeniedError(absl::StrCat("no permission to use ", path, ": join ",
+                                                    GroupThatOwns(path), ", then log in again"));
   }
   return absl::UnavailableError(absl::StrCat("no daemon at ", path, " (", std::strerror(error),
                                              "): start kilnd, or name its socket with --socket"));

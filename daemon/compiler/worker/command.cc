@@ -71,6 +71,9 @@ wire::Result RunCommand(const wire::Command& command, int64_t memory_limit_bytes
   if (WIFSIGNALED(status)) {
     absl::StrAppend(result.mutable_log(), command.arguments(0), " died of signal ",
                     WTERMSIG(status));
+  } else if (status != 0 && result.log().empty()) {
+    result.set_log(command.arguments(0) +
+                   " left no log, as when the state directory's disk is full");
   }
   return result;
 }

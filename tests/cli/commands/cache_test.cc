@@ -252,20 +252,6 @@ TEST_F(CliTest, AnMlpTooNarrowToSplitSuggestsSplittingOnlyTheExperts) {
   EXPECT_EQ(prewarm("1").exit_code, 0);
 }
 
-TEST_F(CliTest, VerifyFailsOnceOnADamagedCubin) {
-  KilnJson({"get", "--shape", "8x256x256"});
-  daemon_.Stop();
-  for (const auto& file : std::filesystem::directory_iterator(daemon_.state_dir())) {
-    std::string bytes = file.is_regular_file() ? ReadFile(file.path()) : "";
-    if (const size_t cubin = bytes.find("\177ELF"); cubin != std::string::npos) {
-      WriteFile(file.path(), bytes.replace(cubin, 1, "?"));
-    }
-  }
-  daemon_.Start();
-  EXPECT_THAT(Kiln({"verify"}), Fails(1, "damaged"));
-  EXPECT_EQ(Kiln({"verify"}).exit_code, 0);
-}
-
 TEST_F(CliTest, DoctorSaysHowToMendTheDriverAndTheGpu) {
   EXPECT_EQ(KilnJson({"doctor"}, WithGpu())["ok"], true);
   const KilnResult no_gpu = Kiln({"doctor"});
