@@ -49,6 +49,15 @@ absl::Status Recount(sql::Connection& sql) {
       EXCEPT SELECT rowid, entries, bytes FROM totals)sql");
 }
 
+// Trouble counts as no row.
+bool FindsRow(Database& database, const char* statement, sql::Values values = {}) {
+  bool found = false;
+  const absl::Status status = database.Use([&](sql::Connection& sql) {
+    return sql.ForEach(statement, values, [&](const sql::Row&) { found = true; });
+  });
+  return status.ok() && found;
+}
+
 }  // namespace
 
 struct Store::StoredRow {
@@ -160,21 +169,15 @@ absl::Status Store::Put(const v1::Artifact& artifact, Origin origin) {
 }
 
 bool Store::Holds(const std::string& source_key) {
-  bool found = false;
-  const absl::Status status = database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach("SELECT 1 FROM entries WHERE source_key = ? LIMIT 1", {source_key},
-                       [&](const sql::Row&) { found = true; });
-  });
-  return status.ok() && found;
+  return FindsRow(database_, "SELECT 1 FROM entries WHERE source_key = ? LIMIT 1", {source_key});
 }
 
-std::string Store::Problem() {
+std::string Store::Problem(const Totals& totals) {
   if (std::string problem = database_.Problem(); !problem.empty()) return problem;
   // A small write may succeed where a kernel's does not.
   if (latest_put_ == PutOutcome::kFailed) {
     return "the latest kernel could not be stored: see to the disk, and to kilnd's log";
   }
-  const Totals totals = GetTotals().value_or(Totals());
   const bool overfull = totals.bytes > max_bytes() && totals.pinned_entries == totals.entries;
   if (!overfull && latest_put_ == PutOutcome::kKept) return "";
   return absl::StrCat(totals.pinned_entries > 0 ? "pinned entries fill the store"
@@ -345,12 +348,7 @@ absl::StatusOr<Store::Totals> Store::GetTotals() {
 }
 
 bool Store::HasImports() {
-  bool found = false;
-  const absl::Status status = database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach("SELECT 1 FROM entries WHERE imported LIMIT 1", {},
-                       [&](const sql::Row&) { found = true; });
-  });
-  return status.ok() && found;
+  return FindsRow(database_, "SELECT 1 FROM entries WHERE imported LIMIT 1");
 }
 
 }  // namespace kiln::cache

@@ -50,7 +50,7 @@ class Store {
   absl::StatusOr<Totals> GetTotals();
   bool HasImports();
   // Why new entries are not kept, and how to mend that; empty if all is well.
-  std::string Problem();
+  std::string Problem(const Totals& totals);
 
   // Writes the uses that Get has counted in memory, so that hits cause no write of their own.
   void FlushUses();

@@ -43,7 +43,7 @@ void AddTiers(Tiers& tiers, v1::StatsResponse& stats) {
   stats.set_disk_bytes(tiers.database.DiskBytes());
   stats.set_repairs(tiers.database.repairs());
   stats.set_store_errors(tiers.database.errors());
-  AddProblem(tiers.store.Problem(), stats);
+  AddProblem(tiers.store.Problem(totals), stats);
   for (const auto& bundle : tiers.bundles) {
     stats.set_bundle_entries(stats.bundle_entries() + bundle->index().entries_size());
     AddProblem(bundle->Problem(), stats);

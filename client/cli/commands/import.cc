@@ -35,12 +35,14 @@ absl::StatusOr<v1::ImportResponse> SendBundle(Daemon& daemon, const std::string&
 }
 
 absl::Status NoteLackOfRoom(Daemon& daemon, const v1::ImportResponse& result) {
-  KILN_ASSIGN_OR_RETURN(const auto stats, daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
   if (result.dropped_entries() > 0) {
     const int64_t entries = result.summary().entries();
     Note(absl::StrCat("the cache kept only ", entries - result.dropped_entries(), " of ",
                       Count(entries, "kernel"), ": raise --max-cache-size of kilnd"));
-  } else if (stats.bytes() > stats.max_bytes()) {
+    return absl::OkStatus();
+  }
+  KILN_ASSIGN_OR_RETURN(const auto stats, daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
+  if (stats.bytes() > stats.max_bytes()) {
     Note("pins now overfill the cache, so it keeps nothing new: raise --max-cache-size of kilnd");
   }
   return absl::OkStatus();
