@@ -88,11 +88,11 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double mean_lines = (dense ? RoundUp(rows, box_rows) / down : tile_m) + b_lines;
 
   // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
-  const double share_bytes = b_lines * kLineBytes / c.cluster_m;
-  prefetched_bytes = dense ? std::min(RoundUp(40 * 1024, share_bytes), k_blocks * share_bytes) : 0;
+  const double b_bytes = b_lines * kLineBytes;
+  prefetched_bytes = dense ? std::min(RoundUp(40 * 1024, b_bytes), k_blocks * b_bytes) : 0;
   const double band = std::min<double>(down, TallestBand(c) * c.cluster_m);
   const double first_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
-  const double hidden_bytes = std::min(0.75 * first_tiles * prefetched_bytes * c.cluster_m, 4e6);
+  const double hidden_bytes = std::min(0.75 * first_tiles * prefetched_bytes, 4e6);
 
   const double per_cycle = k_blocks / kCyclesPerMicrosecond;  // Of one more in each k-block.
   tensor_cores = slices / sms * per_cycle * TensorCoreCycles(c);

@@ -54,8 +54,8 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
     Consume(parameters, shared, warp);
   } else {
     if constexpr (C::kConsumerRegisters > 0) wgmma::ShrinkRegisters<kProducerRegisters>();
-    const int turn = warp - G::kConsumerWarps;
-    if (turn < G::kProducerWarps) Producer<C>(parameters, shared, turn).Run();
+    const int producer = warp - G::kConsumerWarps;
+    if (producer < Producer<C>::kWarps) Producer<C>(parameters, shared, producer).Run();
     if (C::kSplitsK && cluster::Size() > 1) cluster::Rendezvous();
   }
   // A block's barriers must outlive its partner's last arrival at them.

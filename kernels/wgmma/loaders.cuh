@@ -12,7 +12,6 @@ namespace kiln::hopper {
 template <class C, class Operand, int kRows, int kSharers>
 struct OperandLoader {
   static constexpr int kBoxLines = (Operand::kKMajor ? kRows : Operand::kLines) / kSharers;
-  static constexpr int kShareBytes = Operand::kPanels * kBoxLines * kLineBytes;
 
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
@@ -22,12 +21,15 @@ struct OperandLoader {
     }
   }
 
-  KILN_DEVICE static int Bytes() { return kSharers * kShareBytes; }
+  KILN_DEVICE static constexpr int Bytes() {
+    return kSharers * Operand::kPanels * kBoxLines * kLineBytes;
+  }
 
   KILN_DEVICE void Prefetch(int k_block) const {
 #pragma unroll
-    for (int panel = 0; panel < Operand::kPanels; ++panel)
+    for (int panel = 0; panel < Operand::kPanels; ++panel) {
       tma::Prefetch(map, BoxOf(panel, k_block));
+    }
   }
 
   KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }

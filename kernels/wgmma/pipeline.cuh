@@ -27,7 +27,6 @@ struct Geometry {
   static_assert(CeilDiv(C::kSwap ? C::kTileN : C::kTileM, 64) == C::kWarpgroups);
   static constexpr int kRightRows = C::kSwap ? C::kTileM : C::kTileN;
   static constexpr int kConsumerWarps = 4 * C::kWarpgroups;
-  static constexpr int kProducerWarps = C::kStages >= 8 ? 4 : 2;
   static constexpr int kMulticast = C::kClusterM * C::kClusterN;
   using Sums = Accumulators<1, 0, kRightRows>;
 
@@ -96,14 +95,7 @@ struct Shared {
 // A position in the ring.
 template <class C>
 struct Cursor {
-  KILN_DEVICE void Advance() {
-    if (++stage == C::kStages) {
-      stage = 0;
-      parity ^= 1;
-    }
-  }
-
-  KILN_DEVICE void Skip(int stages) {
+  KILN_DEVICE void Advance(int stages = 1) {
     stage += stages;
     if (stage >= C::kStages) {
       stage -= C::kStages;

@@ -6,13 +6,24 @@
 
 namespace kiln::hopper {
 
-// One warp takes longer to issue a stage's copies than a small tile takes to multiply it, so the
-// producer warps take the stages in turn.
+// One warp takes longer to issue a stage's copies than a small tile takes to multiply it, so two
+// take the stages in turn. FP8 has two more for the scales: where one warp issues both cp.async and
+// TMA, large tiles run up to 10% slower.
 template <class C>
 class Producer {
+  static constexpr int kTurns = 2;
+  static_assert(kTurns <= C::kStages, "a warp must not miss a whole phase of a barrier");
+  static constexpr bool kHasScales = C::kInput == Input::kFp8;
+
  public:
-  KILN_DEVICE Producer(const Parameters<C>& parameters, Shared<C>& shared, int turn)
-      : parameters_(parameters), shared_(shared), cursor_{.stage = turn}, next_(turn) {}
+  static constexpr int kWarps = kHasScales ? 2 * kTurns : kTurns;
+
+  KILN_DEVICE Producer(const Parameters<C>& parameters, Shared<C>& shared, int warp)
+      : parameters_(parameters),
+        shared_(shared),
+        fetches_scales_(kHasScales && warp >= kTurns),
+        cursor_{.stage = warp % kTurns},
+        next_(warp % kTurns) {}
 
   KILN_DEVICE void Run() {
     // The first tile of a dense problem is known before the predecessor ends.
@@ -26,7 +37,12 @@ class Producer {
         tile.first_k_block = CeilDiv(C::kK, C::kTileK);
         tile.k_blocks = 1;
       }
-      Fetch(tile, first);
+      if (fetches_scales_) {
+        FetchScales(tile);
+      } else {
+        FetchOperands(tile, first);
+      }
+      next_ -= tile.k_blocks;
     }
     // No sooner, or a successor on an idle SM would prefetch while this kernel still needs memory.
     LetSuccessorStart();
@@ -35,27 +51,23 @@ class Producer {
 
  private:
   using BLoader = OperandLoader<C, typename Stage<C>::B, C::kTileN, C::kClusterM>;
-  static constexpr int kWarps = Geometry<C>::kProducerWarps;
-  static_assert(kWarps <= C::kStages, "a warp must not miss a whole phase of a barrier");
   static constexpr bool kDense = C::kGroups == Groups::kNone;
-  static constexpr bool kHasScales = C::kInput == Input::kFp8;
 
   KILN_DEVICE int AwaitEmptyStage() {
     const int stage = cursor_.stage;
     shared_.empty[stage].Wait(cursor_.parity ^ 1);
-    cursor_.Skip(kWarps);
+    cursor_.Advance(kTurns);
     return stage;
   }
 
-  KILN_DEVICE void Fetch(const Tile& tile, bool first) {
+  KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
     // Weights that meet one row of tiles are read once, but a policy slows rows past their edge.
     const bool weights_read_once = parameters_.args.band == 1 && tile.column + C::kTileN <= C::kN;
     const auto a = LoaderOfA<C>(parameters_.a(), tile);
     const BLoader b{parameters_.b(), tile.column, tile.b_batch, weights_read_once};
-    ScaleLoader<C, 32> scales(parameters_.args, tile, Lane(), next_);
     bool has_weights = kDense && first && RunAhead(tile, b);
 #pragma unroll 1
-    for (; next_ < tile.k_blocks; next_ += kWarps, has_weights = false) {
+    for (; next_ < tile.k_blocks; next_ += kTurns, has_weights = false) {
       const int stage = AwaitEmptyStage();
       Barrier& full = shared_.full[stage];
       if (ElectOne()) {
@@ -67,12 +79,18 @@ class Producer {
         }
         full.ArriveExpecting(a.Bytes() + b.Bytes());
       }
-      if constexpr (kHasScales) {
-        scales.LoadNext(shared_.scales[stage], kWarps);
-        full.ArriveAfterCopies();
-      }
     }
-    next_ -= tile.k_blocks;
+  }
+
+  KILN_DEVICE void FetchScales(const Tile& tile) {
+    ScaleLoader<C, 32> scales(parameters_.args, tile, Lane(), next_);
+    if constexpr (kDense) WaitForPredecessor();
+#pragma unroll 1
+    for (; next_ < tile.k_blocks; next_ += kTurns) {
+      const int stage = AwaitEmptyStage();
+      scales.LoadNext(shared_.scales[stage], kTurns);
+      shared_.full[stage].ArriveAfterCopies();
+    }
   }
 
   // Memory idles for a microsecond or so between two kernels. This fills the gap with the first
@@ -80,13 +98,14 @@ class Producer {
   // Returns whether this warp's first stage has its weights too, as it may if they are constant.
   KILN_DEVICE bool RunAhead(const Tile& tile, const BLoader& b) {
     constexpr int kGapBytes = 40 * 1024;
-    constexpr int kGapBlocks = CeilDiv(kGapBytes, BLoader::kShareBytes);
+    constexpr int kGapBlocks = CeilDiv(kGapBytes, BLoader::Bytes());
+    // The rows of tiles below have the same weights, and asking again only clogs L2.
+    const bool top = tile.row < C::kTileM * C::kClusterM;
+    const int prefetched = top ? Min(kGapBlocks, tile.k_blocks) : 0;
     const bool loads = parameters_.args.constant_weights && next_ < tile.k_blocks;
     if (ElectOne()) {
 #pragma unroll 1
-      for (int i = next_; i < Min(kGapBlocks, tile.k_blocks); i += kWarps) {
-        b.Prefetch(tile.first_k_block + i);
-      }
+      for (int i = next_; i < prefetched; i += kTurns) b.Prefetch(tile.first_k_block + i);
       if (loads) b.Load(shared_.stages[next_].b, tile.first_k_block + next_, shared_.full[next_]);
     }
     __syncwarp();
@@ -96,8 +115,9 @@ class Producer {
 
   KILN_DEVICE void PostLastTicket() {
     const int stage = AwaitEmptyStage();
-    if constexpr (kHasScales) shared_.full[stage].Arrive();
-    if (ElectOne()) {
+    if (fetches_scales_) {
+      shared_.full[stage].Arrive();
+    } else if (ElectOne()) {
       shared_.tickets[stage].k_blocks = 0;
       shared_.full[stage].Arrive();
     }
@@ -105,6 +125,7 @@ class Producer {
 
   const Parameters<C>& parameters_;
   Shared<C>& shared_;
+  const bool fetches_scales_;
   Cursor<C> cursor_;
   int next_;  // This warp's next k-block, counted from the start of the current tile.
 };

@@ -23,12 +23,22 @@ RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_b
           .swizzle_bytes = box_length * element_bytes};
 }
 
+// Memory streams faster in runs of two lines, but they make a short launch slower to start.
+int L2PromotionBytes(const Problem& problem) {
+  constexpr double kLongStreamBytes = 48e6;
+  const double weight_bytes =
+      static_cast<double>(problem.n) * static_cast<double>(problem.k) * BElementBytes(problem);
+  const bool streams = problem.group_layout != GroupLayout::kNone ||
+                       problem.dtype == Dtype::kTf32 || weight_bytes > kLongStreamBytes;
+  return streams ? 2 * kLineBytes : kLineBytes;
+}
+
 // Mirrors loaders.cuh: a box is one of `shares` of a panel's lines.
 RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bool k_major,
                                     int element_bytes, int rows, int shares) {
   RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, kLineBytes / element_bytes,
                                            (k_major ? rows : TileK(problem)) / shares);
-  map.l2_promotion_bytes = 2 * kLineBytes;  // Memory streams faster in longer runs.
+  map.l2_promotion_bytes = L2PromotionBytes(problem);
   return map;
 }
 

@@ -26,10 +26,11 @@ inline int ScaleRunColumns(const Candidate& c) {
 // See Staging in pipeline.cuh.
 inline int StoreBoxColumns(const Candidate& c) { return std::gcd(c.tile_n, 64); }
 
-// See HalvesLoader in loaders.cuh. Past the rows of a group lie the next one's, and a low tile has
-// few rows to fill.
+// See HalvesLoader in loaders.cuh. Past the rows of a group lie the next one's, a low tile has few
+// rows to fill, and a pair of tall ones is seldom ragged enough to repay a second box.
 inline bool LoadsAInHalves(const Problem& problem, const Candidate& c) {
-  return problem.group_layout == GroupLayout::kNone && problem.a_k_major && c.tile_m >= 64;
+  return problem.group_layout == GroupLayout::kNone && problem.a_k_major &&
+         (c.cluster_m > 1 ? c.tile_m == 64 : c.tile_m >= 64);
 }
 
 // What setmaxnreg gives a consumer thread, or 0 if the registers of the launch are enough.
