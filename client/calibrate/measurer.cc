@@ -3,22 +3,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "client/harness/timing.h"
 
 namespace kiln::calibrate {
 namespace {
 
+// Of a fast card, so that the estimates are short.
+double MultiplyingMicroseconds(const harness::Workload& workload) {
+  const double flops_per_microsecond = workload.key.dtype() == "fp8" ? 1.5e9 : 0.75e9;
+  return workload.Flops() / flops_per_microsecond;
+}
+
+double StreamingMicroseconds(const harness::Workload& workload) { return workload.Bytes() / 4e6; }
+
 // The fewest launches that both outgrow L2 and last long enough to hide a graph's own start. It
 // depends on the shape alone, so that all of its candidates are timed alike.
 int EconomicalLaunches(const harness::Workload& workload) {
   constexpr double kMinBytes = 150e6;
   constexpr double kMinMicroseconds = 300;
-  // Of a fast card, so that the estimate is short and the count high.
-  constexpr double kFlopsPerMicrosecond = 1.5e9;
-  constexpr double kBytesPerMicrosecond = 4e6;
   const double microseconds =
-      std::max(workload.Flops() / kFlopsPerMicrosecond, workload.Bytes() / kBytesPerMicrosecond);
+      std::max(MultiplyingMicroseconds(workload), StreamingMicroseconds(workload));
   const double wanted =
       std::max({2.0, kMinBytes / workload.Bytes(), kMinMicroseconds / microseconds});
   return static_cast<int>(std::min<double>(std::ceil(wanted), harness::StandardLaunches(workload)));
@@ -88,14 +94,23 @@ absl::StatusOr<std::vector<double>> Measurer::TimeSteady(kiln_client* client) {
   const auto launch = [&](int copy) {
     return workload_->Launch(client, copy, harness::kServingFlags);
   };
-  KILN_ASSIGN_OR_RETURN(const auto graph, harness::LaunchGraph::Capture(
-                                              *workload_, launch, EconomicalLaunches(*workload_)));
+  const int launches = EconomicalLaunches(*workload_);
+  KILN_ASSIGN_OR_RETURN(const auto graph,
+                        harness::LaunchGraph::Capture(*workload_, launch, launches));
+  absl::SleepFor(rested_at_ - absl::Now());
   KILN_ASSIGN_OR_RETURN(std::vector<double> samples, graph.Time(1));
+  int replays = 2;  // Each call of Time warms up with one.
   fastest_ = std::min(fastest_, samples.front());
   if (samples_ > 1 && samples.front() <= kContenderRatio * fastest_) {
     KILN_ASSIGN_OR_RETURN(const std::vector<double> more, graph.Time(samples_ - 1));
     samples.insert(samples.end(), more.begin(), more.end());
+    replays += samples_;
   }
+  // Busy tensor cores take a card to its power limit, where its clock swings by more than good
+  // candidates differ.
+  constexpr double kRestPerWork = 3;
+  rested_at_ = absl::Now() + absl::Microseconds(kRestPerWork * replays * launches *
+                                                MultiplyingMicroseconds(*workload_));
   return samples;
 }
 

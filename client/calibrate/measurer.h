@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "client/harness/reference.h"
 #include "kiln/v1/calibration_record.pb.h"
 
@@ -35,6 +36,7 @@ class Measurer {
   std::optional<harness::Workload> workload_;
   std::optional<harness::Reference> reference_;
   double fastest_ = 0;
+  absl::Time rested_at_ = absl::InfinitePast();
 };
 
 }  // namespace kiln::calibrate

@@ -23,14 +23,20 @@ constexpr Weights kDenseTraining[] = {
     {7168, 16384}, {4096, 7168},  {7168, 2048},                //
     {3072, 1536},  {4096, 512},   {4608, 7168},                // DeepSeek-V3, TP8
     {512, 7168},   {7168, 256},                                //
+    {1280, 8192},  {8192, 1024},  {7168, 8192}, {8192, 3584},  // Llama 3.1 70B, TP8
+    {5120, 5120},  {5120, 4096},  {6400, 5120}, {5120, 3200},  // Qwen3 32B, TP2 and TP8
+    {2304, 4096},  {4096, 2048},                               // Qwen3 235B, TP4
+    {5120, 2048},  {6144, 4096},                               // Qwen3 30B; Mixtral 8x7B
     {1024, 2048},  {12288, 4096}, {1536, 5120}, {2048, 2560},  // The range between
     {2880, 4096},  {3584, 3584},  {4096, 1024}, {5376, 2688}, {6144, 6144}, {9216, 2304},
 };
 constexpr Weights kDenseHeldOut[] = {
-    {1280, 8192}, {8192, 1024}, {7168, 8192}, {8192, 3584},  // Llama 3.1 70B, TP8
-    {5120, 5120}, {5120, 4096}, {6400, 5120}, {5120, 3200},  // Qwen3 32B, TP2 and TP8
-    {2304, 4096}, {4096, 2048},                              // Qwen3 235B, TP4
-    {5120, 2048}, {6144, 4096},                              // Qwen3 30B; Mixtral 8x7B
+    {14336, 4096}, {4096, 14336},  // Llama 3.1 8B, TP2 and TP1
+    {2304, 16384}, {16384, 2048},  // Llama 3.1 405B, TP8
+    {3072, 2048},  {2048, 8192},   // Llama 3.2 1B
+    {1792, 5120},  {5120, 1536},   // GLM-4.5, TP8
+    {6144, 2560},  {2560, 9728},   // Qwen3 4B
+    {4608, 3584},  {7680, 5120},   // Qwen2.5 7B; Phi-4
 };
 constexpr Weights kExpertTraining[] = {
     {4096, 7168, 8},  {7168, 2048, 8}, {4096, 7168, 4},
@@ -41,7 +47,25 @@ constexpr Weights kExpertHeldOut[] = {
     {1536, 2048, 32}, {2048, 768, 32},   // Qwen3 30B, EP4
     {3584, 4096, 8},  {4096, 1792, 8},   // Mixtral 8x7B, TP8
 };
+// HyperConnection mixes four residual streams, so N is fixed and K is four hidden sizes.
+constexpr Weights kPrenormTraining[] = {
+    {24, 4096}, {24, 7168}, {24, 10240}, {24, 16384}, {24, 24576}, {24, 28672},
+};
+constexpr Weights kPrenormHeldOut[] = {{24, 8192}, {24, 12288}, {24, 20480}, {24, 32768}};
 // NOLINTEND(modernize-avoid-c-arrays)
+
+struct Suite {
+  const char* rows;
+  std::span<const Weights> training;
+  std::span<const Weights> held_out;
+};
+
+Suite SuiteFor(const std::string& op) {
+  if (op == "hc-prenorm") return {"1..8192", kPrenormTraining, kPrenormHeldOut};
+  if (op == "grouped-masked") return {"1..512", kExpertTraining, kExpertHeldOut};
+  if (op.starts_with("grouped")) return {"512..16384", kExpertTraining, kExpertHeldOut};
+  return {"1..8192", kDenseTraining, kDenseHeldOut};
+}
 
 // Engines pad batches to sizes such as 24, 160 and 3584, which have three significant bits.
 int64_t RoundToBatchSize(double m) {
@@ -52,15 +76,10 @@ int64_t RoundToBatchSize(double m) {
 }  // namespace
 
 std::string BuiltInShapes(const std::string& op, bool held_out) {
-  using List = std::span<const Weights>;
-  const bool grouped = op.starts_with("grouped");
-  const List dense = held_out ? List(kDenseHeldOut) : List(kDenseTraining);
-  const List experts = held_out ? List(kExpertHeldOut) : List(kExpertTraining);
-  const char* rows = "1..8192";
-  if (grouped) rows = op == "grouped-masked" ? "1..512" : "512..16384";
+  const Suite suite = SuiteFor(op);
   std::string file = "m,n,k,groups\n";
-  for (const auto& [n, k, groups] : grouped ? experts : dense) {
-    absl::StrAppend(&file, rows, ",", n, ",", k, ",", groups, "\n");
+  for (const auto& [n, k, groups] : held_out ? suite.held_out : suite.training) {
+    absl::StrAppend(&file, suite.rows, ",", n, ",", k, ",", groups, "\n");
   }
   return file;
 }

@@ -8,8 +8,8 @@
 
 namespace kiln::calibrate {
 
-// A shapes file for the normalised `op`. Training shapes are layers of DeepSeek-V3 and a few that
-// widen their spread; held-out ones are layers of other models.
+// A shapes file for the normalised `op`. The held-out shapes come from other models than the
+// training ones.
 std::string BuiltInShapes(const std::string& op, bool held_out);
 
 // Up to `count` values of a range of M, ascending and evenly spaced on a log scale, among them one

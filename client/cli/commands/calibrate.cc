@@ -70,7 +70,7 @@ class CalibrateCommand : public Command {
         {"--fit-only", &fit_only_, "Measure nothing, and so need no GPU: fit to the record"},
         {"--refresh-features", &refresh_, "Fit with the daemon's features, not the recorded ones"},
         {"--apply", &apply_, "Have the daemon use the fit for this model of GPU, if it is sound"},
-        {"--train", &training_path_, "A shapes file to fit to (default: DeepSeek-V3's layers)"},
+        {"--train", &training_path_, "A shapes file to fit to (default: common models' layers)"},
         {"--held-out", &held_out_path_,
          "A shapes file to judge by (default: other models' layers)"},
         {"--m-values", &m_values_, "How many values stand for a range of M"},
