@@ -3,7 +3,11 @@
 //
 //   compile_bench cold [nvrtc nvrtc-no-pch nvcc]   each headline shape, against an empty kernel
 //   compile_bench prewarm [WORKERS...]             every M to 16,384 of each headline (N, K)
+//   compile_bench machine [PROCESSES...]           how bare NVRTC scales here, with no daemon
 //   compile_bench pch [CUTLASS_INCLUDE]            further instantiations of the example kernels
+
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -37,6 +41,12 @@ T Checked(absl::StatusOr<T> result) {
 
 void Require(bool condition, const char* otherwise) {
   if (!condition) throw std::runtime_error(otherwise);
+}
+
+int Count(const std::string& word) {
+  int count = 0;
+  Require(absl::SimpleAtoi(word, &count) && count > 0, "a count must be a positive number");
+  return count;
 }
 
 template <typename Work>
@@ -122,8 +132,7 @@ void Prewarm(const Words& worker_counts) {
   constexpr int64_t kLastM = 16384;
   double serial_ms = 0;
   for (const std::string& count : worker_counts) {
-    int workers = 0;
-    Require(absl::SimpleAtoi(count, &workers) && workers > 0, "workers must be a positive number");
+    const int workers = Count(count);
     const testing::TestDaemon daemon({.workers = workers});
     const testing::Rpc rpc(daemon.socket());
     const std::vector<v1::RequestKey> keys = HeadlineKeys();
@@ -145,6 +154,28 @@ void Prewarm(const Words& worker_counts) {
                  100 * compile_ms / (workers * ms));
     if (serial_ms > 0) absl::PrintF(", %.0f%% efficient", 100 * serial_ms / (workers * ms));
     absl::PrintF("\n");
+  }
+}
+
+// The most that Prewarm's efficiency can be: virtual cores often share a real one.
+void Machine(const Words& process_counts) {
+  constexpr int kCompiles = 30;
+  const EmptyKernel empty;
+  const auto run = [&](int processes) {
+    return Milliseconds([&] {
+      for (int i = 0; i < processes; ++i) {
+        if (fork() != 0) continue;
+        for (int compile = 0; compile < kCompiles; ++compile) empty.Time();
+        _exit(0);
+      }
+      for (int i = 0, status = 0; i < processes; ++i) {
+        Require(wait(&status) > 0 && status == 0, "a compiling process failed");
+      }
+    });
+  };
+  const double alone_ms = run(1);
+  for (const std::string& count : process_counts) {
+    absl::PrintF("%s processes: %.0f%% efficient\n", count, 100 * alone_ms / run(Count(count)));
   }
 }
 
@@ -203,11 +234,14 @@ int Main(const std::string& mode, const Words& words) {
     Cold(given_or({"nvrtc", "nvrtc-no-pch", "nvcc"}));
   } else if (mode == "prewarm") {
     Prewarm(given_or({"1", std::to_string(compiler::AvailableCores())}));
+  } else if (mode == "machine") {
+    Machine(given_or({std::to_string(compiler::AvailableCores())}));
   } else if (mode == "pch") {
     Pch(words);
   } else {
     std::fputs(
-        "usage: compile_bench cold [BACKEND...] | prewarm [WORKERS...] | pch [CUTLASS_INCLUDE]\n",
+        "usage: compile_bench cold [BACKEND...] | prewarm [WORKERS...] | machine [PROCESSES...] |\n"
+        "                     pch [CUTLASS_INCLUDE]\n",
         stderr);
     return 2;
   }
