@@ -47,9 +47,10 @@ constexpr Weights kExpertHeldOut[] = {
     {1536, 2048, 32}, {2048, 768, 32},   // Qwen3 30B, EP4
     {3584, 4096, 8},  {4096, 1792, 8},   // Mixtral 8x7B, TP8
 };
-// HyperConnection mixes four residual streams, so N is fixed and K is four hidden sizes.
+// With S residual streams, HyperConnection has N = S * (S + 2), and K is S hidden sizes.
 constexpr Weights kPrenormTraining[] = {
-    {24, 4096}, {24, 7168}, {24, 10240}, {24, 16384}, {24, 24576}, {24, 28672},
+    {24, 4096},  {24, 7168}, {24, 10240}, {24, 16384}, {24, 24576},
+    {24, 28672}, {8, 8192},  {8, 14336},  {48, 12288}, {80, 32768},
 };
 constexpr Weights kPrenormHeldOut[] = {{24, 8192}, {24, 12288}, {24, 20480}, {24, 32768}};
 // NOLINTEND(modernize-avoid-c-arrays)
