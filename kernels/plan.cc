@@ -57,14 +57,20 @@ double Predict(const std::vector<double>& features, const v1::CostModel& model) 
   return std::inner_product(features.begin(), features.end(), model.coefficients().begin(), 0.0);
 }
 
-// The last M of each bucket. A bucket is priced there, and is as wide as its M allows without
-// hiding a step in the number of tiles.
+// Of the bucket that follows `m`. None hides a step in the number of tiles, and while there are few
+// tiles it matters too how full the last one is.
+int64_t BucketWidth(int64_t m) {
+  if (m < 64) return 8;
+  if (m < 128) return 16;
+  if (m < 256) return 32;
+  if (m < 1024) return 64;
+  return m < 16384 ? 128 : m;
+}
+
+// The last M of each bucket, which is where it is priced.
 std::vector<int64_t> BucketEnds() {
   std::vector<int64_t> ends;
-  for (int64_t m = 8; m <= int64_t{1} << 20;) {
-    ends.push_back(m);
-    m += m < 64 || m >= 16384 ? m : m < 1024 ? 64 : 128;
-  }
+  for (int64_t m = 8; m <= int64_t{1} << 20; m += BucketWidth(m)) ends.push_back(m);
   return ends;
 }
 

@@ -13,7 +13,7 @@ namespace {
 constexpr double kCyclesPerMicrosecond = 1900;
 constexpr double kMemoryBytesPerMicrosecond = 3e6;
 // More than L2 can deliver, because the hardware merges the requests of neighbouring SMs.
-constexpr double kL2BytesPerMicrosecond = 14e6;
+constexpr double kL2BytesPerMicrosecond = 15e6;
 
 // Limits that are close hurt together. The higher the power, the more only the worst one counts.
 template <int kPower>
@@ -35,10 +35,9 @@ int ScaleRuns(const Problem& problem, const Candidate& c) {
 // From one k-block to the next, for a warpgroup that never waits for data or for another.
 double WarpgroupCycles(const Problem& problem, const Candidate& c) {
   if (problem.dtype == Dtype::kTf32) return 400;
-  const double multiply = c.two_products ? 0 : 1.15;
-  const double add = problem.dtype != Dtype::kFp8 ? 0 : c.two_products ? 1.25 : 0.9;
+  if (problem.dtype == Dtype::kBf16) return 80 + 1.2 * RightRows(c);
   const int batches = RightRows(c) / c.mma_n;
-  return 20.0 * batches + (multiply + add) * RightRows(c) + 6.5 * ScaleRuns(problem, c);
+  return 100.0 * batches + (c.two_products ? 1.5 : 2) * RightRows(c) + 3.5 * ScaleRuns(problem, c);
 }
 
 double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightRows(c); }
@@ -47,21 +46,49 @@ double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightR
 double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
-  return Blend<6>({TensorCoreCycles(c) + 3.25 * ScaleRuns(problem, c) * c.warpgroups,
-                   0.64 * (lines_read + lines), WarpgroupCycles(problem, c)});
+  const double per_line = problem.dtype == Dtype::kFp8 ? 0.7 : 0.37;
+  return Blend<6>({TensorCoreCycles(c) + 4.8 * ScaleRuns(problem, c) * c.warpgroups,
+                   per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
-
-// Of one k-block: issuing its copies, or waiting for the ring to come round. TMA fills a row past
-// the edge with zeros more slowly than it loads one. `share_from_memory` of the stages miss L2.
-double LoadCycles(const Candidate& c, double rows_past_a, double share_from_memory) {
-  const double latency = 740 + 880 * share_from_memory;
-  return Blend<6>({170 + 1.25 * rows_past_a, latency / (c.stages - 1.5)});
-}
-
-// What of a buffer goes through memory: the larger it is, the less of it stays in L2.
-double BeyondL2(double bytes, double all_from) { return bytes * std::min(1.0, bytes / all_from); }
 
 double RoundUp(double x, double step) { return std::ceil(x / step) * step; }
+
+// How the tiles of a group cover its rows. Mirrors loaders.cuh.
+struct RowsOfA {
+  RowsOfA(const Problem& problem, const Candidate& c, const Workload& work) {
+    const auto rows = static_cast<double>(work.group_rows);
+    const double tile_m = c.tile_m;
+    const bool halves = LoadsAInHalves(problem, c);
+    const double box = halves ? tile_m / 2 : tile_m;
+    tiles = RoundUp(rows, tile_m * c.cluster_m) / tile_m;
+    most = RoundUp(std::min(rows, tile_m), box);
+    mean = tile_m;
+    if (problem.group_layout != GroupLayout::kNone) return;  // Past a group lies the next one.
+    mean = RoundUp(rows, box) / tiles;
+    const double spare = tiles * tile_m - rows;
+    past_edge = halves ? std::max(std::fmod(spare, tile_m) - box, 0.0) : std::min(spare, tile_m);
+    if (halves && rows > box && rows < tile_m) twice = tile_m - RoundUp(rows, 8);
+  }
+
+  double tiles;
+  double most, mean;  // Rows that a tile loads.
+  double past_edge =
+      0;             // Of the last tile. TMA fills one with zeros more slowly than it loads one.
+  double twice = 0;  // Where a lone tile's two boxes overlap.
+};
+
+// Of one k-block: issuing its copies, or waiting for the ring to come round. `share_from_memory` of
+// the stages miss L2, and `occupancy` of the SMs compete.
+double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory,
+                  double occupancy) {
+  const double latency = 440 + 660 * (share_from_memory + occupancy);
+  return Blend<2>({155 + 2.9 * a.past_edge + 1.8 * a.twice, latency / (c.stages - 1.65)});
+}
+
+// The share of a buffer that goes through memory: the larger it is, the less of it stays in L2.
+double ShareBeyondL2(double bytes, double none_until, double all_from) {
+  return std::clamp((bytes - none_until) / (all_from - none_until), 0.0, 1.0);
+}
 
 }  // namespace
 
@@ -77,46 +104,44 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const auto k_blocks = static_cast<double>(CeilDiv(work.k_blocks, split));
   steps = waves * k_blocks;
 
-  const bool dense = problem.group_layout == GroupLayout::kNone;
-  const auto rows = static_cast<double>(work.group_rows);
+  const RowsOfA a(problem, c, work);
   const auto n = static_cast<double>(problem.n);
-  const double tile_m = c.tile_m;
-  const double down = RoundUp(rows, tile_m * c.cluster_m) / tile_m;
-  const double box_rows = LoadsAInHalves(problem, c) ? tile_m / 2 : tile_m;
   const double b_lines = 1.0 * c.tile_n * BElementBytes(problem) / AElementBytes(problem);
-  stage_lines = RoundUp(std::min(rows, tile_m), box_rows) + b_lines;
-  const double mean_lines = (dense ? RoundUp(rows, box_rows) / down : tile_m) + b_lines;
+  stage_lines = a.most + b_lines;
 
   // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
   const double b_bytes = b_lines * kLineBytes;
-  prefetched_bytes = dense ? std::min(RoundUp(40 * 1024, b_bytes), k_blocks * b_bytes) : 0;
-  const double band = std::min<double>(down, TallestBand(c) * c.cluster_m);
-  const double first_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
-  const double hidden_bytes = std::min(0.75 * first_tiles * prefetched_bytes, 4e6);
+  const double tile_bytes = std::min(RoundUp(40 * 1024, b_bytes), k_blocks * b_bytes);
+  const double band = std::min<double>(a.tiles, TallestBand(c) * c.cluster_m);
+  const double top_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
+  const double early_bytes =
+      std::min({0.7 * top_tiles * tile_bytes, 0.75 * work.weight_bytes, 3.4e6});
+  prefetch =
+      problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
   const double per_cycle = k_blocks / kCyclesPerMicrosecond;  // Of one more in each k-block.
+  edge_of_b = per_cycle * 2.2 * std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
   tensor_cores = slices / sms * per_cycle * TensorCoreCycles(c);
   warpgroup = waves * per_cycle * WarpgroupCycles(problem, c);
-  const double read_bytes = work.weight_bytes + BeyondL2(work.activation_bytes, 24e6);
-  const double loaded_bytes = slices * k_blocks * mean_lines * kLineBytes;
-  memory = (read_bytes - std::min(hidden_bytes, 0.75 * work.weight_bytes) +
-            BeyondL2(work.output_bytes, 32e6)) /
-           kMemoryBytesPerMicrosecond;
-  l2 = loaded_bytes / kL2BytesPerMicrosecond;
 
-  // Past the rows of a group lie the next one's.
-  const double last_rows = rows - RoundUp(rows, tile_m) + tile_m;
-  const double rows_past_a = dense ? std::max(box_rows - last_rows, 0.0) : 0;
-  const double rows_past_b = std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
-  const double share_from_memory = std::min(1.0, 2 * read_bytes / loaded_bytes);
+  const double a_misses = ShareBeyondL2(work.activation_bytes, 6.5e6, 18e6);
+  const double read_bytes = work.weight_bytes + a_misses * work.activation_bytes;
+  const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 32e6) * work.output_bytes;
+  memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
+  const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
+  l2_weights = per_line * b_lines / kL2BytesPerMicrosecond;
+  l2 = l2_weights + (1 + a_misses / 2) * per_line * a.mean / kL2BytesPerMicrosecond;
+
+  const double share_from_memory =
+      std::min(1.0, 3.7 * read_bytes / (per_line * (a.mean + b_lines)));
   const double tile = per_cycle * Blend<6>({ComputeCycles(problem, c, stage_lines),
-                                            LoadCycles(c, rows_past_a, share_from_memory)});
+                                            LoadCycles(c, a, share_from_memory, blocks / sms)});
   // The blocks of a split read different k-blocks, so fewer of their requests merge.
-  const double shared = Blend<4>({memory, split > 1 ? 1.35 * l2 : l2});
+  const double shared = Blend<4>({memory, split > 1 ? 1.5 * l2 : l2});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
   const double last_share = 1 - (waves - 1) * sms / slices;
   main_loop = Blend<4>({(waves - 1) * tile, (1 - last_share) * shared}) +
-              Blend<4>({tile, last_share * shared, per_cycle * 2.4 * rows_past_b});
+              Blend<4>({tile, last_share * shared, edge_of_b});
 }
 
 }  // namespace kiln::kernels::wgmma

@@ -15,14 +15,16 @@ struct Estimate {
   double waves;   // Tiles of the busiest block.
   double steps;   // Its k-blocks, over all of those.
 
-  double stage_lines;       // That one k-block loads, of 128 bytes.
-  double prefetched_bytes;  // By one block, before its predecessor ends.
+  double stage_lines;  // That one k-block loads, of 128 bytes.
+  double prefetch;     // Of memory's time, what passes before the predecessor ends.
+  double edge_of_b;    // For TMA to fill the rows that the last tile has past N.
 
   // What each resource would take, if nothing else held it up.
   double tensor_cores;  // Spread evenly over the GPU.
   double warpgroup;     // Of the busiest block.
   double memory;
   double l2;
+  double l2_weights;  // B's part of that.
 
   double main_loop;  // With every limit counted.
 };

@@ -22,6 +22,7 @@ struct Launch : Estimate {
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
   // A successor like this launch finds room on idle SMs, and starts before this one ends.
   bool LeavesRoom() const { return crowding <= 0.5; }
+  bool FillsGpu() const { return crowding > 0.9; }
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
   double Staged() const { return c.store_passes > 0 ? Outputs() : 0; }
 
@@ -43,12 +44,14 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"launch", [](const Launch&) { return 1.0; }},
     {"late_start", [](const Launch& x) { return If(!x.LeavesRoom()); }},
     {"one_wave", [](const Launch& x) { return If(x.waves == 1); }},
-    {"prefetch", [](const Launch& x) { return x.occupancy * x.prefetched_bytes / 4e4; }},
+    // With no SM to spare, a successor starts too late for its prefetch to hide.
+    {"late_prefetch", [](const Launch& x) { return If(x.FillsGpu(), x.prefetch); }},
     {"first_stage", [](const Launch& x) { return x.stage_lines / 1900; }},
 
     {"main_loop", [](const Launch& x) { return x.main_loop; }},
     {"power", [](const Launch& x) { return x.tensor_cores; }},  // Busy tensor cores slow the clock.
-    {"idle_sms", [](const Launch& x) { return (1 - x.occupancy) * x.main_loop; }},
+    {"half_gpu", [](const Launch& x) { return If(x.LeavesRoom(), x.occupancy * x.l2); }},
+    {"ragged_n", [](const Launch& x) { return If(x.FillsGpu(), x.edge_of_b); }},
     // If only some of a successor's blocks start early, the rest lag behind them to the end.
     {"uneven_start",
      [](const Launch& x) {
@@ -60,9 +63,9 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"warpgroups", [](const Launch& x) { return (x.c.warpgroups - 1) * x.steps / 100; }},
     {"grouped", [](const Launch& x) { return If(x.grouped, x.warpgroup); }},
 
-    {"multicast", [](const Launch& x) { return If(x.Multicasts()); }},
+    {"multicast", [](const Launch& x) { return If(x.Multicasts(), x.stage_lines / 1900); }},
     {"multicast_a", [](const Launch& x) { return If(x.c.cluster_n > 1, x.tensor_cores); }},
-    {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.l2); }},
+    {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.l2_weights); }},
 
     {"last_store",
      [](const Launch& x) { return x.Staged() * std::min(1.0, x.group_rows / x.c.tile_m); }},

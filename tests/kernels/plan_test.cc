@@ -181,6 +181,12 @@ TEST(PlanTest, GroupAndSmCountsAreNotCompiledIn) {
             PlanOf(common + "groups: 9 sm_count: 78")->sources[0].body);
 }
 
+TEST(PlanTest, EveryShippedModelHasACoefficientForEachFeature) {
+  for (const v1::CostModel& model : DefaultCostModels()) {
+    EXPECT_EQ(model.coefficients_size(), model.feature_names_size()) << model.name();
+  }
+}
+
 TEST(PlanTest, AForcedCandidateServesEveryM) {
   const std::string shape = "shape { n: 4096 k: 7168 } ";
   const Problem problem = MustParse(Key(shape));
