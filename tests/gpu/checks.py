@@ -23,6 +23,9 @@ OPS = {
     "sizes": "grouped-stacked",
     "offsets": "grouped-stacked",
 }
+hopper_only = pytest.mark.skipif(
+    torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper"
+)
 
 
 def check(case):

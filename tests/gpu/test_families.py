@@ -5,7 +5,7 @@ import itertools
 import random
 
 import pytest
-from checks import Case, Shape, candidates, check, kiln, run_and_check, torch
+from checks import Case, Shape, candidates, check, hopper_only, kiln, run_and_check, torch
 
 GROUPINGS = ["index", "prefix-sum", "counts", "sizes", "offsets"]
 FAMILIES = {
@@ -25,9 +25,6 @@ FAMILIES = {
     "hc-splits": {"dtype": "tf32", "splits": 1},
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
-hopper_only = pytest.mark.skipif(
-    torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper"
-)
 
 
 def random_shape(family, rng, tallest):

@@ -1,7 +1,7 @@
 """Programmatic dependent launch behind a kernel that writes its output late."""
 
 import pytest
-from checks import Case, Shape, check, kiln, torch
+from checks import Case, Shape, candidates, check, hopper_only, kiln, torch
 
 LATE_COPY = r"""
 extern "C" __global__ void late_copy(char* to, const char* from, long long bytes) {
@@ -28,17 +28,7 @@ def run_behind_late_write(case, tensor, **options):
     case.run(pdl=True, **options)
 
 
-@pytest.mark.parametrize("force_tile", ["", "mma"])
-@pytest.mark.parametrize(
-    ("shape", "late"),
-    [
-        *[(Shape("fp8", 64, 512, 1024), name) for name in ("a", "a_scales", "b", "b_scales")],
-        *[(Shape("bf16", 64, 512, 1024, accumulate=True), name) for name in ("a", "b", "c")],
-        *[(Shape("tf32", 64, 24, 1024), name) for name in ("a", "b")],
-        *[(Shape("fp8", 128, 512, 512, grouping=g, group_rows=ROWS), "groups") for g in GROUPINGS],
-    ],
-)
-def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
+def check_with_late_operand(shape, late, force_tile):
     case = Case(shape)
     tensor = getattr(case, late)
     weights = isinstance(tensor, list)
@@ -49,7 +39,35 @@ def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
     check(case)
 
 
-@pytest.mark.skipif(torch.cuda.get_device_capability() != (9, 0), reason="needs Hopper")
+def grouped(dtype, grouping):
+    return Shape(dtype, 128, 512, 512, grouping=grouping, group_rows=ROWS)
+
+
+@pytest.mark.parametrize("force_tile", ["", "mma"])
+@pytest.mark.parametrize(
+    ("shape", "late"),
+    [
+        *[(Shape("fp8", 64, 512, 1024), name) for name in ("a", "a_scales", "b", "b_scales")],
+        *[(Shape("bf16", 64, 512, 1024, accumulate=True), name) for name in ("a", "b", "c")],
+        *[(Shape("tf32", 64, 24, 1024), name) for name in ("a", "b")],
+        *[(grouped(dtype, g), "groups") for dtype in ("fp8", "bf16") for g in GROUPINGS],
+        *[(grouped("fp8", g), name) for g in ("index", "counts") for name in ("a", "a_scales")],
+        (grouped("bf16", "offsets"), "a"),
+    ],
+)
+def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
+    check_with_late_operand(shape, late, force_tile)
+
+
+@hopper_only
+@pytest.mark.parametrize("late", ["a", "a_scales"])
+@pytest.mark.parametrize("trait", ["-swap", "-c2x1", "-c1x2", "-k2"])
+def test_every_kind_of_tile_waits(trait, late):
+    shape = Shape("fp8", 16 if trait == "-swap" else 512, 1024, 2048)
+    check_with_late_operand(shape, late, next(name for name in candidates(shape) if trait in name))
+
+
+@hopper_only
 def test_weights_declared_constant_are_read_early():
     """Which also shows that the launches above really start before the write."""
     case = Case(Shape("fp8", 16, 512, 1024))
