@@ -107,7 +107,8 @@ void Cold(const Words& backends) {
   std::vector<std::vector<double>> times(backends.size());
   std::vector<double> yardstick;
   for (v1::RequestKey key : HeadlineKeys()) {
-    absl::PrintF("| %dx%dx%d |", key.shape().m(), key.shape().n(), key.shape().k());
+    std::string row =
+        absl::StrFormat("| %dx%dx%d |", key.shape().m(), key.shape().n(), key.shape().k());
     for (size_t i = 0; i < backends.size(); ++i) {
       const testing::Rpc rpc(daemons[i]->socket());
       Checked(rpc.EvictAll());  // Two shapes may share a cubin.
@@ -115,9 +116,9 @@ void Cold(const Words& backends) {
       yardstick.push_back(empty.Time());
       times[i].push_back(
           Milliseconds([&] { Require(!Checked(rpc.Get(key)).cache_hit(), "a cold request hit"); }));
-      absl::PrintF(" %.0f |", times[i].back());
+      absl::StrAppendFormat(&row, " %.0f |", times[i].back());
     }
-    absl::PrintF("\n");
+    absl::PrintF("%s\n", row);
   }
   absl::PrintF("\nEmpty kernel: %.1f ms\n", Median(yardstick));
   for (size_t i = 0; i < backends.size(); ++i) {
@@ -157,7 +158,7 @@ void Prewarm(const Words& worker_counts) {
   }
 }
 
-// The most that Prewarm's efficiency can be: virtual cores often share a real one.
+// An estimate of what the machine allows Prewarm: virtual cores often share a real one.
 void Machine(const Words& process_counts) {
   constexpr int kCompiles = 30;
   const EmptyKernel empty;

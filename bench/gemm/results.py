@@ -24,6 +24,10 @@ class Result:
     shape: dict[str, Any]  # The fields of a cases.Shape.
     us: dict[str, float]  # For a launch, by contender: "kiln", a peer or an option.
 
+    def __post_init__(self) -> None:
+        if "kiln" not in self.us:
+            raise ValueError("it has no time for kiln")
+
     def speedup(self) -> float | None:
         """Over the fastest peer."""
         fastest = min((self.us[peer] for peer in PEERS if peer in self.us), default=None)

@@ -4,8 +4,8 @@ from cases import Shape
 
 HEADLINE = [(2112, 7168), (24576, 1536), (32768, 512), (7168, 16384), (4096, 7168), (7168, 2048)]
 NARROW = [(512, 7168), (2112, 7168)]
-# The rest of DeepSeek-V3 at TP8, and layers of Qwen3-32B and Llama-3.1-70B.
-OTHER = [(3072, 1536), (4608, 7168), (7168, 256), (5120, 3200), (2560, 5120), (8192, 3584)]
+# Layers of Llama, GLM and Qwen models that the cost model is not fitted to.
+OTHER = [(14336, 4096), (2304, 16384), (3072, 2048), (5120, 1536), (2560, 9728), (4608, 3584)]
 EXPERTS = [(4096, 7168), (7168, 2048)]
 CONTIGUOUS = [(4, 8192), (32, 256)]  # Groups, rows in each.
 MASKED = [(8, 16), (32, 64), (4, 256)]

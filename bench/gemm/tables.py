@@ -17,7 +17,7 @@ TITLES = {
     "fp8-m512": "Dense FP8, M = 512",
     "fp8-m4096": "Dense FP8, M = 4096",
     "fp8-narrow": "Dense FP8, N = 512 and 2112, M ≤ 128",
-    "fp8-other": "Dense FP8, six other (N, K), M = 16 to 4096",
+    "fp8-other": "Dense FP8, six held-out (N, K), M = 16 to 4096",
     "fp8-contiguous": "Grouped FP8, contiguous",
     "fp8-masked": "Grouped FP8, masked",
     "bf16-dense": "Dense BF16",
@@ -96,6 +96,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="JSON Lines from compare.py --output")
     measured = read_suites(parser.parse_args().results)
+    if unknown := sorted(measured.keys() - TITLES.keys()):
+        raise SystemExit(f"no table has the suites {unknown}")
     suites = {suite: measured[suite] for suite in TITLES if suite in measured}
     print(
         "Geometric means of Kiln's speed:",
