@@ -57,8 +57,8 @@ double Predict(const std::vector<double>& features, const v1::CostModel& model) 
   return std::inner_product(features.begin(), features.end(), model.coefficients().begin(), 0.0);
 }
 
-// Of the bucket that follows `m`. None hides a step in the number of tiles, and while there are few
-// tiles it matters too how full the last one is.
+// Of the bucket that follows `m`. The fewer the rows of tiles, the more it matters when another
+// begins and how full the last one is.
 int64_t BucketWidth(int64_t m) {
   if (m < 64) return 8;
   if (m < 128) return 16;
