@@ -61,9 +61,16 @@ def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
 
 @hopper_only
 @pytest.mark.parametrize("late", ["a", "a_scales"])
-@pytest.mark.parametrize("trait", ["-swap", "-c2x1", "-c1x2", "-k2"])
-def test_every_kind_of_tile_waits(trait, late):
-    shape = Shape("fp8", 16 if trait == "-swap" else 512, 1024, 2048)
+@pytest.mark.parametrize(
+    ("trait", "shape"),
+    [
+        ("-swap", Shape("fp8", 16, 1024, 2048)),
+        ("-k2", Shape("fp8", 512, 1024, 2048)),
+        ("-c2x1", Shape("fp8", 512, 1024, 2048)),
+        ("-c1x2", grouped("fp8", "index")),
+    ],
+)
+def test_every_kind_of_tile_waits(trait, shape, late):
     check_with_late_operand(shape, late, next(name for name in candidates(shape) if trait in name))
 
 
