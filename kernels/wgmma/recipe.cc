@@ -23,8 +23,8 @@ RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_b
           .swizzle_bytes = box_length * element_bytes};
 }
 
-// For A and B alike. Memory streams faster in runs of two lines, but they make a short launch slower
-// to start. Groups stream many matrices of weights, and HyperConnection a wide A.
+// For A and B alike. Memory streams faster in runs of two lines, but they make a short launch
+// slower to start. Groups stream many matrices of weights, and HyperConnection a wide A.
 int L2PromotionBytes(const Problem& problem) {
   constexpr double kLongStreamBytes = 48e6;
   const double weight_bytes =
