@@ -48,7 +48,7 @@ KILN_DEVICE void Rendezvous() {
 class Barrier {
  public:
   KILN_DEVICE void Init(int arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::KILN_SHARED(this), "r"(arrivals));
   }
 
   // Follows Init, and precedes the block's or the cluster's barrier.
@@ -57,7 +57,7 @@ class Barrier {
   }
 
   KILN_DEVICE void Arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::KILN_SHARED(this) : "memory");
   }
 
   KILN_DEVICE void ArriveAt(int rank) {
@@ -67,14 +67,14 @@ class Barrier {
 
   // The bytes may have landed already: the phase cannot end without this arrival.
   KILN_DEVICE void ArriveExpecting(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::KILN_SHARED(this),
                  "r"(bytes)
                  : "memory");
   }
 
   // Arrives once this thread's cp.async copies have landed.
   KILN_DEVICE void ArriveAfterCopies() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::KILN_SHARED(this)
                  : "memory");
   }
 
@@ -85,7 +85,7 @@ class Barrier {
         "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
         " selp.u32 %0, 1, 0, p; }"
         : "=r"(done)
-        : "r"(address()), "r"(parity)
+        : KILN_SHARED(this), "r"(parity)
         : "memory");
     return done != 0;
   }
@@ -94,12 +94,10 @@ class Barrier {
     asm volatile(
         "{ .reg .pred done;\n"
         "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra retry; }" ::"r"(address()),
+        "@!done bra retry; }" ::KILN_SHARED(this),
         "r"(parity)
         : "memory");
   }
-
-  KILN_DEVICE u32 address() const { return SharedAddress(this); }
 
  private:
   u64 state_;

@@ -34,6 +34,14 @@ KILN_DEVICE u32 SharedAddress(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+// A shared address as an operand of inline PTX, as wide as the compiler's own shared pointers.
+// Across a conversion, ptxas does not fold a constant offset into the instruction.
+#ifdef __CUDACC_RTC__
+#define KILN_SHARED(pointer) "l"(__cvta_generic_to_shared(pointer))
+#else
+#define KILN_SHARED(pointer) "r"(SharedAddress(pointer))
+#endif
+
 // The block's dynamic shared memory, seen as one struct.
 template <class Layout, int kLaunchedBytes>
 KILN_DEVICE Layout& SharedMemory() {

@@ -34,22 +34,21 @@ class ScaleLoader {
 
   // Then moves on by `step` k-blocks.
   KILN_DEVICE void LoadNext(Scales<C>& scales, int step = 1) {
-    const u32 to = SharedAddress(&scales) + thread_ * sizeof(float);
     const char* from = a_;
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kThreads) {
-      CopyIf(thread_ < rows_ - row, to + row * sizeof(float), from);
+      CopyIf(thread_ < rows_ - row, scales.a + thread_ + row, from);
       from += kThreads * args_.a_scales.row_stride;
     }
-    CopyIf(has_span_, to + sizeof(scales.a), b_);
+    CopyIf(has_span_, scales.b + thread_, b_);
     a_ += step * args_.a_scales.column_stride;
     b_ += step * args_.b_scales.column_stride;
   }
 
  private:
-  KILN_DEVICE static void CopyIf(bool wanted, u32 to, const char* from) {
-    asm volatile(KILN_IF(2) "cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(to), "l"(from),
-                 "r"(u32{wanted})
+  KILN_DEVICE static void CopyIf(bool wanted, float* to, const char* from) {
+    asm volatile(KILN_IF(2) "cp.async.ca.shared.global [%0], [%1], 4; }" ::KILN_SHARED(to),
+                 "l"(from), "r"(u32{wanted})
                  : "memory");
   }
 

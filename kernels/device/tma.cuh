@@ -25,11 +25,11 @@ KILN_DEVICE void PrefetchMap(const TensorMap& map) {
 // even evict_normal makes rows that many blocks read, or that lie out of bounds, far slower.
 template <int kBlocks>
 KILN_DEVICE void Load(u32 to, const TensorMap& map, Box box, Barrier& landed, bool read_once) {
-#define KILN_LOAD(modifier, more_operands, ...)                                              \
-  asm volatile(                                                                              \
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
-      " [%0], [%1, {%2, %3, %4}], [%5]" more_operands ";" ::"r"(to),                         \
-      "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(landed.address()), __VA_ARGS__  \
+#define KILN_LOAD(modifier, more_operands, ...)                                                   \
+  asm volatile(                                                                                   \
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier      \
+      " [%0], [%1, {%2, %3, %4}], [%5]" more_operands ";" ::"r"(to),                              \
+      "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(SharedAddress(&landed)), __VA_ARGS__ \
       : "memory")
   if constexpr (kBlocks > 1) {
     KILN_LOAD(".multicast::cluster", ", %6", "h"(u16{(1 << kBlocks) - 1}));
