@@ -149,7 +149,8 @@ std::vector<Provider::Outcome> Provider::FetchEach(Orders orders, const v1::Fetc
     // clear_cubin() would keep the memory.
     if (outcome.ok() && options.omit_cubins()) std::string().swap(*outcome->mutable_cubin());
   };
-  for (size_t i = 0; i < orders.size(); ++i) {
+  // A plan ends with its largest tiles, which compile slowest. If they start last, they end alone.
+  for (size_t i = orders.size(); i-- > 0;) {
     flights[i] = Begin(orders[i], options, caller, outcomes[i]);
     trim(outcomes[i]);
   }
