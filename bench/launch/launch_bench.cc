@@ -1,14 +1,17 @@
 // Host time of a warm kiln_fp8_gemm against a bare cuLaunchKernelEx of the same kernel with the
 // same parameters. Needs a GPU, and a daemon at $KILN_SOCKET.
 //
-// The bare launch is read back from a captured graph, so it is exactly what Kiln launches. The two
-// alternate in batches too short to fill the launch queue; each figure is a median over batches.
-// Kiln reuses the tensor map of an unchanged operand, so it is timed with none and all changing.
+// The bare launch is read back from a captured graph, so it is exactly what Kiln launches. They
+// take turns in a random order, in batches too short to fill the launch queue; each figure is a
+// median. Kiln reuses the tensor map of an unchanged operand, so it is timed with none and all
+// changing.
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
+#include <functional>
+#include <random>
 #include <vector>
 
 #include "tests/client/gpu/known_gemm.h"
@@ -83,15 +86,20 @@ void Measure(const ScopedContext& context, const Client& client, int m, int n, i
   bare();
   if (!gemm.TakeRightAnswer()) throw std::runtime_error("the bare launch gave a wrong answer");
 
-  std::vector<double> bare_times(kBatches);
-  std::vector<double> kiln_times(kBatches);
-  std::vector<double> new_buffer_times(kBatches);
-  std::vector<double> look_up_times(kBatches);
-  for (int batch = 0; batch < kBatches; ++batch) {
-    bare_times[batch] = MicrosecondsPerLaunch(context.stream(), bare);
-    kiln_times[batch] = MicrosecondsPerLaunch(context.stream(), through_kiln);
-    new_buffer_times[batch] = MicrosecondsPerLaunch(context.stream(), on_new_buffers);
-    look_up_times[batch] = MicrosecondsPerLaunch(context.stream(), only_look_up);
+  std::vector<double> bare_times;
+  std::vector<double> kiln_times;
+  std::vector<double> new_buffer_times;
+  std::vector<double> look_up_times;
+  const auto batch_of = [&](const auto& launch, std::vector<double>& times) {
+    return [&] { times.push_back(MicrosecondsPerLaunch(context.stream(), launch)); };
+  };
+  std::array<std::function<void()>, 4> batches = {
+      batch_of(bare, bare_times), batch_of(through_kiln, kiln_times),
+      batch_of(on_new_buffers, new_buffer_times), batch_of(only_look_up, look_up_times)};
+  std::mt19937 random(m);
+  for (int round = 0; round < kBatches; ++round) {
+    std::shuffle(batches.begin(), batches.end(), random);
+    for (const auto& batch : batches) batch();
   }
   const double bare_time = Median(bare_times);
   std::printf("| %d×%d×%d | %.2f |", m, n, k, bare_time);
