@@ -2,6 +2,8 @@
 # Runs every family's planned kernels, and the headline shapes, under compute-sanitizer.
 #
 #   [JOBS=4] tests/gpu/memcheck.sh [BUILD_FOLDER]
+#
+# Four jobs fit an idle 80 GB card.
 set -euo pipefail
 build=$(realpath "${1:-build}")
 cd "$(dirname "$0")"
