@@ -113,7 +113,8 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
 
 absl::StatusOr<v1::ExplainResponse> BuiltinKernels::Explain(const v1::ExplainRequest& request) {
   const int64_t m = request.key().shape().m();
-  KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(request.key()));
+  KILN_ASSIGN_OR_RETURN(const Resolution resolution,
+                        planner_.Resolve(request.key(), request.trial_coefficients()));
   v1::ExplainResponse response;
   KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
   for (auto& candidate : kernels::RankCandidates(resolution.problem, m, resolution.cost_model)) {

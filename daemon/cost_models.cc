@@ -37,6 +37,8 @@ absl::Status CheckAgainst(const v1::CostModel& model, const v1::CostModel& shipp
   return absl::OkStatus();
 }
 
+}  // namespace
+
 absl::Status CheckProfile(const v1::CostModel& model) {
   std::vector<std::string> names;
   for (const v1::CostModel& shipped : kernels::DefaultCostModels()) {
@@ -46,8 +48,6 @@ absl::Status CheckProfile(const v1::CostModel& model) {
   return BadProfile(model,
                     absl::StrCat("is for none of the cost models ", absl::StrJoin(names, ", ")));
 }
-
-}  // namespace
 
 v1::CostModel CostModels::For(const kernels::Problem& problem, const std::string& gpu_model) {
   v1::CostModel shipped = kernels::DefaultCostModel(problem);
@@ -103,8 +103,9 @@ absl::StatusOr<v1::RemoveProfilesResponse> CostModels::Remove(
   KILN_ASSIGN_OR_RETURN(const int64_t removed,
                         tiers_.profiles.Remove(request.gpu_model(), request.cost_model()));
   if (removed == 0) {
-    return absl::NotFoundError(
-        absl::StrCat("the store holds no such profile for '", request.gpu_model(), "'"));
+    return absl::NotFoundError(absl::StrCat(
+        "the store holds no such profile for '", request.gpu_model(), "'",
+        tiers_.bundles.empty() ? "" : "; one in a --bundle file goes only with that file"));
   }
   v1::RemoveProfilesResponse response;
   response.set_removed(removed);

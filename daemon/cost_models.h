@@ -27,6 +27,9 @@ class CostModels {
   Tiers& tiers_;
 };
 
+// OK if `model` can take the place of the shipped one of its name.
+absl::Status CheckProfile(const v1::CostModel& model);
+
 inline constexpr size_t kMaxGpuModelBytes = 256;
 
 }  // namespace kiln::daemon

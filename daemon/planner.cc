@@ -28,7 +28,8 @@ Planner::Planner(CostModels& cost_models, compiler::Headers headers)
       headers_(std::make_shared<compiler::Headers>(std::move(headers))),
       headers_digest_(HeadersDigest(*headers_)) {}
 
-absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key) {
+absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key,
+                                            absl::Span<const double> trial_coefficients) {
   if (key.gpu_model().size() > kMaxGpuModelBytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("gpu_model is longer than ", kMaxGpuModelBytes, " bytes"));
@@ -37,6 +38,11 @@ absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key) {
   Resolution resolution;
   KILN_ASSIGN_OR_RETURN(resolution.problem, kernels::ParseProblem(key));
   resolution.cost_model = cost_models_.For(resolution.problem, key.gpu_model());
+  if (!trial_coefficients.empty()) {
+    resolution.cost_model.mutable_coefficients()->Assign(trial_coefficients.begin(),
+                                                         trial_coefficients.end());
+    KILN_RETURN_IF_ERROR(CheckProfile(resolution.cost_model));
+  }
   resolution.key = kernels::ToKey(resolution.problem);
   resolution.key.set_compiler(BackendName(backend));
   KILN_ASSIGN_OR_RETURN(resolution.keyed, Recall(resolution, backend));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "base/lru_cache.h"
 #include "daemon/cost_models.h"
 #include "daemon/order.h"
@@ -34,7 +35,9 @@ class Planner {
  public:
   Planner(CostModels& cost_models, compiler::Headers headers);
 
-  absl::StatusOr<Resolution> Resolve(const v1::RequestKey& key);
+  // Any `trial_coefficients` stand in for those in force.
+  absl::StatusOr<Resolution> Resolve(const v1::RequestKey& key,
+                                     absl::Span<const double> trial_coefficients = {});
 
   const std::string& headers_digest() const { return headers_digest_; }
 
