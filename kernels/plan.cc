@@ -48,7 +48,7 @@ absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem)
   }
   return absl::InvalidArgumentError(absl::StrCat(
       "force_tile ", Quote(problem.force_tile), " matches ", matches.size(), " candidates of ",
-      Describe(problem), matches.empty() ? "; the valid tiles are " : "; use one of ",
+      Describe(problem), matches.empty() ? "; its candidates have the tiles " : "; use one of ",
       absl::StrJoin(valid, ", ")));
 }
 
