@@ -85,18 +85,12 @@ Solution SolveWeighted(const Fit& fit, const std::vector<size_t>& columns, Weigh
 Comparison Compare(const Fit& fit, const std::vector<double>& after, bool held_out) {
   Comparison comparison;
   for (const Trial& trial : fit.trials) {
-    if (trial.held_out != held_out || !trial.complete) continue;
-    const auto add = [](v1::Regret& total, double regret, int count) {
-      total.set_mean(total.mean() + (regret - total.mean()) / count);
-      total.set_worst(std::max(total.worst(), regret));
-    };
-    ++comparison.shapes;
+    if (trial.held_out != held_out || !trial.Judges()) continue;
     if (trial.exhaustive) ++comparison.exhaustive_shapes;
-    add(comparison.before, trial.Regret(fit.before), comparison.shapes);
-    add(comparison.after, trial.Regret(after), comparison.shapes);
+    comparison.before.Add(trial.Regret(fit.before));
+    comparison.after.Add(trial.Regret(after));
     for (const Timing& timing : trial.timings) {
-      if (timing.in_plan)
-        add(comparison.planned, trial.Regret(timing), ++comparison.planned_shapes);
+      if (timing.in_plan) comparison.plans_before.Add(trial.Regret(timing));
     }
   }
   return comparison;
@@ -109,9 +103,11 @@ void FitCoefficients(const std::vector<size_t>& columns, Fit& fit) {
   for (const double level : kLevels) {
     for (const double focus : kFocuses) {
       const Solution solution = SolveWeighted(fit, columns, {focus, level});
-      const v1::Regret regret = Compare(fit, solution.coefficients, /*held_out=*/false).after;
+      const v1::Regret regret =
+          Compare(fit, solution.coefficients, /*held_out=*/false).after.regret;
       const double badness = regret.mean() + regret.worst() / 10;
-      if (fit.after.empty()) {
+      // The plainest weighting says best whether the shapes tell the features apart.
+      if (level == kLevels[0] && focus == kFocuses[0]) {
         fit.rank = solution.rank;
         fit.condition_number = solution.condition_number;
       } else if (!(badness < least_badness - kWorthwhileGain)) {
@@ -157,7 +153,24 @@ std::vector<size_t> ObserveFeatures(Fit& fit) {
   return columns;
 }
 
+// Empty unless `after` is worse.
+std::string Worsening(const char* chooser, const Score& before, const Score& after) {
+  const v1::Regret& from = before.regret;
+  const v1::Regret& to = after.regret;
+  if (before.shapes != after.shapes || (to.mean() <= from.mean() && to.worst() <= from.worst()))
+    return "";
+  return absl::StrFormat(
+      "the %s held-out regret got worse: mean %.2f%% to %.2f%%, worst %.2f%% to %.2f%%", chooser,
+      100 * from.mean(), 100 * to.mean(), 100 * from.worst(), 100 * to.worst());
+}
+
 }  // namespace
+
+void Score::Add(double shape_regret) {
+  ++shapes;
+  regret.set_mean(regret.mean() + (shape_regret - regret.mean()) / shapes);
+  regret.set_worst(std::max(regret.worst(), shape_regret));
+}
 
 std::string Fit::Objection() const {
   const auto features = std::count(observed.begin(), observed.end(), true);
@@ -171,16 +184,10 @@ std::string Fit::Objection() const {
         "the fit is ill-conditioned (%.3g, over %.3g): measure more varied training shapes",
         condition_number, kMaxConditionNumber);
   }
-  if (held_out.shapes == 0)
+  if (held_out.before.shapes == 0)
     return "no held-out shape was measured in full, so nothing judges the fit";
-  if (held_out.after.mean() > held_out.before.mean() ||
-      held_out.after.worst() > held_out.before.worst()) {
-    return absl::StrFormat(
-        "held-out regret got worse: mean %.2f%% to %.2f%%, worst %.2f%% to %.2f%%",
-        100 * held_out.before.mean(), 100 * held_out.after.mean(), 100 * held_out.before.worst(),
-        100 * held_out.after.worst());
-  }
-  return "";
+  const std::string worse = Worsening("model's", held_out.before, held_out.after);
+  return worse.empty() ? Worsening("plans'", held_out.plans_before, held_out.plans_after) : worse;
 }
 
 v1::Profile Fit::ToProfile(const v1::RecordHeader& header) const {
@@ -190,8 +197,8 @@ v1::Profile Fit::ToProfile(const v1::RecordHeader& header) const {
   profile.mutable_model()->mutable_coefficients()->Assign(after.begin(), after.end());
   profile.set_fitted_unix_seconds(absl::ToUnixSeconds(absl::Now()));
   profile.set_training_measurements(training_measurements);
-  *profile.mutable_regret_before() = held_out.before;
-  *profile.mutable_regret_after() = held_out.after;
+  *profile.mutable_regret_before() = held_out.before.regret;
+  *profile.mutable_regret_after() = held_out.after.regret;
   return profile;
 }
 

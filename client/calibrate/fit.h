@@ -12,15 +12,22 @@ namespace kiln::calibrate {
 
 inline constexpr double kMaxConditionNumber = 1e4;
 
+// The regret of one way of choosing, over the shapes where its choice was measured.
+struct Score {
+  int shapes = 0;
+  v1::Regret regret;
+
+  void Add(double shape_regret);
+};
+
 // How well two sets of coefficients choose, over the complete trials of one kind.
 struct Comparison {
-  int shapes = 0;
   int exhaustive_shapes = 0;  // Those that were compared with every valid candidate.
-  v1::Regret before;
-  v1::Regret after;
-  // Of what the daemon's plans ran before the fit, where that was measured.
-  int planned_shapes = 0;
-  v1::Regret planned;
+  Score before;
+  Score after;
+  // Of what the daemon's plans run, which is not always a model's first choice.
+  Score plans_before;
+  Score plans_after;  // Empty until PreviewPlans.
 };
 
 struct Fit {

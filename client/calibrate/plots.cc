@@ -122,21 +122,22 @@ std::string PredictionPlot(const Fit& fit, const std::vector<double>& coefficien
 }
 
 std::string RegretPlot(const Fit& fit) {
-  if (fit.held_out.shapes == 0) return "";
+  if (fit.held_out.before.shapes == 0) return "";
   constexpr int kRules = 4;
-  const double worst = std::max({fit.held_out.before.worst(), fit.held_out.after.worst(), 0.01});
+  const double worst =
+      std::max({fit.held_out.before.regret.worst(), fit.held_out.after.regret.worst(), 0.01});
   const double top = std::ceil(100 * worst / kRules) * kRules / 100;
   Canvas canvas(860, 220);
   for (int rule = 0; rule <= kRules; ++rule) {
     canvas.LabelledRule(1.0 * rule / kRules, absl::StrFormat("%.0f%%", 100 * top * rule / kRules));
   }
 
-  const double slot = 1.0 / fit.held_out.shapes;
+  const double slot = 1.0 / fit.held_out.before.shapes;
   double x = 0;
   int problems = 0;
   std::string last_problem;
   for (const Trial& trial : fit.trials) {
-    if (!trial.held_out || !trial.complete) continue;
+    if (!trial.held_out || !trial.Judges()) continue;
     const std::string problem =
         absl::StrCat(trial.key.shape().n(), "\u00d7", trial.key.shape().k());
     if (std::exchange(last_problem, problem) != problem) {

@@ -66,6 +66,12 @@ absl::Status CheckMeasurement(const v1::Measurement& measurement, const v1::Reco
 absl::Status AddLine(absl::string_view line, Record& record,
                      std::map<std::string, size_t>& positions) {
   if (absl::StrContains(line, "\"kiln_calibration\"")) {
+    // `cat` joins a header to a last line that has no end, and may have been cut short.
+    if (const size_t start = line.rfind("{\"kiln_calibration\"");
+        start != 0 && start != line.npos && record.header.kiln_calibration() != 0) {
+      AddLine(line.substr(0, start), record, positions).IgnoreError();
+      line.remove_prefix(start);
+    }
     v1::RecordHeader header;
     KILN_RETURN_IF_ERROR(ParseJson(line, header));
     return record.StartRun(header);
@@ -73,6 +79,7 @@ absl::Status AddLine(absl::string_view line, Record& record,
   v1::Measurement measurement;
   KILN_RETURN_IF_ERROR(ParseJson(line, measurement));
   KILN_RETURN_IF_ERROR(CheckMeasurement(measurement, record.header));
+  KILN_RETURN_IF_ERROR(record.AssignRole(measurement.key(), measurement.held_out()));
   const auto [entry, is_new] = positions.emplace(MeasurementId(measurement), positions.size());
   if (is_new) record.measurements.emplace_back();
   record.measurements[entry->second] = std::move(measurement);
@@ -107,6 +114,15 @@ absl::Status Record::StartRun(const v1::RecordHeader& next) {
   header = next;
   *header.mutable_cost_models() = std::move(models);
   return absl::OkStatus();
+}
+
+absl::Status Record::AssignRole(const v1::RequestKey& key, bool held_out) {
+  const v1::Shape& shape = key.shape();
+  const auto role = roles.try_emplace({key.dtype(), shape.n(), shape.k()}, held_out).first;
+  if (role->second == held_out) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("N = ", shape.n(), ", K = ", shape.k(),
+                   " would be both a training and a held-out shape of one record"));
 }
 
 void Record::SetCostModel(const v1::CostModel& model) {

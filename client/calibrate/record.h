@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <fstream>
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -23,9 +25,13 @@ struct Record {
   std::vector<v1::Measurement> measurements;
   // The length of the text without a last line that an interruption cut short.
   size_t intact_bytes = 0;
+  // Whether the weights of a type, N and K are held out.
+  std::map<std::tuple<std::string, int64_t, int64_t>, bool> roles;
 
   // Fails if `next` is of another card or policy, or of a later format.
   absl::Status StartRun(const v1::RecordHeader& next);
+  // Fails if the key's weights would judge a fit which they take part in.
+  absl::Status AssignRole(const v1::RequestKey& key, bool held_out);
   // Adds `model`, or puts it in place of the one of its name.
   void SetCostModel(const v1::CostModel& model);
 };

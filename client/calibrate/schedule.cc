@@ -16,7 +16,8 @@ namespace {
 // By serialised key.
 using Explanations = std::map<std::string, v1::ExplainResponse>;
 
-absl::StatusOr<Explanations> ExplainAll(cli::Daemon& daemon, const std::set<std::string>& keys) {
+absl::StatusOr<Explanations> ExplainAll(cli::Daemon& daemon, const std::set<std::string>& keys,
+                                        const std::vector<double>& coefficients = {}) {
   Explanations explanations;
   std::vector<Explanations::iterator> entries;
   entries.reserve(keys.size());
@@ -24,6 +25,7 @@ absl::StatusOr<Explanations> ExplainAll(cli::Daemon& daemon, const std::set<std:
   for (const absl::Status& status : cli::CallForEach(entries.size(), [&](size_t i) {
          v1::ExplainRequest request;
          request.mutable_key()->ParseFromString(entries[i]->first);
+         request.mutable_trial_coefficients()->Assign(coefficients.begin(), coefficients.end());
          KILN_ASSIGN_OR_RETURN(entries[i]->second, daemon.Call<v1::ExplainResponse>(request));
          return absl::OkStatus();
        })) {
@@ -167,6 +169,21 @@ absl::Status RefreshFeatures(cli::Daemon& daemon, Record& record) {
                                        dropped[measurement.key().SerializeAsString()]);
   }
   record.measurements = std::move(kept);
+  return absl::OkStatus();
+}
+
+absl::Status PreviewPlans(cli::Daemon& daemon, Fit& fit) {
+  std::set<std::string> keys;
+  for (const Trial& trial : fit.trials) keys.insert(trial.key.SerializeAsString());
+  KILN_ASSIGN_OR_RETURN(const Explanations explanations, ExplainAll(daemon, keys, fit.after));
+  for (const Trial& trial : fit.trials) {
+    if (!trial.Judges()) continue;
+    const std::string& planned = explanations.at(trial.key.SerializeAsString()).variant().name();
+    Score& score = (trial.held_out ? fit.held_out : fit.training).plans_after;
+    for (const Timing& timing : trial.timings) {
+      if (timing.candidate == planned) score.Add(trial.Regret(timing));
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/calibrate/fit.h"
 #include "client/calibrate/record.h"
 #include "client/cli/support/daemon.h"
 
@@ -46,5 +47,8 @@ absl::StatusOr<Schedule> MakeSchedule(cli::Daemon& daemon, const std::vector<Sub
 // Replaces the record's cost models and features by the daemon's, and drops the measurements of
 // candidates that are no longer valid.
 absl::Status RefreshFeatures(cli::Daemon& daemon, Record& record);
+
+// Scores the plans that the daemon would make with the fit's new coefficients.
+absl::Status PreviewPlans(cli::Daemon& daemon, Fit& fit);
 
 }  // namespace kiln::calibrate

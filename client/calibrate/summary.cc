@@ -22,12 +22,14 @@ void PrintFirstRows(Table table, size_t count) {
 }
 
 Json ComparisonJson(const Comparison& comparison) {
-  return Json::Object({{"shapes", comparison.shapes},
+  return Json::Object({{"shapes", comparison.before.shapes},
                        {"exhaustive_shapes", comparison.exhaustive_shapes},
-                       {"planned_shapes", comparison.planned_shapes},
-                       {"regret_of_plans", comparison.planned},
-                       {"regret_before", comparison.before},
-                       {"regret_after", comparison.after}});
+                       {"planned_shapes", comparison.plans_before.shapes},
+                       {"regret_of_plans", comparison.plans_before.regret},
+                       {"planned_shapes_after", comparison.plans_after.shapes},
+                       {"regret_of_plans_after", comparison.plans_after.regret},
+                       {"regret_before", comparison.before.regret},
+                       {"regret_after", comparison.after.regret}});
 }
 
 }  // namespace
@@ -74,15 +76,16 @@ Table CoefficientTable(const Fit& fit) {
 Table RegretTable(const Fit& fit) {
   Table table = {{"regret on", "of the choice by", "shapes", "mean", "worst", "against"}};
   for (const auto& [kind, c] : {std::pair{"training", fit.training}, {"held out", fit.held_out}}) {
-    const std::string against =
-        c.exhaustive_shapes == c.shapes ? "every valid candidate" : "the candidates measured";
-    for (const auto& [chooser, shapes, regret] :
-         {std::tuple{"the plans before", c.planned_shapes, c.planned},
-          {"the model before", c.shapes, c.before},
-          {"the model after", c.shapes, c.after}}) {
-      if (shapes == 0) continue;
-      table.rows.push_back({kind, chooser, absl::StrCat(shapes), FormatPercent(regret.mean()),
-                            FormatPercent(regret.worst()), against});
+    const std::string against = c.exhaustive_shapes == c.before.shapes ? "every valid candidate"
+                                                                       : "the candidates measured";
+    for (const auto& [chooser, score] : {std::pair{"the model before", c.before},
+                                         {"the model after", c.after},
+                                         {"the plans before", c.plans_before},
+                                         {"the plans after", c.plans_after}}) {
+      if (score.shapes == 0) continue;
+      table.rows.push_back({kind, chooser, absl::StrCat(score.shapes),
+                            FormatPercent(score.regret.mean()), FormatPercent(score.regret.worst()),
+                            against});
     }
   }
   return table;
@@ -91,7 +94,7 @@ Table RegretTable(const Fit& fit) {
 Table HeldOutTable(const Fit& fit) {
   std::vector<const Trial*> trials;
   for (const Trial& trial : fit.trials) {
-    if (trial.held_out && trial.complete) trials.push_back(&trial);
+    if (trial.held_out && trial.Judges()) trials.push_back(&trial);
   }
   std::stable_sort(trials.begin(), trials.end(), [&](const Trial* a, const Trial* b) {
     return a->Regret(fit.after) > b->Regret(fit.after);

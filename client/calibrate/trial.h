@@ -33,6 +33,8 @@ struct Trial {
 
   const Timing& Fastest() const;
   const Timing& Chosen(const std::vector<double>& coefficients) const;
+  // Whether the trial can tell a good choice from a bad one.
+  bool Judges() const { return complete && timings.size() > 1; }
   // 0.02 if `timing` is 2% slower than the fastest.
   double Regret(const Timing& timing) const;
   double Regret(const std::vector<double>& coefficients) const {

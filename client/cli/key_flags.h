@@ -20,6 +20,7 @@ class KeyFlags {
   Flag ShapeFlag(bool required);
 
   bool has_shape() const { return !shape_.empty(); }
+  bool has_key_flags() const { return typed_.ByteSizeLong() > 0; }
   const std::string& shape() const { return shape_; }
 
   // As typed, if the command takes several. Key() then leaves the SM count to the local GPU.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -29,18 +28,23 @@ absl::StatusOr<Record> LoadRecord(const std::string& path) {
   return record;
 }
 
-// Refuses a problem that would judge a fit which it took part in.
-absl::Status CheckHeldOutApart(const std::vector<Subject>& subjects) {
-  std::set<std::pair<int64_t, int64_t>> training;
-  for (const Subject& subject : subjects) {
-    const std::pair weights = {subject.key.shape().n(), subject.key.shape().k()};
-    if (!subject.held_out) {
-      training.insert(weights);
-    } else if (training.contains(weights)) {
-      return absl::InvalidArgumentError(absl::StrCat("N = ", weights.first,
-                                                     ", K = ", weights.second,
-                                                     " is both a training and a held-out shape"));
-    }
+bool Failed(const v1::Measurement& measurement) { return !measurement.failure().empty(); }
+
+// Leaves the record with the measurements of one cost model.
+absl::Status KeepOnly(const std::string& cost_model, Record& record) {
+  std::erase_if(record.measurements,
+                [&](const auto& measurement) { return measurement.cost_model() != cost_model; });
+  if (!record.measurements.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the record has no measurement under the cost model ", Quoted(cost_model)));
+}
+
+absl::Status Refresh(Daemon& daemon, Record& record) {
+  const int64_t recorded = std::ssize(record.measurements);
+  KILN_RETURN_IF_ERROR(calibrate::RefreshFeatures(daemon, record));
+  if (const int64_t dropped = recorded - std::ssize(record.measurements); dropped > 0) {
+    Note(absl::StrCat("leaving out ", Count(dropped, "measurement"),
+                      " of candidates that the daemon does not have"));
   }
   return absl::OkStatus();
 }
@@ -51,7 +55,8 @@ absl::Status ApplyFits(Daemon& daemon, const Record& record,
   for (const calibrate::Fit& fit : fits) {
     if (const std::string objection = fit.Objection(); !objection.empty()) {
       return absl::FailedPreconditionError(
-          absl::StrCat("nothing applied, as for ", fit.model.name(), " ", objection));
+          absl::StrCat("nothing applied. ", fit.model.name(), ": ", objection,
+                       fits.size() > 1 ? ". --cost-model applies another one alone" : ""));
     }
     *request.add_profiles() = fit.ToProfile(record.header);
   }
@@ -70,6 +75,8 @@ class CalibrateCommand : public Command {
         {"--fit-only", &fit_only_, "Measure nothing, and so need no GPU: fit to the record"},
         {"--refresh-features", &refresh_, "Fit with the daemon's features, not the recorded ones"},
         {"--apply", &apply_, "Have the daemon use the fit for this model of GPU, if it is sound"},
+        {"--cost-model", &cost_model_, "Fit and apply only this one of the record's cost models"},
+        {"--retry-failed", &retry_failed_, "Measure again what the record has as failed"},
         {"--train", &training_path_, "A shapes file to fit to (default: common models' layers)"},
         {"--held-out", &held_out_path_,
          "A shapes file to judge by (default: other models' layers)"},
@@ -92,12 +99,32 @@ class CalibrateCommand : public Command {
     KILN_RETURN_IF_ERROR(CheckFlags());
     Daemon& daemon = context.daemon;
     if (worker_) return calibrate::ServeMeasurements(daemon.socket(), cache_ == "cold", samples_);
-    if (!fit_only_) KILN_RETURN_IF_ERROR(Measure(daemon));
+    if (!fit_only_) {
+      KILN_RETURN_IF_ERROR(Measure(daemon));
+    } else if (key_.has_key_flags() || !training_path_.empty() || !held_out_path_.empty()) {
+      Note("--fit-only takes its shapes, types and GPU from the record; --cost-model narrows it");
+    }
+    return FitAndReport(context);
+  }
 
+ private:
+  absl::Status FitAndReport(const Context& context) const {
+    Daemon& daemon = context.daemon;
     KILN_ASSIGN_OR_RETURN(Record record, LoadRecord(record_path_));
+    if (!cost_model_.empty()) KILN_RETURN_IF_ERROR(KeepOnly(cost_model_, record));
+    if (record.measurements.empty()) {
+      return absl::FailedPreconditionError(record_path_ + " has no measurement");
+    }
+    if (!retry_failed_ && std::ranges::any_of(record.measurements, Failed)) {
+      Note("some candidates failed: --retry-failed measures them again");
+    }
     // A fit must beat the coefficients in force now, not those of the time of measuring.
-    if (refresh_ || apply_) KILN_RETURN_IF_ERROR(calibrate::RefreshFeatures(daemon, record));
-    const absl::StatusOr<std::vector<calibrate::Fit>> fits = calibrate::FitRecord(record);
+    const bool asks_daemon = refresh_ || apply_;
+    if (asks_daemon) KILN_RETURN_IF_ERROR(Refresh(daemon, record));
+    absl::StatusOr<std::vector<calibrate::Fit>> fits = calibrate::FitRecord(record);
+    if (asks_daemon && fits.ok()) {
+      for (calibrate::Fit& fit : *fits) KILN_RETURN_IF_ERROR(calibrate::PreviewPlans(daemon, fit));
+    }
     const std::vector<calibrate::Fit> none;
     const std::vector<calibrate::Fit>& made = fits.ok() ? *fits : none;
     context.json ? PrintJson(calibrate::SummaryJson(record, made))
@@ -108,8 +135,13 @@ class CalibrateCommand : public Command {
     return apply_ ? ApplyFits(daemon, record, made) : absl::OkStatus();
   }
 
- private:
   absl::Status CheckFlags() const {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(record_path_, report_path_, ignored) ||
+        std::filesystem::absolute(record_path_, ignored).lexically_normal() ==
+            std::filesystem::absolute(report_path_, ignored).lexically_normal()) {
+      return absl::InvalidArgumentError("--report would overwrite the record");
+    }
     if (cache_ != "steady" && cache_ != "cold") {
       return absl::InvalidArgumentError("--cache must be steady or cold");
     }
@@ -130,6 +162,12 @@ class CalibrateCommand : public Command {
   }
 
   absl::Status Measure(Daemon& daemon) {
+    if (const std::string forced = key_.Key().force_tile();
+        !forced.empty() && forced != "mma" && forced != "wgmma") {
+      return absl::InvalidArgumentError(
+          "a calibration compares candidates, so --force-tile and KILN_FORCE_TILE may only be mma "
+          "or wgmma");
+    }
     if (time_limit_ > 0) campaign_.deadline = absl::Now() + absl::Seconds(time_limit_);
     KILN_ASSIGN_OR_RETURN(const harness::GpuInfo gpu, harness::DescribeGpu());
     KILN_ASSIGN_OR_RETURN(const std::vector<Subject> subjects, GatherSubjects(daemon));
@@ -141,6 +179,10 @@ class CalibrateCommand : public Command {
     if (std::filesystem::exists(record_path_)) {
       KILN_ASSIGN_OR_RETURN(record, LoadRecord(record_path_));
     }
+    for (const Subject& subject : subjects) {
+      KILN_RETURN_IF_ERROR(record.AssignRole(subject.key, subject.held_out));
+    }
+    if (retry_failed_) std::erase_if(record.measurements, Failed);
     KILN_ASSIGN_OR_RETURN(const calibrate::Schedule schedule,
                           calibrate::MakeSchedule(daemon, subjects, record, limits_, seed_));
     KILN_ASSIGN_OR_RETURN(const v1::RecordHeader header, MakeHeader(daemon, gpu, schedule));
@@ -183,7 +225,6 @@ class CalibrateCommand : public Command {
             subjects);
       }
     }
-    KILN_RETURN_IF_ERROR(CheckHeldOutApart(subjects));
     return subjects;
   }
 
@@ -225,6 +266,7 @@ class CalibrateCommand : public Command {
   std::string report_path_ = "kiln-calibration.html";
   std::string training_path_;
   std::string held_out_path_;
+  std::string cost_model_;
   std::string cache_ = "steady";
   int32_t m_values_ = 8;
   int32_t samples_ = 3;
@@ -234,6 +276,7 @@ class CalibrateCommand : public Command {
   calibrate::CandidateLimits limits_ = {.training = 48};
   calibrate::CampaignOptions campaign_;
   bool fit_only_ = false;
+  bool retry_failed_ = false;
   bool refresh_ = false;
   bool apply_ = false;
   bool worker_ = false;

@@ -40,7 +40,7 @@ class CalibrateTest : public CliTest {
       const auto explanation = KilnJson({"explain", "--shape", shape, "--gpu-model", "Card"});
       const auto& candidates = explanation["candidates"];
       model = explanation["cost_model"];
-      for (size_t c = 0; c < candidates.size(); c += 5) {
+      for (size_t c = 0; c < candidates.size(); ++c) {
         double microseconds = 0;
         for (size_t i = 0; i < model["coefficients"].size(); ++i) {
           microseconds += static_cast<double>(1 + i % 3) * model["coefficients"][i].get<double>() *
@@ -84,6 +84,9 @@ TEST_F(CalibrateTest, MeasuresResumesAndFitsAgainWithNoGpu) {
               Fails(1, "cannot join a record"));
   EXPECT_THAT(Kiln(Calibrate({"--cache", "cold"}), WithGpu()), Fails(1, "cannot join a record"));
 
+  EXPECT_THAT(Kiln({"calibrate", "--record", "r.jsonl", "--train", "held.csv"}, WithGpu()),
+              Fails(2, "both a training and a held-out shape"));
+
   // Two measurements cannot settle a model.
   EXPECT_THAT(Kiln(Calibrate({"--fit-only", "--apply"})), Fails(1, "rank-deficient"));
   EXPECT_TRUE(KilnJson({"profiles"})["entries"].empty());
@@ -110,6 +113,8 @@ TEST_F(CalibrateTest, AFaultCostsOneCandidate) {
               Fails(1, "no time of a training"));
   EXPECT_EQ(Measurements().size(), 4);
   EXPECT_EQ(Measurements().at(3)["failure"], "hang: no result in 200ms");
+  EXPECT_THAT(Kiln(Calibrate(), WithGpu()), Fails(1, "--retry-failed"));
+  EXPECT_EQ(KilnJson(Calibrate({"--retry-failed"}), WithGpu())["failures"], 0);
 }
 
 TEST_F(CalibrateTest, RefusesWhatWouldMislead) {
@@ -119,7 +124,11 @@ TEST_F(CalibrateTest, RefusesWhatWouldMislead) {
   EXPECT_THAT(Kiln({"calibrate", "--time-limit", "1e-9"}, WithGpu()), Fails(1, "out of time"));
   Write("r.jsonl", "my notes");
   EXPECT_THAT(Kiln(Calibrate(), WithGpu()), Fails(1, "r.jsonl, line 1"));
+  EXPECT_THAT(Kiln(Calibrate({"--report", "./r.jsonl"})), Fails(2, "would overwrite the record"));
   EXPECT_EQ(Read("r.jsonl"), "my notes");
+  Write("r.jsonl", "");
+  EXPECT_THAT(Kiln(Calibrate(), WithGpu({"KILN_FORCE_TILE=8x64x128"})),
+              Fails(2, "may only be mma"));
   Write("held.csv", "m,n,k\n99,64,128\n");
   EXPECT_THAT(Kiln(Calibrate(), WithGpu()), Fails(2, "both a training and a held-out shape"));
   EXPECT_EQ(Stat("compiles"), 0);
@@ -130,6 +139,11 @@ TEST_F(CalibrateTest, AppliesOnRequestToOneModelOfGpu) {
   const auto shipped = CoefficientsFor("Card");
   const auto fit = KilnJson({"calibrate", "--fit-only", "--record", "r.jsonl"})["cost_models"][0];
   EXPECT_LT(fit["median_error"], 1e-6);
+  EXPECT_THAT(Kiln({"calibrate", "--fit-only", "--record", "r.jsonl", "--cost-model", "mma-fp8"}),
+              Fails(2, "no measurement under the cost model"));
+  const auto preview =
+      KilnJson({"calibrate", "--fit-only", "--record", "r.jsonl", "--refresh-features",
+                "--cost-model", "wgmma-fp8"})["cost_models"][0];
   EXPECT_EQ(CoefficientsFor("Card"), shipped);
 
   const auto applied =
@@ -138,6 +152,10 @@ TEST_F(CalibrateTest, AppliesOnRequestToOneModelOfGpu) {
   daemon_.Start();
   EXPECT_EQ(CoefficientsFor("Card"), applied["coefficients"]);
   EXPECT_NE(applied["coefficients"], shipped);
+  const auto in_force = KilnJson(
+      {"calibrate", "--fit-only", "--record", "r.jsonl", "--refresh-features"})["cost_models"][0];
+  EXPECT_NE(preview["training"]["regret_of_plans_after"], preview["training"]["regret_of_plans"]);
+  EXPECT_EQ(preview["training"]["regret_of_plans_after"], in_force["training"]["regret_of_plans"]);
   EXPECT_EQ(CoefficientsFor("Another card"), shipped);
   EXPECT_THAT(Kiln({"profiles"}).out, AllOf(HasSubstr("Card"), HasSubstr("in use")));
   EXPECT_EQ(KilnJson({"profiles", "--remove", "Card"})["removed"], 1);

@@ -105,9 +105,9 @@ TEST(Fit, RecoversKnownCoefficientsFromNoisySamples) {
   for (size_t i = 0; i < 3; ++i) EXPECT_NEAR(fit.after[i], card.truth[i], 0.03 * card.truth[i]);
   EXPECT_NEAR(fit.after[3], 0, 0.03);
   EXPECT_EQ(fit.rank, 4);
-  EXPECT_EQ(fit.held_out.shapes, 10);
-  EXPECT_GT(fit.held_out.before.mean(), 0.1);
-  EXPECT_LT(fit.held_out.after.mean(), 0.01);
+  EXPECT_EQ(fit.held_out.before.shapes, 10);
+  EXPECT_GT(fit.held_out.before.regret.mean(), 0.1);
+  EXPECT_LT(fit.held_out.after.regret.mean(), 0.01);
   EXPECT_NEAR(fit.median_spread, 0.032, 0.005);  // The median range of three normal values.
   EXPECT_EQ(fit.Objection(), "");
 }
@@ -142,6 +142,21 @@ TEST(Fit, AShapeThatWasCutShortJudgesNothing) {
   EXPECT_THAT(FitRecord(record)->at(0).Objection(), HasSubstr("no held-out shape"));
 }
 
+TEST(Fit, ALoneCandidateJudgesNothing) {
+  Record record = *ParseRecord("r", SyntheticCard().Text());
+  std::erase_if(record.measurements,
+                [](const auto& m) { return m.held_out() && m.candidate() != "tile0"; });
+  for (v1::Measurement& measurement : record.measurements) measurement.set_planned_candidates(1);
+  EXPECT_THAT(FitRecord(record)->at(0).Objection(), HasSubstr("no held-out shape"));
+}
+
+TEST(Fit, IsRefusedIfOnlyThePlansGotWorse) {
+  Fit fit = SyntheticCard().Fitted();
+  fit.held_out.plans_before.Add(0.01);
+  fit.held_out.plans_after.Add(0.02);
+  EXPECT_THAT(fit.Objection(), HasSubstr("the plans' held-out regret got worse"));
+}
+
 TEST(Record, NamesTheDamagedLine) {
   const std::string text = SyntheticCard().Text();
   const auto damage = [&](int line, absl::string_view from, absl::string_view to) {
@@ -164,6 +179,14 @@ TEST(Record, LosesOnlyALastLineThatWasCutShort) {
   const Record record = *ParseRecord("r", text.substr(0, LineStart(text, 5) + 20));
   EXPECT_EQ(record.measurements.size(), 3);
   EXPECT_EQ(record.intact_bytes, LineStart(text, 5));
+  EXPECT_EQ(ParseRecord("r", text.substr(0, LineStart(text, 5) + 20) + text)->measurements.size(),
+            360);
+}
+
+TEST(Record, KeepsAWholeLineThatRunsIntoAHeader) {
+  const std::string text = SyntheticCard().Text();
+  const std::string header = text.substr(0, LineStart(text, 2));
+  EXPECT_EQ(ParseRecord("r", text.substr(0, text.size() - 1) + header)->measurements.size(), 360);
 }
 
 TEST(Record, JoinsRunsOfOneCardOnly) {
@@ -172,6 +195,9 @@ TEST(Record, JoinsRunsOfOneCardOnly) {
   EXPECT_EQ(ParseRecord("r", text + resaved)->measurements.size(), 360);
   EXPECT_THAT(RecordError(text + SyntheticCard{.gpu_model = "Other"}.Text()),
               HasSubstr("line 362: a run on \"Other\""));
+
+  EXPECT_THAT(RecordError(text + absl::StrReplaceAll(text, {{"\"held_out\":true,", ""}})),
+              HasSubstr("line 387: N = 3, K = 0 would be both a training and a held-out shape"));
 
   const std::string renamed =
       absl::StrReplaceAll(text.substr(0, LineStart(text, 2)), {{"idle", "busy"}});
