@@ -38,20 +38,19 @@ class CalibrateTest : public CliTest {
          {"8x512x7168", "16x7168x2048", "64x2112x7168", "128x4096x512", "512x7168x16384",
           "4096x24576x1536", "32x5120x5120", "2048x1280x8192"}) {
       const auto explanation = KilnJson({"explain", "--shape", shape, "--gpu-model", "Card"});
-      const auto& candidates = explanation["candidates"];
       model = explanation["cost_model"];
-      for (size_t c = 0; c < candidates.size(); ++c) {
+      for (const auto& candidate : explanation["candidates"]) {
         double microseconds = 0;
         for (size_t i = 0; i < model["coefficients"].size(); ++i) {
           microseconds += static_cast<double>(1 + i % 3) * model["coefficients"][i].get<double>() *
-                          candidates[c]["features"][i].get<double>();
+                          candidate["features"][i].get<double>();
         }
         const nlohmann::json line = {
             {"key", explanation["key"]},
-            {"candidate", candidates[c]["name"]},
+            {"candidate", candidate["name"]},
             {"held_out", shape.ends_with("5120") || shape.ends_with("8192")},
             {"cost_model", model["name"]},
-            {"features", candidates[c]["features"]},
+            {"features", candidate["features"]},
             {"microseconds", {microseconds}}};
         lines += line.dump() + "\n";
       }
