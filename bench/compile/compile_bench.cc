@@ -19,6 +19,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/statistics.h"
 #include "client/cli/support/shapes_file.h"
 #include "daemon/compiler/cores.h"
 #include "daemon/compiler/toolkit.h"
@@ -55,11 +56,6 @@ double Milliseconds(const Work& work) {
   work();
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
       .count();
-}
-
-double Median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 std::vector<v1::RequestKey> HeadlineKeys() {

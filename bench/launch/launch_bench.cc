@@ -14,6 +14,7 @@
 #include <random>
 #include <vector>
 
+#include "base/statistics.h"
 #include "tests/client/gpu/known_gemm.h"
 
 namespace kiln::testing {
@@ -64,11 +65,6 @@ double MicrosecondsPerLaunch(CUstream stream, const Launch& launch) {
   const std::chrono::duration<double, std::micro> elapsed =
       std::chrono::steady_clock::now() - start;
   return elapsed.count() / kLaunchesPerBatch;
-}
-
-double Median(std::vector<double> samples) {
-  std::sort(samples.begin(), samples.end());
-  return samples[samples.size() / 2];
 }
 
 void Measure(const ScopedContext& context, const Client& client, int m, int n, int k) {
