@@ -66,12 +66,6 @@ absl::Status CheckMeasurement(const v1::Measurement& measurement, const v1::Reco
 absl::Status AddLine(absl::string_view line, Record& record,
                      std::map<std::string, size_t>& positions) {
   if (absl::StrContains(line, "\"kiln_calibration\"")) {
-    // `cat` joins a header to a last line that has no end, and may have been cut short.
-    if (const size_t start = line.rfind("{\"kiln_calibration\"");
-        start != 0 && start != line.npos && record.header.kiln_calibration() != 0) {
-      AddLine(line.substr(0, start), record, positions).IgnoreError();
-      line.remove_prefix(start);
-    }
     v1::RecordHeader header;
     KILN_RETURN_IF_ERROR(ParseJson(line, header));
     return record.StartRun(header);
@@ -84,6 +78,12 @@ absl::Status AddLine(absl::string_view line, Record& record,
   if (is_new) record.measurements.emplace_back();
   record.measurements[entry->second] = std::move(measurement);
   return absl::OkStatus();
+}
+
+// `cat` joins a header to a last line that has no end. Returns that line, or nothing.
+absl::string_view TextBeforeHeader(absl::string_view line) {
+  const size_t header = line.rfind("{\"kiln_calibration\"");
+  return line.substr(0, header == absl::string_view::npos ? 0 : header);
 }
 
 }  // namespace
@@ -148,8 +148,13 @@ absl::StatusOr<Record> ParseRecord(absl::string_view name, absl::string_view tex
   int number = 0;
   for (const absl::string_view raw : absl::StrSplit(text, '\n')) {
     ++number;
-    const absl::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(raw, "\ufeff"));
+    absl::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(raw, "\ufeff"));
     if (line.empty()) continue;
+    if (const absl::string_view last = TextBeforeHeader(line);
+        !last.empty() && record.header.kiln_calibration() != 0) {
+      AddLine(last, record, positions).IgnoreError();  // It may have been cut short.
+      line.remove_prefix(last.size());
+    }
     const absl::Status status = AddLine(line, record, positions);
     if (status.ok()) continue;
     // With no header before it, this may be some other file, which resuming must not shorten.
