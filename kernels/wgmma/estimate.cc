@@ -72,8 +72,8 @@ struct RowsOfA {
 
   double tiles;
   double most, mean;  // Rows that a tile loads.
-  double past_edge =
-      0;             // Of the last tile. TMA fills one with zeros more slowly than it loads one.
+  // Of the last tile. TMA fills such a row with zeros more slowly than it loads one.
+  double past_edge = 0;
   double twice = 0;  // Where a lone tile's two boxes overlap.
 };
 
