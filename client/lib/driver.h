@@ -31,6 +31,7 @@
   X(cuPointerGetAttribute)        \
   X(cuStreamGetCtx)               \
   X(cuTensorMapEncodeTiled)       \
+  X(cuTensorMapReplaceAddress)    \
   X(cuThreadExchangeStreamCaptureMode)
 
 namespace kiln::client {

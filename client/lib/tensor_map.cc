@@ -83,13 +83,20 @@ Status LastTensorMap::Encode(const Driver& driver, const TensorMapFormat& format
                          to);
   };
   if (in_use_.test_and_set(std::memory_order_acquire)) return encode(map);
-  Status status = tensor_ == tensor ? Status() : encode(map_.data());
+  Status status = Reuse(driver, tensor) ? Status() : encode(&map_);
   if (status.ok()) {
     tensor_ = tensor;
-    std::memcpy(map, map_.data(), map_.size());
+    std::memcpy(map, &map_, sizeof(map_));
   }
   in_use_.clear(std::memory_order_release);
   return status;
+}
+
+bool LastTensorMap::Reuse(const Driver& driver, const Tensor& tensor) {
+  return tensor_ && tensor_->extents == tensor.extents &&
+         tensor_->stride_bytes == tensor.stride_bytes &&
+         (tensor_->address == tensor.address ||
+          driver.cuTensorMapReplaceAddress(&map_, tensor.address) == CUDA_SUCCESS);
 }
 
 }  // namespace kiln::client

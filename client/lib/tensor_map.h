@@ -34,13 +34,12 @@ class TensorMapFormat {
   CUtensorMapL2promotion promotion_{};
 };
 
-// The last map encoded in one format, since a server mostly launches on the buffers that it used
-// before. A thread that finds it in use encodes its own rather than wait.
+// The last map encoded in one format. From layer to layer only a tensor's address changes, which
+// costs less to replace than the map does to encode. A thread that finds it in use encodes its own
+// rather than wait.
 class LastTensorMap {
  public:
   struct Tensor {
-    bool operator==(const Tensor&) const = default;
-
     void* address;
     std::array<cuuint64_t, kMaxTensorMapRank> extents;
     std::array<cuuint64_t, kMaxTensorMapRank> stride_bytes;
@@ -51,9 +50,12 @@ class LastTensorMap {
                 void* map);
 
  private:
-  std::atomic_flag in_use_;
+  // Whether the last map describes `tensor`, given its address.
+  bool Reuse(const Driver& driver, const Tensor& tensor);
+
+  CUtensorMap map_{};
   std::optional<Tensor> tensor_;
-  std::array<std::byte, sizeof(CUtensorMap)> map_{};
+  std::atomic_flag in_use_;
 };
 
 }  // namespace kiln::client

@@ -110,5 +110,16 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* encoded, CUtensorMapDataType type, 
   return CUDA_SUCCESS;
 }
 
+CUresult cuTensorMapReplaceAddress(CUtensorMap* encoded, void* address) {
+  FakeTensorMap map;
+  std::memcpy(&map, encoded, sizeof(map));
+  map.address = reinterpret_cast<uintptr_t>(address);
+  if (reinterpret_cast<uintptr_t>(encoded) % 64 != 0 || !ObeysTmaRules(map)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  std::memcpy(encoded, &map, sizeof(map));
+  return CUDA_SUCCESS;
+}
+
 }  // extern "C"
 }  // namespace kiln::fake
