@@ -38,9 +38,15 @@ class Result:
             print(json.dumps(asdict(self)), file=output)
 
 
+def median_run(runs: list[Result]) -> Result:
+    """By Kiln's speed, over its peers if it has any. Of two in the middle, the worse."""
+    ranked = sorted(runs, key=lambda run: run.speedup() or 1 / run.us["kiln"])
+    return ranked[(len(ranked) - 1) // 2]
+
+
 def read_suites(path: Path) -> dict[str, list[Result]]:
-    """The results of one card, by suite. The later of two for a shape counts."""
-    latest: dict[str, dict[str, Result]] = {}
+    """The results of one card, by suite: for each shape, its median run."""
+    suites: dict[str, dict[str, list[Result]]] = {}
     cards = set()
     try:
         lines = path.read_text().splitlines()
@@ -53,8 +59,8 @@ def read_suites(path: Path) -> dict[str, list[Result]]:
             result = Result(**json.loads(line))
         except (TypeError, ValueError) as error:
             raise SystemExit(f"{path}, line {number}: not a result: {error}") from None
-        latest.setdefault(result.suite, {})[str(result.shape)] = result
+        suites.setdefault(result.suite, {}).setdefault(str(result.shape), []).append(result)
         cards.add(result.card)
     if len(cards) != 1:
         raise SystemExit(f"{path} must hold the results of one card, but has {sorted(cards)}")
-    return {suite: list(results.values()) for suite, results in latest.items()}
+    return {suite: list(map(median_run, shapes.values())) for suite, shapes in suites.items()}

@@ -45,10 +45,12 @@ def test_headline_cells_mark_what_did_not_run(path):
     assert "| 1000, 2000 | 128 / - / 64 |" in lines
 
 
-def test_a_second_run_replaces_the_first(path):
-    add(path, "bf16-dense", 16, kiln=10, cublaslt=5)
+def test_the_median_run_counts_and_of_two_the_worse(path):
+    add(path, "bf16-dense", 16, kiln=10, cublaslt=20)
     path.write_text(path.read_text() + "\n")
-    add(path, "bf16-dense", 16, kiln=10, cublaslt=30)
+    add(path, "bf16-dense", 16, kiln=5, cublaslt=15)
+    assert "| Dense BF16 | 1 |  | 2.00x |  | 2.00x |" in tables(path)
+    add(path, "bf16-dense", 16, kiln=20, cublaslt=80)
     assert "| Dense BF16 | 1 |  | 3.00x |  | 3.00x |" in tables(path)
 
 
