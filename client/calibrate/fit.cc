@@ -23,7 +23,7 @@ struct Weighting {
 };
 
 // The plainest first: another is taken only if it chooses better on the training shapes.
-constexpr std::array kFocuses = {2.0, 1.0, 4.0, 8.0};
+constexpr std::array kFocuses = {2.0, 1.0, 4.0, 8.0, 16.0};
 constexpr std::array kLevels = {1.0, 0.3, 0.1, 0.03};
 
 void AddEquations(const Trial& trial, const std::vector<size_t>& columns, Weighting weighting,
@@ -96,24 +96,31 @@ Comparison Compare(const Fit& fit, const std::vector<double>& after, bool held_o
   return comparison;
 }
 
+// The root mean square: it counts bad choices heavily, but unlike the worst is not ruled by one.
+double TrainingRegret(const Fit& fit, const std::vector<double>& coefficients) {
+  Score squares;
+  for (const Trial& trial : fit.trials) {
+    if (!trial.held_out && trial.Judges()) squares.Add(std::pow(trial.Regret(coefficients), 2));
+  }
+  return std::sqrt(squares.regret.mean());
+}
+
 void FitCoefficients(const std::vector<size_t>& columns, Fit& fit) {
   // A gain smaller than this is as likely to be noise in the times.
-  constexpr double kWorthwhileGain = 1e-3;
-  double least_badness = HUGE_VAL;
+  constexpr double kWorthwhileGain = 3e-4;
+  double least_regret = HUGE_VAL;
   for (const double level : kLevels) {
     for (const double focus : kFocuses) {
       const Solution solution = SolveWeighted(fit, columns, {focus, level});
-      const v1::Regret regret =
-          Compare(fit, solution.coefficients, /*held_out=*/false).after.regret;
-      const double badness = regret.mean() + regret.worst() / 10;
+      const double regret = TrainingRegret(fit, solution.coefficients);
       // The plainest weighting says best whether the shapes tell the features apart.
       if (level == kLevels[0] && focus == kFocuses[0]) {
         fit.rank = solution.rank;
         fit.condition_number = solution.condition_number;
-      } else if (!(badness < least_badness - kWorthwhileGain)) {
+      } else if (!(regret < least_regret - kWorthwhileGain)) {
         continue;
       }
-      least_badness = badness;
+      least_regret = regret;
       fit.after = solution.coefficients;
     }
   }

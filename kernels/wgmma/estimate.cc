@@ -11,9 +11,9 @@ namespace kiln::kernels::wgmma {
 namespace {
 
 constexpr double kCyclesPerMicrosecond = 1900;
-constexpr double kMemoryBytesPerMicrosecond = 3e6;
+constexpr double kMemoryBytesPerMicrosecond = 3.2e6;
 // More than L2 can deliver, because the hardware merges the requests of neighbouring SMs.
-constexpr double kL2BytesPerMicrosecond = 15e6;
+constexpr double kL2BytesPerMicrosecond = 14.3e6;
 
 // Limits that are close hurt together. The higher the power, the more only the worst one counts.
 template <int kPower>
@@ -35,9 +35,9 @@ int ScaleRuns(const Problem& problem, const Candidate& c) {
 // From one k-block to the next, for a warpgroup that never waits for data or for another.
 double WarpgroupCycles(const Problem& problem, const Candidate& c) {
   if (problem.dtype == Dtype::kTf32) return 400;
-  if (problem.dtype == Dtype::kBf16) return 80 + 1.2 * RightRows(c);
+  if (problem.dtype == Dtype::kBf16) return 60 + 1.1 * RightRows(c);
   const int batches = RightRows(c) / c.mma_n;
-  return 100.0 * batches + (c.two_products ? 1.5 : 2) * RightRows(c) + 3.5 * ScaleRuns(problem, c);
+  return 100.0 * batches + (c.two_products ? 1.6 : 2) * RightRows(c) + 4.7 * ScaleRuns(problem, c);
 }
 
 double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightRows(c); }
@@ -46,9 +46,9 @@ double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightR
 double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
-  const double per_line = problem.dtype == Dtype::kFp8 ? 0.7 : 0.37;
-  return Blend<6>({TensorCoreCycles(c) + 4.8 * ScaleRuns(problem, c) * c.warpgroups,
-                   per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
+  const double per_line = problem.dtype == Dtype::kFp8 ? 0.72 : 0.38;
+  return Blend<12>({TensorCoreCycles(c) + 4.8 * ScaleRuns(problem, c) * c.warpgroups,
+                    per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
 
 double RoundUp(double x, double step) { return std::ceil(x / step) * step; }
@@ -81,14 +81,34 @@ struct RowsOfA {
 // the stages miss L2, and `occupancy` of the SMs compete.
 double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory,
                   double occupancy) {
-  const double latency = 440 + 660 * (share_from_memory + occupancy);
-  return Blend<2>({155 + 2.9 * a.past_edge + 1.8 * a.twice, latency / (c.stages - 1.65)});
+  const double latency = 370 + 880 * (share_from_memory + occupancy);
+  return Blend<2>({150 + 2.7 * a.past_edge + 1.95 * a.twice, latency / (c.stages - 1.4)});
 }
 
 // The share of a buffer that goes through memory: the larger it is, the less of it stays in L2.
 double ShareBeyondL2(double bytes, double none_until, double all_from) {
   return std::clamp((bytes - none_until) / (all_from - none_until), 0.0, 1.0);
 }
+
+// What a line costs L2, by how few of the requests for it merge.
+struct LineCosts {
+  // `band` is the height in clusters of the tiles in flight, and `edge_rows` what the last tile has
+  // past N, weighted by its wave's share of the work.
+  LineCosts(const Problem& problem, const Candidate& c, double band, double edge_rows,
+            double occupancy) {
+    // Requests merge while their blocks keep in step. A deep ring lets them drift, as do a slow
+    // tile at the edge and tiles of different groups. And fewer blocks have fewer to merge with.
+    const double drift = (0.86 + 0.02 * c.stages) * (1 + 0.07 * edge_rows / 64) *
+                         (problem.group_layout == GroupLayout::kNone ? 1 : 1.1) *
+                         (1.18 - 0.2 * occupancy);
+    // A whole row of tiles reads one tile of A, so it merges best: less so in a tall band, and in
+    // clusters, whose blocks wait for each other.
+    a = drift * (0.62 + 0.02 * band) * (c.cluster_m > 1 ? 1.43 : c.cluster_n > 1 ? 1.2 : 1);
+    b = drift * (c.cluster_m > 1 ? 0.8 : 1);
+  }
+
+  double a, b;
+};
 
 }  // namespace
 
@@ -115,33 +135,35 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double band = std::min<double>(a.tiles, TallestBand(c) * c.cluster_m);
   const double top_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
   const double early_bytes =
-      std::min({0.7 * top_tiles * tile_bytes, 0.75 * work.weight_bytes, 3.4e6});
+      std::min({0.55 * top_tiles * tile_bytes, 0.75 * work.weight_bytes, 3.8e6});
   prefetch =
       problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
   const double per_cycle = k_blocks / kCyclesPerMicrosecond;  // Of one more in each k-block.
-  edge_of_b = per_cycle * 2.2 * std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
+  const double edge_rows = std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
+  edge_of_b = per_cycle * 1.75 * edge_rows;
   tensor_cores = slices / sms * per_cycle * TensorCoreCycles(c);
   warpgroup = waves * per_cycle * WarpgroupCycles(problem, c);
 
-  const double a_misses = ShareBeyondL2(work.activation_bytes, 6.5e6, 18e6);
+  const double a_misses = ShareBeyondL2(work.activation_bytes, 4e6, 22e6);
   const double read_bytes = work.weight_bytes + a_misses * work.activation_bytes;
   const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 32e6) * work.output_bytes;
   memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
-  const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
-  l2_weights = per_line * b_lines / kL2BytesPerMicrosecond;
-  l2 = l2_weights + (1 + a_misses / 2) * per_line * a.mean / kL2BytesPerMicrosecond;
+  const double per_line = slices * k_blocks * kLineBytes;    // Bytes of one more in each stage.
+  const double last_share = 1 - (waves - 1) * sms / slices;  // The last wave's, of the work.
+  const LineCosts costs(problem, c, band / c.cluster_m, last_share * edge_rows, blocks / sms);
+  l2_weights = costs.b * per_line * b_lines / kL2BytesPerMicrosecond;
+  l2 = l2_weights + costs.a * (1 + 0.27 * a_misses) * per_line * a.mean / kL2BytesPerMicrosecond;
 
   const double share_from_memory =
       std::min(1.0, 3.7 * read_bytes / (per_line * (a.mean + b_lines)));
-  const double tile = per_cycle * Blend<6>({ComputeCycles(problem, c, stage_lines),
+  const double tile = per_cycle * Blend<8>({ComputeCycles(problem, c, stage_lines),
                                             LoadCycles(c, a, share_from_memory, blocks / sms)});
   // The blocks of a split read different k-blocks, so fewer of their requests merge.
-  const double shared = Blend<4>({memory, split > 1 ? 1.5 * l2 : l2});
+  const double shared = Blend<5>({memory, split > 1 ? 1.7 * l2 : l2});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
-  const double last_share = 1 - (waves - 1) * sms / slices;
-  main_loop = Blend<4>({(waves - 1) * tile, (1 - last_share) * shared}) +
-              Blend<4>({tile, last_share * shared, edge_of_b});
+  main_loop = Blend<6>({(waves - 1) * tile, (1 - last_share) * shared}) +
+              Blend<6>({tile, last_share * shared, edge_of_b});
 }
 
 }  // namespace kiln::kernels::wgmma
