@@ -36,7 +36,7 @@ class CalibrateTest : public CliTest {
     nlohmann::json model;
     for (const std::string shape :
          {"8x512x7168", "16x7168x2048", "64x2112x7168", "128x4096x512", "512x7168x16384",
-          "4096x24576x1536", "32x5120x5120", "2048x1280x8192"}) {
+          "4096x24576x1536", "32x3072x5120", "256x1280x8192"}) {
       const auto explanation = KilnJson({"explain", "--shape", shape, "--gpu-model", "Card"});
       model = explanation["cost_model"];
       for (const auto& candidate : explanation["candidates"]) {
@@ -138,6 +138,7 @@ TEST_F(CalibrateTest, AppliesOnRequestToOneModelOfGpu) {
   const auto shipped = CoefficientsFor("Card");
   const auto fit = KilnJson({"calibrate", "--fit-only", "--record", "r.jsonl"})["cost_models"][0];
   EXPECT_LT(fit["median_error"], 1e-6);
+  ASSERT_GT(fit["held_out"]["regret_before"]["worst"], 0.01) << "the fit has nothing to gain";
   EXPECT_THAT(Kiln({"calibrate", "--fit-only", "--record", "r.jsonl", "--cost-model", "mma-fp8"}),
               Fails(2, "no measurement under the cost model"));
   const auto preview =
