@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <utility>
@@ -16,11 +17,13 @@ enum class Priority { kLive, kPrewarm };
 template <typename Item>
 class FairQueue {
  public:
-  void Push(Priority priority, int64_t client, Item item) {
+  // In its client's backlog, the item stands as if it had come `head_start` items earlier. So only
+  // so many can overtake another, and none starves.
+  void Push(Priority priority, int64_t client, int head_start, Item item) {
     Level& level = levels_[static_cast<size_t>(priority)];
-    std::deque<Item>& backlog = level.backlogs[client];
-    if (backlog.empty()) level.turns.push_back(client);
-    backlog.push_back(std::move(item));
+    Backlog& backlog = level.backlogs[client];
+    if (backlog.items.empty()) level.turns.push_back(client);
+    backlog.items.emplace(backlog.arrivals++ - head_start, std::move(item));
   }
 
   std::optional<Item> Pop() {
@@ -28,10 +31,9 @@ class FairQueue {
       if (level.turns.empty()) continue;
       const int64_t client = level.turns.front();
       level.turns.pop_front();
-      std::deque<Item>& backlog = level.backlogs[client];
-      Item item = std::move(backlog.front());
-      backlog.pop_front();
-      if (backlog.empty()) {
+      std::multimap<int64_t, Item>& items = level.backlogs[client].items;
+      Item item = std::move(items.extract(items.begin()).mapped());
+      if (items.empty()) {
         level.backlogs.erase(client);
       } else {
         level.turns.push_back(client);
@@ -42,9 +44,13 @@ class FairQueue {
   }
 
  private:
+  struct Backlog {
+    int64_t arrivals = 0;
+    std::multimap<int64_t, Item> items;
+  };
   struct Level {
     std::deque<int64_t> turns;  // The clients with a backlog.
-    std::unordered_map<int64_t, std::deque<Item>> backlogs;
+    std::unordered_map<int64_t, Backlog> backlogs;
   };
   std::array<Level, 2> levels_;
 };

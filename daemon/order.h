@@ -16,6 +16,7 @@ struct Order {
   compiler::Job job;
   std::string label;
   std::string source_key;  // cache::SourceKey of everything that shapes the artifact.
+  int effort = 0;          // See kernels::KernelSource.
   // Of the toolkit's headers, if the job can read them. They count as part of the compiler's build,
   // so that a bundle still serves nodes with another toolkit or none.
   std::string toolkit_headers_digest;

@@ -70,6 +70,7 @@ absl::StatusOr<std::shared_ptr<const KeyedPlan>> Planner::Recall(const Resolutio
                   .headers = headers_,
                   .entry = source.entry};
     order->label = source.label;
+    order->effort = source.effort;
     order->source_key = cache::SourceKey(KeyInputs(order->job, headers_digest_));
     keyed->orders.push_back(std::move(order));
   }

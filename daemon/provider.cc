@@ -117,6 +117,8 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
       .priority = options.prewarm() ? Priority::kPrewarm : Priority::kLive,
       .client = caller.client,
       .slots = QueueSlots(order->job),
+      // A prewarm ends when its last compile does, so that should be a short one.
+      .head_start = options.prewarm() ? order->effort : 0,
       .build = [this, order, identity = *identity] { return builder_.Build(*order, identity); },
   });
   if (flight.ok()) return *std::move(flight);

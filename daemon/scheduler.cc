@@ -40,7 +40,8 @@ absl::StatusOr<std::shared_future<Scheduler::Outcome>> Scheduler::Submit(Request
     flight->build = std::move(request.build);
   }
   flight->lines.insert(line);
-  queue_.Push(request.priority, request.client, {flight, request.client, request.slots});
+  queue_.Push(request.priority, request.client, request.head_start,
+              {flight, request.client, request.slots});
   wake_.notify_one();
   return flight->outcome;
 }

@@ -29,7 +29,8 @@ class Scheduler {
     std::string key;
     Priority priority = Priority::kLive;
     int64_t client = 0;
-    int64_t slots = 1;  // Of the queue's quota.
+    int64_t slots = 1;   // Of the queue's quota.
+    int head_start = 0;  // See FairQueue::Push.
     std::function<Outcome()> build;
   };
 

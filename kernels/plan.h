@@ -17,6 +17,7 @@ struct KernelSource {
   std::string prefix;
   std::string body;
   std::string entry;
+  int effort = 0;  // Grows with the time that it takes to compile, from 0 to a few hundred.
 };
 
 // Which kernel runs each M of one problem.

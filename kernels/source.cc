@@ -68,6 +68,7 @@ KernelSource SourceWriter::Finish(absl::string_view header, absl::string_view sp
   Candidate compiled = candidate_;
   compiled.max_split = 1;
   KernelSource source;
+  source.effort = compiled.tile_m * compiled.tile_n / 128;  // The tile is unrolled.
   source.label =
       absl::StrCat(Describe(problem_), " ", compiled.Name(), candidate_.max_split > 1 ? "-k" : "");
   // Profilers show this name.

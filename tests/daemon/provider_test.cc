@@ -60,17 +60,18 @@ class ProviderTest : public ::testing::Test {
   void SetUp() override { Start(); }
 
   Provider::Outcome Fetch(const std::string& body, const Caller& caller = {},
-                          const v1::FetchOptions& options = {}) {
-    const auto order = std::make_shared<const Order>(
-        Order{.job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body)});
+                          const v1::FetchOptions& options = {}, int effort = 0) {
+    const auto order = std::make_shared<const Order>(Order{
+        .job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body), .effort = effort});
     return provider_->FetchEach({&order, 1}, options, caller).at(0);
   }
 
   // Asks, and hangs up at once.
-  absl::Status Leave(const std::string& body, int64_t client, Priority priority = Priority::kLive) {
+  absl::Status Leave(const std::string& body, int64_t client, Priority priority = Priority::kLive,
+                     int effort = 0) {
     v1::FetchOptions options;
     options.set_prewarm(priority == Priority::kPrewarm);
-    return Fetch(body, {.client = client, .gone = [] { return true; }}, options).status();
+    return Fetch(body, {.client = client, .gone = [] { return true; }}, options, effort).status();
   }
 
   void OccupyWorker() {
@@ -115,6 +116,18 @@ TEST_F(ProviderTest, LiveGoesBeforePrewarmAndClientsTakeTurns) {
   ReleaseWorker();
   EXPECT_THAT(compiler_.started(), ElementsAre("slow", "flood 1", "own", "flood 2", "flood 4",
                                                "flood 3", "warm 3", "warm 1", "warm 2"));
+}
+
+TEST_F(ProviderTest, ALongPrewarmCompileOvertakesAFewOfItsOwnClient) {
+  OccupyWorker();
+  for (const char* body : {"a", "b", "c", "d"}) Leave(body, 1, Priority::kPrewarm).IgnoreError();
+  Leave("long", 1, Priority::kPrewarm, /*effort=*/3).IgnoreError();
+  Leave("other's", 2, Priority::kPrewarm, /*effort=*/100).IgnoreError();
+  Leave("live", 1).IgnoreError();
+  Leave("long live", 1, Priority::kLive, /*effort=*/100).IgnoreError();
+  ReleaseWorker();
+  EXPECT_THAT(compiler_.started(),
+              ElementsAre("slow", "live", "long live", "a", "other's", "b", "long", "c", "d"));
 }
 
 TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
