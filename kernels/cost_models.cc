@@ -1,4 +1,5 @@
-// The shipped coefficients, as `kiln calibrate` prints them.
+// The shipped coefficients, as `kiln calibrate` prints them. The Hopper ones are fitted to
+// calibration/h100.jsonl.xz.
 #include <string>
 #include <vector>
 
