@@ -39,8 +39,9 @@ class Result:
 
 
 def median_run(runs: list[Result]) -> Result:
-    """By Kiln's speed, over its peers if it has any. Of two in the middle, the worse."""
-    ranked = sorted(runs, key=lambda run: run.speedup() or 1 / run.us["kiln"])
+    """Of the runs with the latest one's contenders. Of two in the middle, the worse for Kiln."""
+    alike = [run for run in runs if run.us.keys() == runs[-1].us.keys()]
+    ranked = sorted(alike, key=lambda run: run.speedup() or 1 / run.us["kiln"])
     return ranked[(len(ranked) - 1) // 2]
 
 

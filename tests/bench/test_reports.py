@@ -54,6 +54,12 @@ def test_the_median_run_counts_and_of_two_the_worse(path):
     assert "| Dense BF16 | 1 |  | 3.00x |  | 3.00x |" in tables(path)
 
 
+def test_a_run_with_other_contenders_replaces_the_earlier_ones(path):
+    add(path, "bf16-dense", 16, kiln=10, deep_gemm=12, cublaslt=20)
+    add(path, "bf16-dense", 16, kiln=10, cublaslt=30, mma=40)
+    assert "| Dense BF16 |  |  |  | 0.25x (0.25 to 0.25) |" in tables(path)
+
+
 def test_two_cards_are_refused(path):
     add(path, "bf16-dense", 16, kiln=10)
     add(path, "bf16-dense", 16, card="H200", kiln=8)
