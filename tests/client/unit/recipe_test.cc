@@ -141,11 +141,14 @@ TEST_F(RecipeTest, ATensorMapIsNeverStale) {
   const kiln_tensor longer = MakeTensor(x_.data, KILN_BF16, {8, 100}, {104, 1});
   const kiln_tensor wider = MakeTensor(x_.data, KILN_BF16, {6, 100}, {112, 1});
   const kiln_tensor refused = MakeTensor(x_.data, KILN_BF16, {6, 100}, {101, 1});
+  const kiln_tensor misaligned =
+      MakeTensor(static_cast<char*>(x_.data) + 2, KILN_BF16, {6, 100}, {104, 1});
   const kiln_tensor* same = &x_;
   for (const kiln_tensor* x :
-       {same, same, &moved, same, &longer, same, &wider, &refused, &refused, &wider}) {
-    ASSERT_EQ(recipe_.Launch(*driver_, &function_, {&x, 1}, nullptr, 0).ok(), x != &refused);
-    if (x == &refused) continue;
+       {same, same, &moved, &misaligned, same, &longer, same, &wider, &refused, &refused, &wider}) {
+    const bool valid = x != &refused && x != &misaligned;
+    ASSERT_EQ(recipe_.Launch(*driver_, &function_, {&x, 1}, nullptr, 0).ok(), valid);
+    if (!valid) continue;
     const FakeTensorMap map = LastArgument().map;
     EXPECT_EQ(map.address, reinterpret_cast<uintptr_t>(x->data));
     EXPECT_EQ(map.extents[1], x->shape[0]);
