@@ -19,6 +19,8 @@ def test_the_record_gives_the_shipped_coefficients(tmp_path):
     record = tmp_path / "h100.jsonl"
     record.write_bytes(lzma.decompress(RECORD.read_bytes()))
     files = ["--record", record, "--report", tmp_path / "report.html"]
+    bare = subprocess.run([KILN, "calibrate", "--fit-only", *files], capture_output=True, text=True)
+    assert "add --refresh-features" in bare.stderr
     summary = kiln("calibrate", "--fit-only", "--refresh-features", *files)
     fitted = {model["name"]: model["coefficients"] for model in summary["cost_models"]}
 
