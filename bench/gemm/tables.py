@@ -17,7 +17,7 @@ TITLES = {
     "fp8-m512": "Dense FP8, M = 512",
     "fp8-m4096": "Dense FP8, M = 4096",
     "fp8-narrow": "Dense FP8, N = 512 and 2112, M ≤ 128",
-    "fp8-other": "Dense FP8, six held-out (N, K), M = 16 to 4096",
+    "fp8-other": "Dense FP8, six other (N, K), M = 16 to 4096",
     "fp8-contiguous": "Grouped FP8, contiguous",
     "fp8-masked": "Grouped FP8, masked",
     "bf16-dense": "Dense BF16",
