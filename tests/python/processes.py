@@ -50,5 +50,9 @@ def run(command, **changes):
     return result.stdout
 
 
+def kiln_json(*arguments, **changes):
+    return json.loads(run([KILN, *arguments, "--json"], **changes))
+
+
 def daemon_stats(**changes):
-    return json.loads(run([KILN, "stats", "--json"], **changes))
+    return kiln_json("stats", **changes)

@@ -1,18 +1,13 @@
 """The shipped Hopper cost models are what `kiln calibrate` fits to the record beside them."""
 
-import json
 import lzma
 import subprocess
 from pathlib import Path
 
 import pytest
-from processes import KILN
+from processes import KILN, kiln_json
 
 RECORD = Path(__file__).parents[2] / "kernels" / "calibration" / "h100.jsonl.xz"
-
-
-def kiln(*arguments):
-    return json.loads(subprocess.check_output([KILN, *arguments, "--json"]))
 
 
 def test_the_record_gives_the_shipped_coefficients(tmp_path):
@@ -21,11 +16,12 @@ def test_the_record_gives_the_shipped_coefficients(tmp_path):
     files = ["--record", record, "--report", tmp_path / "report.html"]
     bare = subprocess.run([KILN, "calibrate", "--fit-only", *files], capture_output=True, text=True)
     assert "add --refresh-features" in bare.stderr
-    summary = kiln("calibrate", "--fit-only", "--refresh-features", *files)
+    summary = kiln_json("calibrate", "--fit-only", "--refresh-features", *files)
     fitted = {model["name"]: model["coefficients"] for model in summary["cost_models"]}
 
     for flags in (["--dtype", "fp8"], ["--dtype", "bf16"], ["--op", "hc-prenorm"]):
-        shipped = kiln("explain", "--shape", "8x24x128", "--arch", "sm_90a", *flags)["cost_model"]
+        explanation = kiln_json("explain", "--shape", "8x24x128", "--arch", "sm_90a", *flags)
+        shipped = explanation["cost_model"]
         assert shipped["gpu_model"] == summary["gpu_model"]
         # They are printed with six digits.
         assert shipped["coefficients"] == pytest.approx(fitted.pop(shipped["name"]), rel=1e-5)
