@@ -1,5 +1,7 @@
 #include "daemon/provider.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,6 +15,15 @@ namespace {
 using Use = cache::Store::Use;
 
 constexpr std::chrono::milliseconds kHangUpPoll(50);
+
+// Positions in `orders`. Idle workers start at once, before the queue can put anything in order.
+std::vector<size_t> SlowestFirst(Provider::Orders orders) {
+  std::vector<size_t> positions(orders.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::stable_sort(positions.begin(), positions.end(),
+                   [&](size_t x, size_t y) { return orders[x]->effort > orders[y]->effort; });
+  return positions;
+}
 
 std::string CudaVersion(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);
@@ -151,8 +162,7 @@ std::vector<Provider::Outcome> Provider::FetchEach(Orders orders, const v1::Fetc
     // clear_cubin() would keep the memory.
     if (outcome.ok() && options.omit_cubins()) std::string().swap(*outcome->mutable_cubin());
   };
-  // A plan ends with its largest tiles, which compile slowest. If they start last, they end alone.
-  for (size_t i = orders.size(); i-- > 0;) {
+  for (const size_t i : SlowestFirst(orders)) {
     flights[i] = Begin(orders[i], options, caller, outcomes[i]);
     trim(outcomes[i]);
   }
