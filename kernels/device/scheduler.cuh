@@ -7,7 +7,7 @@ namespace kiln {
 
 struct Tile {
   int row, column;
-  int rows;  // That exist and belong to the group; may be none, in a multicast pair.
+  int rows;  // That exist and belong to the group; may be none, under multicast.
   int a_batch, b_batch, d_batch;
   int first_k_block, k_blocks;
 };
@@ -24,18 +24,19 @@ KILN_DEVICE int InclusiveSum(int value) {
   return value;
 }
 
-// Clusters take *units* in turn. A unit is one tile whose K the cluster's blocks split, or a pair
-// of tiles that share an operand by multicast. A whole warp calls Next together, and for grouped
-// problems only after WaitForPredecessor.
+// Clusters take *units* in turn. A unit is one tile, or a few that share an operand by multicast,
+// and a cluster may split their K. A whole warp calls Next together, and for grouped problems only
+// after WaitForPredecessor.
 template <class C>
 class Scheduler {
  public:
-  KILN_DEVICE Scheduler(const Arguments& args, int cluster, int clusters, int rank, int k_ranks)
-      : args_(args),
-        unit_(cluster - clusters),
-        clusters_(clusters),
-        rank_(rank),
-        k_ranks_(k_ranks) {}
+  // A block's part of each unit: which of its tiles, and which slice of K.
+  struct Part {
+    u32 tile = 0, slice = 0, slices = 1;
+  };
+
+  KILN_DEVICE Scheduler(const Arguments& args, int cluster, int clusters, Part part = {})
+      : args_(args), unit_(cluster - clusters), clusters_(clusters), part_(part) {}
 
   KILN_DEVICE bool Next(Tile& tile) {
     tile = {.k_blocks = kKBlocks};
@@ -63,10 +64,11 @@ class Scheduler {
     const int top = unit / band_units * args_.band;
     const u32 within = unit % band_units;
     const u32 height = Min(args_.band, CeilDiv(rows, kUnitM) - top);
-    const int row = (top + within % height) * kUnitM + (C::kClusterM > 1 ? rank_ * C::kTileM : 0);
+    const int row =
+        (top + within % height) * kUnitM + (C::kClusterM > 1 ? part_.tile * C::kTileM : 0);
     tile.row = first_row + row;
     tile.rows = Clamp(rows - row, 0, C::kTileM);
-    tile.column = within / height * kUnitN + (C::kClusterN > 1 ? rank_ * C::kTileN : 0);
+    tile.column = within / height * kUnitN + (C::kClusterN > 1 ? part_.tile * C::kTileN : 0);
   }
 
   KILN_DEVICE static void SliceK(u32 slice, u32 slices, Tile& tile) {
@@ -86,7 +88,7 @@ class Scheduler {
     } else if (unit >= units) {
       return false;
     }
-    if constexpr (C::kSplitsK) SliceK(rank_, k_ranks_, tile);
+    if constexpr (C::kSplitsK) SliceK(part_.slice, part_.slices, tile);
     Place(unit, 0, args_.m, tile);
     return true;
   }
@@ -153,7 +155,8 @@ class Scheduler {
 
   const Arguments& args_;
   int unit_;
-  const int clusters_, rank_, k_ranks_;
+  const int clusters_;
+  const Part part_;
   int window_ = -32;
   int first_row_ = 0, rows_ = 0, end_unit_ = 0;  // Of this lane's group.
 };

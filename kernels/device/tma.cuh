@@ -20,23 +20,30 @@ KILN_DEVICE void PrefetchMap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// With `kBlocks` above one, the box lands in that many blocks, and counts on each one's barrier.
-// Data that is `read_once` is the first that L2 evicts. Other data must carry no policy at all:
+KILN_DEVICE u64 EvictFirst() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+// With `kMulticast`, the box lands in each block of the mask `ranks`, and counts on its barrier.
+// Data that is `streamed` is the first that L2 evicts. Other data must carry no policy at all:
 // even evict_normal makes rows that many blocks read, or that lie out of bounds, far slower.
-template <int kBlocks>
-KILN_DEVICE void Load(u32 to, const TensorMap& map, Box box, Barrier& landed, bool read_once) {
+template <bool kMulticast = false>
+KILN_DEVICE void Load(u32 to, const TensorMap& map, Box box, Barrier& landed, bool streamed = false,
+                      u16 ranks = 0) {
 #define KILN_LOAD(modifier, more_operands, ...)                                                   \
   asm volatile(                                                                                   \
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier      \
       " [%0], [%1, {%2, %3, %4}], [%5]" more_operands ";" ::"r"(to),                              \
       "l"(&map), "r"(box.x), "r"(box.y), "r"(box.batch), "r"(SharedAddress(&landed)), __VA_ARGS__ \
       : "memory")
-  if constexpr (kBlocks > 1) {
-    KILN_LOAD(".multicast::cluster", ", %6", "h"(u16{(1 << kBlocks) - 1}));
-  } else if (read_once) {
-    u64 policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    KILN_LOAD(".L2::cache_hint", ", %6", "l"(policy));
+  if (kMulticast && streamed) {
+    KILN_LOAD(".multicast::cluster.L2::cache_hint", ", %6, %7", "h"(ranks), "l"(EvictFirst()));
+  } else if (kMulticast) {
+    KILN_LOAD(".multicast::cluster", ", %6", "h"(ranks));
+  } else if (streamed) {
+    KILN_LOAD(".L2::cache_hint", ", %6", "l"(EvictFirst()));
   } else {
     KILN_LOAD("", "", "n"(0));
   }

@@ -56,7 +56,7 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
   const int column = Warp() % C::kWarpsN * (C::kTileN / C::kWarpsN);
   WaitForPredecessor();
   LetSuccessorStart();
-  Scheduler<C> scheduler(args, blockIdx.x, gridDim.x, /*rank=*/0, /*k_ranks=*/1);
+  Scheduler<C> scheduler(args, blockIdx.x, gridDim.x);
   for (Tile tile; scheduler.Next(tile);) {
     const OutputTile<C> output(args, tile.d_batch, tile.row, tile.rows, tile.column);
     Sums<C> sums = {};

@@ -121,26 +121,36 @@ std::vector<Candidate> Tiles(const Problem& problem) {
   return tiles;
 }
 
-// The ways in which a cluster can work on `tile`, and store it.
-std::vector<Candidate> Arrangements(const Problem& problem, const Candidate& tile) {
+// `tile` alone, and in the teams that can share one of its operands.
+std::vector<Candidate> Teams(const Problem& problem, const Candidate& tile) {
+  std::vector<Candidate> teams = {tile};
+  if (tile.swap || problem.dtype == Dtype::kTf32) return teams;
   const bool dense = problem.group_layout == GroupLayout::kNone;
-  Candidate alone = tile;
-  alone.store_passes = !tile.swap && problem.out_dtype == Dtype::kBf16 ? 1 : 0;
-  std::vector<Candidate> all = {alone};
-  if (!tile.swap && problem.dtype != Dtype::kTf32 && problem.sm_count > 1) {
-    all.emplace_back(alone).cluster_m = 2;
-    // The hardware merges many reads of A, so sharing it pays only where a group's rows are too few
-    // to share B.
-    if (!dense) all.emplace_back(alone).cluster_n = 2;
-  }
+  // Larger clusters leave SMs idle, which only a team that spans all of a small M repays.
+  const int tallest = dense && tile.tile_m == 64 ? 5 : 2;
+  for (int size = 2; size <= tallest; ++size) teams.emplace_back(tile).cluster_m = size;
+  // The hardware merges many reads of A, so sharing it pays only where a group's rows are too few
+  // to share B.
+  if (!dense) teams.emplace_back(tile).cluster_n = 2;
+  std::erase_if(teams,
+                [&](const Candidate& c) { return ResidentClusters(problem, TeamSize(c)) == 0; });
+  return teams;
+}
+
+// The ways in which a cluster of such teams can divide K, and store the result.
+std::vector<Candidate> Splits(const Problem& problem, const Candidate& team) {
+  Candidate whole = team;
+  whole.store_passes = !team.swap && problem.out_dtype == Dtype::kBf16 ? 1 : 0;
+  std::vector<Candidate> all = {whole};
 
   // A split changes the order of the sum, and how far K is split depends on M.
-  if (!dense || problem.batch_invariant) return all;
-  if (tile.tile_m > 128 || tile.tile_n > 128) return all;  // Too many sums to exchange.
+  if (problem.group_layout != GroupLayout::kNone || problem.batch_invariant) return all;
+  if (team.tile_m > 128 || team.tile_n > 128) return all;  // Too many sums to exchange.
   if (problem.dtype == Dtype::kTf32) all.clear();  // Its split adapts to the partial sums too.
   for (const int max_split : {2, 3, 4, 6, kLargestCluster}) {
-    if (problem.dtype == Dtype::kTf32 || max_split <= problem.k / tile.tile_k) {
-      all.emplace_back(tile).max_split = max_split;
+    if (max_split * TeamSize(team) > kLargestCluster) break;
+    if (problem.dtype == Dtype::kTf32 || max_split <= problem.k / team.tile_k) {
+      all.emplace_back(team).max_split = max_split;
     }
   }
   return all;
@@ -165,9 +175,11 @@ int64_t ResidentClusters(const Problem& problem, int size) {
 std::vector<Candidate> Candidates(const Problem& problem) {
   std::vector<Candidate> candidates;
   for (const Candidate& tile : Tiles(problem)) {
-    for (Candidate c : Arrangements(problem, tile)) {
-      if (TileSuits(problem, c) && FitRegisters(problem, c) && FitStages(problem, c)) {
-        candidates.push_back(c);
+    for (const Candidate& team : Teams(problem, tile)) {
+      for (Candidate c : Splits(problem, team)) {
+        if (TileSuits(problem, c) && FitRegisters(problem, c) && FitStages(problem, c)) {
+          candidates.push_back(c);
+        }
       }
     }
   }

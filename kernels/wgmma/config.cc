@@ -86,6 +86,8 @@ KernelSource Source(const Problem& problem, const Candidate& candidate) {
   writer.Number("kConsumerRegisters", ConsumerRegisters(problem, candidate));
   writer.Number("kMmaN", candidate.mma_n);
   writer.Flag("kTwoProducts", candidate.two_products);
+  writer.Flag("kShiftsRows", ShiftsRows(problem));
+  writer.Flag("kShiftsColumns", ShiftsColumns(problem, candidate));
   writer.Flag("kAInHalves", LoadsAInHalves(problem, candidate));
   writer.Number("kStorePasses", candidate.store_passes);
   writer.Member(MmaFunction(problem, candidate));

@@ -64,6 +64,7 @@ struct RowsOfA {
     most = RoundUp(std::min(rows, tile_m), box);
     mean = tile_m;
     if (problem.group_layout != GroupLayout::kNone) return;  // Past a group lies the next one.
+    if (ShiftsRows(problem) && rows >= tile_m) return;
     mean = RoundUp(rows, box) / tiles;
     const double spare = tiles * tile_m - rows;
     past_edge = halves ? std::max(std::fmod(spare, tile_m) - box, 0.0) : std::min(spare, tile_m);
@@ -104,7 +105,7 @@ struct LineCosts {
     // A whole row of tiles reads one tile of A, so it merges best: less so in a tall band, and in
     // clusters, whose blocks wait for each other.
     a = drift * (0.62 + 0.02 * band) * (c.cluster_m > 1 ? 1.43 : c.cluster_n > 1 ? 1.2 : 1);
-    b = drift * (c.cluster_m > 1 ? 0.8 : 1);
+    b = drift * (c.cluster_m > 1 ? 0.4 + 0.8 / c.cluster_m : 1);
   }
 
   double a, b;
@@ -114,12 +115,13 @@ struct LineCosts {
 
 Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& work)
     : split(c.max_split) {
-  while (split > 1 && work.tiles > ResidentClusters(problem, split)) --split;
-  const int multicast = c.cluster_m * c.cluster_n;
-  const int usable_sms = problem.sm_count / multicast * multicast;
+  const int team = TeamSize(c);
+  while (split > 1 && work.tiles > ResidentClusters(problem, split * team) * team) --split;
+  usable_sms = static_cast<double>(ResidentClusters(problem, split * team) * split * team);
   const double sms = usable_sms;
   const double slices = static_cast<double>(work.tiles) * split;
   blocks = std::min(slices, sms);
+  const double occupancy = blocks / problem.sm_count;
   waves = std::ceil(slices / sms);
   const auto k_blocks = static_cast<double>(CeilDiv(work.k_blocks, split));
   steps = waves * k_blocks;
@@ -140,9 +142,11 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
       problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
   const double per_cycle = k_blocks / kCyclesPerMicrosecond;  // Of one more in each k-block.
-  const double edge_rows = std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
+  const double edge_rows = ShiftsColumns(problem, c)
+                               ? 0
+                               : std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
   edge_of_b = per_cycle * 1.75 * edge_rows;
-  tensor_cores = slices / sms * per_cycle * TensorCoreCycles(c);
+  tensor_cores = slices / problem.sm_count * per_cycle * TensorCoreCycles(c);
   warpgroup = waves * per_cycle * WarpgroupCycles(problem, c);
 
   const double a_misses = ShareBeyondL2(work.activation_bytes, 4e6, 22e6);
@@ -151,14 +155,14 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
   const double per_line = slices * k_blocks * kLineBytes;    // Bytes of one more in each stage.
   const double last_share = 1 - (waves - 1) * sms / slices;  // The last wave's, of the work.
-  const LineCosts costs(problem, c, band / c.cluster_m, last_share * edge_rows, blocks / sms);
+  const LineCosts costs(problem, c, band / c.cluster_m, last_share * edge_rows, occupancy);
   l2_weights = costs.b * per_line * b_lines / kL2BytesPerMicrosecond;
   l2 = l2_weights + costs.a * (1 + 0.27 * a_misses) * per_line * a.mean / kL2BytesPerMicrosecond;
 
   const double share_from_memory =
       std::min(1.0, 3.7 * read_bytes / (per_line * (a.mean + b_lines)));
   const double tile = per_cycle * Blend<8>({ComputeCycles(problem, c, stage_lines),
-                                            LoadCycles(c, a, share_from_memory, blocks / sms)});
+                                            LoadCycles(c, a, share_from_memory, occupancy)});
   // The blocks of a split read different k-blocks, so fewer of their requests merge.
   const double shared = Blend<5>({memory, split > 1 ? 1.7 * l2 : l2});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.

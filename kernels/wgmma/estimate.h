@@ -10,10 +10,11 @@ namespace kiln::kernels::wgmma {
 struct Estimate {
   Estimate(const Problem& problem, const Candidate& candidate, const Workload& work);
 
-  int split;      // Blocks that divide a tile's K.
-  double blocks;  // That the launch starts.
-  double waves;   // Tiles of the busiest block.
-  double steps;   // Its k-blocks, over all of those.
+  int split;          // Blocks that divide a tile's K.
+  double usable_sms;  // That can hold its clusters.
+  double blocks;      // That the launch starts.
+  double waves;       // Tiles of the busiest block.
+  double steps;       // Its k-blocks, over all of those.
 
   double stage_lines;  // That one k-block loads, of 128 bytes.
   double prefetch;     // Of memory's time, what passes before the predecessor ends.

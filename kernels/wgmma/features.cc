@@ -16,9 +16,9 @@ struct Launch : Estimate {
         group_rows(static_cast<double>(work.group_rows)),
         grouped(problem.group_layout != GroupLayout::kNone),
         occupancy(blocks / problem.sm_count),
-        crowding(blocks / static_cast<double>(ResidentClusters(problem, split) * split)) {}
+        crowding(blocks / usable_sms) {}
 
-  bool Multicasts() const { return c.cluster_m * c.cluster_n > 1; }
+  bool Multicasts() const { return TeamSize(c) > 1; }
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
   // A successor like this launch finds room on idle SMs, and starts before this one ends.
   bool LeavesRoom() const { return crowding <= 0.5; }
@@ -94,13 +94,15 @@ bool Pointless(const Problem& problem, const Candidate& c, const Workload& work)
   const int unit_m = c.tile_m * c.cluster_m;
   if (unit_m > 64 && unit_m >= 2 * work.group_rows) return true;
   if (c.swap && work.group_rows > int64_t{2} * c.tile_m) return true;
-  if (c.tile_m == 64 && c.cluster_m > 1 && work.group_rows > unit_m) return true;
+  if (c.tile_m == 64 && c.cluster_m > 1 && c.cluster_m != CeilDiv(work.group_rows, 64)) return true;
   if (problem.dtype == Dtype::kTf32) return false;
   // Small tiles serve to fill the GPU, which these have done many times over.
   const int64_t sms = problem.sm_count;
   if (c.tile_n < 64 && problem.n >= 64 && work.tiles > 4 * sms) return true;
   if (c.tile_m == 64 && work.group_rows >= 512 && work.tiles > 8 * sms) return true;
-  return c.max_split > 1 && work.tiles > ResidentClusters(problem, c.max_split);
+  if (c.cluster_m > 2 && work.tiles > 3 * sms) return true;
+  return c.max_split > 1 &&
+         work.tiles > ResidentClusters(problem, c.max_split * TeamSize(c)) * TeamSize(c);
 }
 
 }  // namespace

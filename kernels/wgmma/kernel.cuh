@@ -18,11 +18,11 @@ KILN_DEVICE void Consume(const Parameters<C>& parameters, Shared<C>& shared, int
                                ticket.column);
     typename Geometry<C>::Sums sums = {};
     if constexpr (C::kAccumulate) {
-      if (!C::kSplitsK || cluster::Rank() == 0) output.LoadC(sums, stages.row, 0);
+      if (Roles<C>::Team() == 0) output.LoadC(sums, stages.row, 0);
     }
     Multiply(stages, ticket.k_blocks, sums);
     if constexpr (C::kSplitsK) {
-      if (cluster::Size() > 1) return ReduceAcrossCluster<C>(sums, output, shared, warp);
+      if (Roles<C>::Teams() > 1) return ReduceAcrossCluster<C>(sums, output, shared, warp);
     }
     if constexpr (C::kStorePasses > 0) {
       StagedStore<C>(parameters.d(), shared, warp).Run(sums, output);
@@ -45,7 +45,7 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
     for (const TensorMap& map : parameters.maps) tma::PrefetchMap(map);
   }
   __syncthreads();
-  if constexpr (G::kMulticast > 1) cluster::Rendezvous();
+  if constexpr (Roles<C>::kTeamSize > 1) cluster::Rendezvous();
 
   // Large tiles take registers from the producers.
   constexpr int kProducerRegisters = C::kWarpgroups == 2 ? 40 : 32;
@@ -56,10 +56,10 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
     if constexpr (C::kConsumerRegisters > 0) wgmma::ShrinkRegisters<kProducerRegisters>();
     const int producer = warp - G::kConsumerWarps;
     if (producer < Producer<C>::kWarps) Producer<C>(parameters, shared, producer).Run();
-    if (C::kSplitsK && cluster::Size() > 1) cluster::Rendezvous();
+    if (Roles<C>::Teams() > 1) cluster::Rendezvous();  // With ReduceAcrossCluster.
   }
-  // A block's barriers must outlive its partner's last arrival at them.
-  if constexpr (G::kMulticast > 1) cluster::Rendezvous();
+  // A block's barriers must outlive its team's last arrival at them.
+  if (Roles<C>::kTeamSize > 1 && Roles<C>::Teams() == 1) cluster::Rendezvous();
 }
 
 }  // namespace kiln::hopper

@@ -4,20 +4,37 @@
 #include "kernels/device/operand_tile.cuh"
 #include "kernels/device/scheduler.cuh"
 #include "kernels/device/tma.cuh"
+#include "kernels/wgmma/cluster_roles.cuh"
 
 namespace kiln::hopper {
 
+// A box starts at a multiple of this many lines.
+constexpr int kSwizzlePeriod = 8;
+
+// TMA fills a row past an operand's edge with zeros more slowly than it loads one, and the slow
+// tile falls out of step with those whose requests it would merge with. So a tile that would cross
+// an edge moves back to end there. It then stores some of its neighbour's results, to the same bit.
+template <class C>
+KILN_DEVICE void ShiftInside(Tile& tile, int m) {
+  if constexpr (C::kShiftsRows) {
+    tile.rows = Min(m, C::kTileM);
+    tile.row = Min(tile.row, m - tile.rows);
+  }
+  if constexpr (C::kShiftsColumns) tile.column = Min(tile.column, C::kN - C::kTileN);
+}
+
 // Copies `kRows` rows of one operand. `kSharers` blocks need the same rows; each fetches its share
-// of the lines for all.
+// of the lines for all. Shares overlap if the lines do not divide evenly.
 template <class C, class Operand, int kRows, int kSharers>
 struct OperandLoader {
-  static constexpr int kBoxLines = (Operand::kKMajor ? kRows : Operand::kLines) / kSharers;
+  static constexpr int kLines = Operand::kKMajor ? kRows : Operand::kLines;
+  static constexpr int kBoxLines = CeilDiv(kLines, kSharers* kSwizzlePeriod) * kSwizzlePeriod;
 
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
-      tma::Load<kSharers>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
-                          BoxOf(panel, k_block), landed, read_once);
+      tma::Load<(kSharers > 1)>(SharedAddress(to.panels[panel]) + FirstLine() * kLineBytes, map,
+                                BoxOf(panel, k_block), landed, streamed, Roles<C>::TeamMask());
     }
   }
 
@@ -32,7 +49,9 @@ struct OperandLoader {
     }
   }
 
-  KILN_DEVICE static int FirstLine() { return kSharers > 1 ? cluster::Rank() * kBoxLines : 0; }
+  KILN_DEVICE static int FirstLine() {
+    return kSharers > 1 ? Min(Roles<C>::Member() * kBoxLines, kLines - kBoxLines) : 0;
+  }
 
   KILN_DEVICE tma::Box BoxOf(int panel, int k_block) const {
     const int k = k_block * C::kTileK;
@@ -42,24 +61,22 @@ struct OperandLoader {
 
   const TensorMap& map;
   int row, batch;
-  bool read_once;
+  bool streamed;
 };
 
-// Copies A in two boxes of half a tile. TMA fills a row past the edge with zeros more slowly than
-// it loads one, so the second box moves up to end at the edge, and an empty box is left out. Stale
-// rows reach only results that are never stored.
+// Copies A in two boxes of half a tile, for an M too small to shift a tile in. The second box moves
+// up to end at the edge, or is left out. Stale rows reach only results that are never stored.
 template <class C>
 struct HalvesLoader {
-  static_assert(C::kAKMajor && C::kClusterN == 1 && C::kGroups == Groups::kNone);
+  static_assert(C::kAKMajor && Roles<C>::kTeamSize == 1 && C::kGroups == Groups::kNone);
   static constexpr int kBoxRows = C::kTileM / 2;
 
   KILN_DEVICE void Load(typename Stage<C>::A& to, int k_block, Barrier& landed) const {
     const auto load_from = [&](int line) {
-      tma::Load<1>(SharedAddress(&to) + line * kLineBytes, map,
-                   {k_block * C::kTileK, row + line, 0}, landed, /*read_once=*/false);
+      tma::Load(SharedAddress(&to) + line * kLineBytes, map, {k_block * C::kTileK, row + line, 0},
+                landed);
     };
-    constexpr int kSwizzlePeriod = 8;
-    if (rows > 0) load_from(0);
+    load_from(0);
     if (rows > kBoxRows) load_from(CeilDiv(rows, kSwizzlePeriod) * kSwizzlePeriod - kBoxRows);
   }
 

@@ -6,6 +6,7 @@
 #include "kernels/device/operand_tile.cuh"
 #include "kernels/device/scales.cuh"
 #include "kernels/device/tma.cuh"
+#include "kernels/wgmma/cluster_roles.cuh"
 
 namespace kiln::hopper {
 
@@ -27,7 +28,6 @@ struct Geometry {
   static_assert(CeilDiv(C::kSwap ? C::kTileN : C::kTileM, 64) == C::kWarpgroups);
   static constexpr int kRightRows = C::kSwap ? C::kTileM : C::kTileN;
   static constexpr int kConsumerWarps = 4 * C::kWarpgroups;
-  static constexpr int kMulticast = C::kClusterM * C::kClusterN;
   using Sums = Accumulators<1, 0, kRightRows>;
 
   KILN_DEVICE static int WarpgroupRow(int warp) { return warp / 4 * 64; }
@@ -85,7 +85,7 @@ struct Shared {
 #pragma unroll
     for (int stage = 0; stage < C::kStages; ++stage) {
       full[stage].Init(C::kInput == Input::kFp8 ? 1 + 32 : 1);
-      empty[stage].Init(Geometry<C>::kConsumerWarps * Geometry<C>::kMulticast);
+      empty[stage].Init(Geometry<C>::kConsumerWarps * Roles<C>::kTeamSize);
     }
     if constexpr (C::kSplitsK) partials_landed.Init(1);
     Barrier::PublishInit();

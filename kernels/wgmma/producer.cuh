@@ -28,8 +28,8 @@ class Producer {
   KILN_DEVICE void Run() {
     // The first tile of a dense problem is known before the predecessor ends.
     if constexpr (!kDense) WaitForPredecessor();
-    Scheduler<C> scheduler(parameters_.args, cluster::Index(), cluster::Count(), cluster::Rank(),
-                           cluster::Size());
+    Scheduler<C> scheduler(parameters_.args, cluster::Index(), cluster::Count(),
+                           {Roles<C>::Member(), Roles<C>::Team(), Roles<C>::Teams()});
     Tile tile;
     for (bool first = true; scheduler.Next(tile); first = false) {
       if (C::kInput == Input::kTf32 && tile.k_blocks == 0) {
@@ -37,10 +37,12 @@ class Producer {
         tile.first_k_block = CeilDiv(C::kK, C::kTileK);
         tile.k_blocks = 1;
       }
+      const bool top = tile.row < C::kTileM * C::kClusterM;
+      ShiftInside<C>(tile, parameters_.args.m);
       if (fetches_scales_) {
         FetchScales(tile);
       } else {
-        FetchOperands(tile, first);
+        FetchOperands(tile, first, top);
       }
       next_ -= tile.k_blocks;
     }
@@ -60,12 +62,12 @@ class Producer {
     return stage;
   }
 
-  KILN_DEVICE void FetchOperands(const Tile& tile, bool first) {
-    // Weights that meet one row of tiles are read once, but a policy slows rows past their edge.
-    const bool weights_read_once = parameters_.args.band == 1 && tile.column + C::kTileN <= C::kN;
+  KILN_DEVICE void FetchOperands(const Tile& tile, bool first, bool top) {
+    // One or two rows of units read the weights at once, but a policy slows rows past their edge.
+    const bool streamed = parameters_.args.band <= 2 && tile.column + C::kTileN <= C::kN;
     const auto a = LoaderOfA<C>(parameters_.a(), tile);
-    const BLoader b{parameters_.b(), tile.column, tile.b_batch, weights_read_once};
-    bool has_weights = kDense && first && RunAhead(tile, b);
+    const BLoader b{parameters_.b(), tile.column, tile.b_batch, streamed};
+    bool has_weights = kDense && first && RunAhead(tile, b, top);
 #pragma unroll 1
     for (; next_ < tile.k_blocks; next_ += kTurns, has_weights = false) {
       const int stage = AwaitEmptyStage();
@@ -96,11 +98,10 @@ class Producer {
   // Memory idles for a microsecond or so between two kernels. This fills the gap with the first
   // weights, which is safe even if the predecessor still writes them; more would only delay A.
   // Returns whether this warp's first stage has its weights too, as it may if they are constant.
-  KILN_DEVICE bool RunAhead(const Tile& tile, const BLoader& b) {
+  KILN_DEVICE bool RunAhead(const Tile& tile, const BLoader& b, bool top) {
     constexpr int kGapBytes = 40 * 1024;
     constexpr int kGapBlocks = CeilDiv(kGapBytes, BLoader::Bytes());
-    // The rows of tiles below have the same weights, and asking again only clogs L2.
-    const bool top = tile.row < C::kTileM * C::kClusterM;
+    // The units below the top ones have the same weights, and asking again only clogs L2.
     const int prefetched = top ? Min(kGapBlocks, tile.k_blocks) : 0;
     const bool loads = parameters_.args.constant_weights && next_ < tile.k_blocks;
     if (ElectOne()) {

@@ -38,7 +38,7 @@ int L2PromotionBytes(const Problem& problem) {
 RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bool k_major,
                                     int element_bytes, int rows, int shares) {
   RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, kLineBytes / element_bytes,
-                                           (k_major ? rows : TileK(problem)) / shares);
+                                           ShareOfLines(k_major ? rows : TileK(problem), shares));
   map.l2_promotion_bytes = L2PromotionBytes(problem);
   return map;
 }
@@ -47,7 +47,7 @@ RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bo
 Value SplitOf(const Problem& problem, const Candidate& c, Value units) {
   Value split = 1;
   for (int size = 2; size <= c.max_split; ++size) {
-    split = Select(Less(ResidentClusters(problem, size), units), split, size);
+    split = Select(Less(ResidentClusters(problem, size * TeamSize(c)), units), split, size);
   }
   return split;
 }
@@ -68,8 +68,8 @@ v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
   AddArguments(problem, c, operands, builder);
 
   const Value units = CountUnits(problem, c, operands);
-  const Value cluster = SplitOf(problem, c, units) * (int64_t{c.cluster_m} * c.cluster_n);
-  const Value grid = Min(units, problem.sm_count / cluster) * cluster;
+  const Value cluster = SplitOf(problem, c, units) * TeamSize(c);
+  const Value grid = Min(units, ResidentClusters(problem, TeamSize(c))) * cluster;
   return std::move(builder).Finish(grid, cluster, BlockThreads(c), c.shared_bytes,
                                    /*supports_pdl=*/true);
 }

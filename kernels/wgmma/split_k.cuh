@@ -1,13 +1,13 @@
-// The epilogue of a cluster whose blocks each summed a slice of K for the same tile.
+// The epilogue of a cluster whose teams each summed a slice of K for the same tiles.
 #pragma once
 
 #include "kernels/wgmma/pipeline.cuh"
 
 namespace kiln::hopper {
 
-// The tile's 16x8 *pieces* are dealt to the blocks in turn. Every block sends its partial sum of a
-// piece straight from registers to the owner, who adds them in rank order, so the result is the
-// same on every run. The stages serve as the inbox, so a cluster does one tile and ends.
+// A tile's 16x8 *pieces* are dealt to its blocks in turn, one in each team. Every block sends its
+// partial sum of a piece straight from registers to the owner, who adds them in a fixed order, so
+// the result is the same on every run. The stages serve as the inbox, so a block does one tile.
 template <class C>
 KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
                                      const OutputTile<C>& output, Shared<C>& shared, int warp) {
@@ -20,24 +20,25 @@ KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
   static_assert((kPieces + kLargestCluster - 1) * sizeof(Piece) <= sizeof(shared.stages));
 
   Piece* inbox = reinterpret_cast<Piece*>(shared.stages);  // [owned piece][sender]
-  const u32 rank = cluster::Rank(), ranks = cluster::Size();
-  const int owned = (kPieces + ranks - 1 - rank) / ranks;
-  u32 owner = warp * kPerWarp % ranks;
-  u32 slot = warp * kPerWarp - owner + rank;
-  if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * ranks * sizeof(Piece));
+  const u32 team = Roles<C>::Team(), teams = Roles<C>::Teams();
+  const int owned = (kPieces + teams - 1 - team) / teams;
+  u32 owner = warp * kPerWarp % teams;
+  u32 slot = warp * kPerWarp - owner + team;
+  if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * teams * sizeof(Piece));
   cluster::Rendezvous();  // No block reads its stages any more.
 
 #pragma unroll
   for (int piece = 0; piece < kPerWarp; ++piece) {
     const float4 v = piece < kQuads ? sums.Quad(0, piece) : sums.SquareSums(0);
+    const u32 rank = Roles<C>::RankOf(owner, Roles<C>::Member());
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
-        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(cluster::Map(&inbox[slot][Lane()], owner)),
-        "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(cluster::Map(&shared.partials_landed, owner))
+        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(cluster::Map(&inbox[slot][Lane()], rank)),
+        "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(cluster::Map(&shared.partials_landed, rank))
         : "memory");
-    if (++owner == ranks) {
+    if (++owner == teams) {
       owner = 0;
-      slot += ranks;
+      slot += teams;
     }
   }
 
@@ -47,16 +48,16 @@ KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
   for (int first = warp * kAtOnce; first < owned; first += G::kConsumerWarps * kAtOnce) {
     float4 totals[kAtOnce] = {};
 #pragma unroll 1
-    for (u32 sender = 0; sender < ranks; ++sender) {
+    for (u32 sender = 0; sender < teams; ++sender) {
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const float4 v = inbox[Min(first + i, owned - 1) * ranks + sender][Lane()];
+        const float4 v = inbox[Min(first + i, owned - 1) * teams + sender][Lane()];
         totals[i] = {totals[i].x + v.x, totals[i].y + v.y, totals[i].z + v.z, totals[i].w + v.w};
       }
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const u32 piece = (first + i) * ranks + rank;
+      const u32 piece = (first + i) * teams + team;
       const int row = G::WarpRow(piece / kPerWarp);
       const int quad = piece % kPerWarp;
       if (piece >= kPieces) break;

@@ -37,8 +37,9 @@ class StageReader {
 
   // Hands a stage back to every block that fills it.
   KILN_DEVICE void Release(int stage) {
-    if constexpr (G::kMulticast > 1) {
-      if (Lane() < G::kMulticast) shared.empty[stage].ArriveAt(Lane());
+    using R = Roles<C>;
+    if constexpr (R::kTeamSize > 1) {
+      if (Lane() < R::kTeamSize) shared.empty[stage].ArriveAt(R::RankOf(R::Team(), Lane()));
     } else {
       if (Lane() == 0) shared.empty[stage].Arrive();
     }

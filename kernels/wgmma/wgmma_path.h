@@ -26,11 +26,29 @@ inline int ScaleRunColumns(const Candidate& c) {
 // See Staging in pipeline.cuh.
 inline int StoreBoxColumns(const Candidate& c) { return std::gcd(c.tile_n, 64); }
 
+// Blocks that share an operand; see Roles in cluster_roles.cuh.
+inline int TeamSize(const Candidate& c) { return c.cluster_m * c.cluster_n; }
+
+// See OperandLoader in loaders.cuh.
+inline int ShareOfLines(int lines, int sharers) {
+  return static_cast<int>(CeilDiv(lines / 8, sharers)) * 8;
+}
+
+// See ShiftInside in loaders.cuh. A result that two tiles store must not be read back as C, a box
+// must start at a multiple of 16 bytes, and columns that share an FP8 scale must stay together.
+inline bool ShiftsRows(const Problem& problem) {
+  return problem.group_layout == GroupLayout::kNone && problem.a_k_major && !problem.accumulate;
+}
+inline bool ShiftsColumns(const Problem& problem, const Candidate& c) {
+  const int alignment = problem.dtype == Dtype::kFp8 ? std::gcd(c.tile_n, 128) : 8;
+  return problem.n >= c.tile_n && problem.n % alignment == 0 && !problem.accumulate;
+}
+
 // See HalvesLoader in loaders.cuh. Past the rows of a group lie the next one's, a low tile has few
-// rows to fill, and a pair of tall ones is seldom ragged enough to repay a second box.
+// rows to fill, and a team serves more rows than one tile has.
 inline bool LoadsAInHalves(const Problem& problem, const Candidate& c) {
-  return problem.group_layout == GroupLayout::kNone && problem.a_k_major &&
-         (c.cluster_m > 1 ? c.tile_m == 64 : c.tile_m >= 64);
+  return problem.group_layout == GroupLayout::kNone && problem.a_k_major && c.tile_m >= 64 &&
+         TeamSize(c) == 1;
 }
 
 // What setmaxnreg gives a consumer thread, or 0 if the registers of the launch are enough.

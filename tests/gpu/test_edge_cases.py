@@ -130,6 +130,29 @@ def test_rows_on_either_side_of_half_a_tile(dtype, tile):
             run_and_check(Shape(dtype, m, 256, 512), client=client)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape("fp8", 0, 1200, 1100),
+        Shape("bf16", 0, 1000, 600),
+        Shape("bf16", 0, 1000, 600, layout="tn"),
+        Shape("bf16", 0, 1001, 600, fp32_output=True, accumulate=True),
+    ],
+)
+@pytest.mark.parametrize("rows", [100, 150, 250, 300])
+def test_teams_of_every_size_with_and_without_a_split(shape, rows):
+    """Tiles overhang both edges, and a team's shares of 64 or 80 lines overlap."""
+    names = candidates(dataclasses.replace(shape, m=rows))
+    tiles = ("64x64x", "64x80x", "128x64x")
+    teams = [name for name in names if name.startswith(tiles) and "-c" in name]
+    if not teams:
+        pytest.skip("this GPU has no multicast")
+    for name in teams:
+        client = kiln.Client(force_tile=name)
+        for m in (7, rows, 2000):
+            run_and_check(dataclasses.replace(shape, m=m), client=client, pdl=True)
+
+
 @pytest.mark.parametrize(("dtype", "accumulate"), [("fp8", False), ("bf16", True)])
 @pytest.mark.parametrize("n", [5003, 9216])
 def test_tiles_narrower_than_their_warpgroups(dtype, accumulate, n):

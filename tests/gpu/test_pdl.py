@@ -67,6 +67,8 @@ def test_operands_are_read_only_after_the_wait(shape, late, force_tile):
         ("-swap", Shape("fp8", 16, 1024, 2048)),
         ("-k2", Shape("fp8", 512, 1024, 2048)),
         ("-c2x1", Shape("fp8", 512, 1024, 2048)),
+        ("-c2x1-k2", Shape("fp8", 128, 1024, 2048)),
+        ("-c3x1", Shape("fp8", 160, 1024, 2048)),
         ("-c1x2", grouped("fp8", "index")),
     ],
 )
