@@ -63,8 +63,10 @@ class Producer {
   }
 
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first, bool top) {
-    // One or two rows of units read the weights at once, but a policy slows rows past their edge.
-    const bool streamed = parameters_.args.band <= 2 && tile.column + C::kTileN <= C::kN;
+    // Weights that meet two rows of units are read by both at once, unless groups straddle the
+    // bands. And a policy slows rows past their edge.
+    const bool streamed =
+        parameters_.args.band <= (kDense ? 2 : 1) && tile.column + C::kTileN <= C::kN;
     const auto a = LoaderOfA<C>(parameters_.a(), tile);
     const BLoader b{parameters_.b(), tile.column, tile.b_batch, streamed};
     bool has_weights = kDense && first && RunAhead(tile, b, top);
