@@ -12,8 +12,11 @@ namespace {
 
 constexpr double kCyclesPerMicrosecond = 1900;
 constexpr double kMemoryBytesPerMicrosecond = 3.2e6;
-// More than L2 can deliver, because the hardware merges the requests of neighbouring SMs.
-constexpr double kL2BytesPerMicrosecond = 14.3e6;
+constexpr double kGpcBytesPerMicrosecond = 8.7e6;  // Into all of them together.
+// More than L2 can deliver, since it is counted before requests merge.
+constexpr double kL2BytesPerMicrosecond = 15.8e6;
+constexpr double kGpcs = 8;
+constexpr double kGpcBlocks = 16;
 
 // Limits that are close hurt together. The higher the power, the more only the worst one counts.
 template <int kPower>
@@ -35,9 +38,10 @@ int ScaleRuns(const Problem& problem, const Candidate& c) {
 // From one k-block to the next, for a warpgroup that never waits for data or for another.
 double WarpgroupCycles(const Problem& problem, const Candidate& c) {
   if (problem.dtype == Dtype::kTf32) return 400;
-  if (problem.dtype == Dtype::kBf16) return 60 + 1.1 * RightRows(c);
+  if (problem.dtype == Dtype::kBf16) return 28 + 1.86 * RightRows(c);
   const int batches = RightRows(c) / c.mma_n;
-  return 100.0 * batches + (c.two_products ? 1.6 : 2) * RightRows(c) + 4.7 * ScaleRuns(problem, c);
+  return 81.0 * batches + (c.two_products ? 1.85 : 2.2) * RightRows(c) +
+         2.3 * ScaleRuns(problem, c);
 }
 
 double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightRows(c); }
@@ -46,10 +50,13 @@ double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightR
 double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
-  const double per_line = problem.dtype == Dtype::kFp8 ? 0.72 : 0.38;
-  return Blend<12>({TensorCoreCycles(c) + 4.8 * ScaleRuns(problem, c) * c.warpgroups,
+  const double per_line = problem.dtype == Dtype::kFp8 ? 0.73 : 0.49;
+  return Blend<16>({TensorCoreCycles(c) + 4.5 * ScaleRuns(problem, c) * c.warpgroups,
                     per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
+
+// Between two tiles. The producer loads on meanwhile.
+double EpilogueCycles(const Candidate& c) { return 250 + 1.2 * c.warpgroups * RightRows(c); }
 
 double RoundUp(double x, double step) { return std::ceil(x / step) * step; }
 
@@ -82,8 +89,13 @@ struct RowsOfA {
 // the stages miss L2, and `occupancy` of the SMs compete.
 double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory,
                   double occupancy) {
-  const double latency = 370 + 880 * (share_from_memory + occupancy);
-  return Blend<2>({150 + 2.7 * a.past_edge + 1.95 * a.twice, latency / (c.stages - 1.4)});
+  const double latency = (TeamSize(c) > 1 ? 905 : 775) + 890 * share_from_memory + 530 * occupancy;
+  return Blend<2>({122 + 3.4 * a.past_edge + 2.2 * a.twice, latency / (c.stages - 1.27)});
+}
+
+// Of one k-block: for its `lines` to enter the SM, whichever block asked for them.
+double IntakeCycles(const Candidate& c, double lines, double occupancy) {
+  return lines * (1.23 + 0.145 * occupancy) * (TeamSize(c) > 1 ? 1.1 : 1);
 }
 
 // The share of a buffer that goes through memory: the larger it is, the less of it stays in L2.
@@ -91,25 +103,28 @@ double ShareBeyondL2(double bytes, double none_until, double all_from) {
   return std::clamp((bytes - none_until) / (all_from - none_until), 0.0, 1.0);
 }
 
-// What a line costs L2, by how few of the requests for it merge.
-struct LineCosts {
-  // `band` is the height in clusters of the tiles in flight, and `edge_rows` what the last tile has
-  // past N, weighted by its wave's share of the work.
-  LineCosts(const Problem& problem, const Candidate& c, double band, double edge_rows,
-            double occupancy) {
-    // Requests merge while their blocks keep in step. A deep ring lets them drift, as do a slow
-    // tile at the edge and tiles of different groups. And fewer blocks have fewer to merge with.
-    const double drift = (0.86 + 0.02 * c.stages) * (1 + 0.07 * edge_rows / 64) *
-                         (problem.group_layout == GroupLayout::kNone ? 1 : 1.1) *
-                         (1.18 - 0.2 * occupancy);
-    // A whole row of tiles reads one tile of A, so it merges best: less so in a tall band, and in
-    // clusters, whose blocks wait for each other.
-    a = drift * (0.62 + 0.02 * band) * (c.cluster_m > 1 ? 1.43 : c.cluster_n > 1 ? 1.2 : 1);
-    b = drift * (c.cluster_m > 1 ? 0.4 + 0.8 / c.cluster_m : 1);
+// The share of an operand's requests that a GPC passes on, having merged those for one line.
+struct Unmerged {
+  // `band` is the height in teams of the tiles in flight.
+  Unmerged(const Problem& problem, const Estimate& launch, int cluster, double band) {
+    // Requests merge only while their blocks keep in step.
+    const double astray = 0.185 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
+                          (launch.waves > 1 ? 1.48 : 1) * (cluster > 1 ? 2.1 : 1);
+    const auto among = [&](double readers) {
+      return astray + (1 - astray) / std::max(readers, 1.0);
+    };
+    // Lone blocks fill one GPC after another, down the band. Clusters are dealt out in turn.
+    a = among((cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks) / (cluster * band));
+    b = cluster > 1 ? 1 : among(band);
   }
 
   double a, b;
 };
+
+// Neighbouring SMs merge best, and an odd band parts some of those that read the same weights.
+double OddBandFactor(int cluster, double band) {
+  return cluster == 1 && band > 1 && std::fmod(band, 2) == 1 ? 1 + 0.44 / band : 1;
+}
 
 }  // namespace
 
@@ -137,7 +152,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double band = std::min<double>(a.tiles, TallestBand(c) * c.cluster_m);
   const double top_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
   const double early_bytes =
-      std::min({0.55 * top_tiles * tile_bytes, 0.75 * work.weight_bytes, 3.8e6});
+      std::min(0.62 * std::min(top_tiles * tile_bytes, work.weight_bytes), 4.2e6);
   prefetch =
       problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
@@ -145,27 +160,41 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double edge_rows = ShiftsColumns(problem, c)
                                ? 0
                                : std::min<double>(RoundUp(n, c.tile_n * c.cluster_n) - n, c.tile_n);
-  edge_of_b = per_cycle * 1.75 * edge_rows;
+  const double edge_of_b = per_cycle * 1.75 * edge_rows;
   tensor_cores = slices / problem.sm_count * per_cycle * TensorCoreCycles(c);
   warpgroup = waves * per_cycle * WarpgroupCycles(problem, c);
 
-  const double a_misses = ShareBeyondL2(work.activation_bytes, 4e6, 22e6);
+  const double a_misses = ShareBeyondL2(work.activation_bytes, 1.3e6, 13.6e6);
   const double read_bytes = work.weight_bytes + a_misses * work.activation_bytes;
-  const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 32e6) * work.output_bytes;
+  const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 37e6) * work.output_bytes;
   memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
-  const double per_line = slices * k_blocks * kLineBytes;    // Bytes of one more in each stage.
-  const double last_share = 1 - (waves - 1) * sms / slices;  // The last wave's, of the work.
-  const LineCosts costs(problem, c, band / c.cluster_m, last_share * edge_rows, occupancy);
-  l2_weights = costs.b * per_line * b_lines / kL2BytesPerMicrosecond;
-  l2 = l2_weights + costs.a * (1 + 0.27 * a_misses) * per_line * a.mean / kL2BytesPerMicrosecond;
+
+  const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
+  const double teams_down = band / c.cluster_m;
+  const double a_asked = per_line * a.mean;
+  const double b_asked = per_line * b_lines / c.cluster_m * OddBandFactor(split * team, teams_down);
+  const Unmerged unmerged(problem, *this, split * team, teams_down);
+  // A launch that leaves SMs idle does not load the GPCs evenly.
+  const double gpc_rate = kGpcBytesPerMicrosecond * std::pow(occupancy, 0.24);
+  gpc_weights = unmerged.b * b_asked / kGpcBytesPerMicrosecond;
+  gpc = (unmerged.a * a_asked / c.cluster_n * (1 + 0.14 * a_misses) +
+         unmerged.b * b_asked * (team > 1 ? 0.5 : 1)) /
+        gpc_rate;
+  // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
+  const double drift = (0.75 + 0.031 * c.stages) * (split > 1 ? 1.14 : 1);
+  const double l2 =
+      (drift * (0.6 * a_asked + (team > 1 ? 1.65 : 1) * b_asked) + work.output_bytes) /
+      kL2BytesPerMicrosecond;
+  const double shared = Blend<5>({memory, gpc, l2});
 
   const double share_from_memory =
-      std::min(1.0, 3.7 * read_bytes / (per_line * (a.mean + b_lines)));
-  const double tile = per_cycle * Blend<8>({ComputeCycles(problem, c, stage_lines),
-                                            LoadCycles(c, a, share_from_memory, occupancy)});
-  // The blocks of a split read different k-blocks, so fewer of their requests merge.
-  const double shared = Blend<5>({memory, split > 1 ? 1.7 * l2 : l2});
+      std::min(1.0, 2.76 * read_bytes / (per_line * (a.mean + b_lines)));
+  const double tile =
+      per_cycle * Blend<12>({ComputeCycles(problem, c, stage_lines) + EpilogueCycles(c) / k_blocks,
+                             LoadCycles(c, a, share_from_memory, occupancy),
+                             IntakeCycles(c, stage_lines, occupancy)});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
+  const double last_share = 1 - (waves - 1) * sms / slices;
   main_loop = Blend<6>({(waves - 1) * tile, (1 - last_share) * shared}) +
               Blend<6>({tile, last_share * shared, edge_of_b});
 }

@@ -18,14 +18,13 @@ struct Estimate {
 
   double stage_lines;  // That one k-block loads, of 128 bytes.
   double prefetch;     // Of memory's time, what passes before the predecessor ends.
-  double edge_of_b;    // For TMA to fill the rows that the last tile has past N.
 
   // What each resource would take, if nothing else held it up.
   double tensor_cores;  // Spread evenly over the GPU.
   double warpgroup;     // Of the busiest block.
   double memory;
-  double l2;
-  double l2_weights;  // B's part of that.
+  double gpc;          // The link from L2 that the 16 or so SMs of a GPC share.
+  double gpc_weights;  // For B alone.
 
   double main_loop;  // With every limit counted.
 };

@@ -14,7 +14,7 @@ struct Launch : Estimate {
       : Estimate(problem, c, work),
         c(c),
         group_rows(static_cast<double>(work.group_rows)),
-        grouped(problem.group_layout != GroupLayout::kNone),
+        output_bytes(work.output_bytes),
         occupancy(blocks / problem.sm_count),
         crowding(blocks / usable_sms) {}
 
@@ -28,7 +28,7 @@ struct Launch : Estimate {
 
   const Candidate& c;
   double group_rows;
-  bool grouped;
+  double output_bytes;
   double occupancy;  // The share of SMs in use.
   double crowding;   // The same, of those that can hold its clusters.
 };
@@ -46,12 +46,13 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"one_wave", [](const Launch& x) { return If(x.waves == 1); }},
     // With no SM to spare, a successor starts too late for its prefetch to hide.
     {"late_prefetch", [](const Launch& x) { return If(x.FillsGpu(), x.prefetch); }},
-    {"first_stage", [](const Launch& x) { return x.stage_lines / 1900; }},
+    {"first_stage", [](const Launch& x) { return x.stage_lines / 1900 / x.split; }},
 
     {"main_loop", [](const Launch& x) { return x.main_loop; }},
-    {"power", [](const Launch& x) { return x.tensor_cores; }},  // Busy tensor cores slow the clock.
-    {"half_gpu", [](const Launch& x) { return If(x.LeavesRoom(), x.occupancy * x.l2); }},
-    {"ragged_n", [](const Launch& x) { return If(x.FillsGpu(), x.edge_of_b); }},
+    // The busier the tensor cores, and the more SMs at work, the slower the clock.
+    {"power", [](const Launch& x) { return x.tensor_cores * x.tensor_cores / x.main_loop; }},
+    {"full_gpu", [](const Launch& x) { return std::pow(x.crowding, 4) * x.warpgroup; }},
+    {"half_gpu", [](const Launch& x) { return If(x.LeavesRoom(), x.occupancy * x.gpc); }},
     // If only some of a successor's blocks start early, the rest lag behind them to the end.
     {"uneven_start",
      [](const Launch& x) {
@@ -61,15 +62,16 @@ constexpr auto kFeatures = std::to_array<Feature>({
      [](const Launch& x) { return If(!x.SharesWeights(), x.steps * x.c.tile_n / 1900); }},
     {"shared_weights", [](const Launch& x) { return If(x.SharesWeights(), x.memory); }},
     {"warpgroups", [](const Launch& x) { return (x.c.warpgroups - 1) * x.steps / 100; }},
-    {"grouped", [](const Launch& x) { return If(x.grouped, x.warpgroup); }},
 
     {"multicast", [](const Launch& x) { return If(x.Multicasts(), x.stage_lines / 1900); }},
     {"multicast_a", [](const Launch& x) { return If(x.c.cluster_n > 1, x.tensor_cores); }},
-    {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.l2_weights); }},
+    {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.gpc_weights); }},
 
     {"last_store",
      [](const Launch& x) { return x.Staged() * std::min(1.0, x.group_rows / x.c.tile_m); }},
     {"other_stores", [](const Launch& x) { return x.Staged() * (x.waves - 1); }},
+    // A deep ring loads on while the stores hold up its consumers.
+    {"output", [](const Launch& x) { return x.output_bytes / 1e6 / x.c.stages; }},
     {"narrow_stores",
      [](const Launch& x) { return x.Staged() * x.waves * (64.0 / StoreBoxColumns(x.c) - 1); }},
     {"direct_stores",
@@ -80,7 +82,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"split", [](const Launch& x) { return If(x.split > 1); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
     {"split_blocks", [](const Launch& x) { return (x.split - 1) * x.occupancy; }},
-    {"split_l2", [](const Launch& x) { return If(x.split > 1, x.l2); }},
+    {"split_full_gpu", [](const Launch& x) { return If(x.split > 1 && x.FillsGpu()); }},
 });
 
 constexpr auto kNames = [] {
