@@ -103,28 +103,47 @@ double ShareBeyondL2(double bytes, double none_until, double all_from) {
   return std::clamp((bytes - none_until) / (all_from - none_until), 0.0, 1.0);
 }
 
-// The share of an operand's requests that a GPC passes on, having merged those for one line.
-struct Unmerged {
-  // `band` is the height in teams of the tiles in flight.
-  Unmerged(const Problem& problem, const Estimate& launch, int cluster, double band) {
-    // Requests merge only while their blocks keep in step.
-    const double astray = 0.185 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
-                          (launch.waves > 1 ? 1.48 : 1) * (cluster > 1 ? 2.1 : 1);
-    const auto among = [&](double readers) {
-      return astray + (1 - astray) / std::max(readers, 1.0);
-    };
+double ShareOfABeyondL2(const Workload& work) {
+  return ShareBeyondL2(work.activation_bytes, 1.3e6, 13.6e6);
+}
+
+// The share of the requests that a GPC passes on, if `readers` of its blocks ask for each line.
+double Unmerged(const Problem& problem, double waves, int cluster, double readers) {
+  // Requests merge only while their blocks keep in step.
+  const double astray = 0.185 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
+                        (waves > 1 ? 1.48 : 1) * (cluster > 1 ? 2.1 : 1);
+  return astray + (1 - astray) / std::max(readers, 1.0);
+}
+
+// How long the operands take on their way from L2 to the SMs.
+struct Traffic {
+  // The stages receive these bytes in all, and the tiles in flight are `band` teams high.
+  Traffic(const Problem& problem, const Candidate& c, const Workload& work, const Estimate& launch,
+          double a_bytes, double b_bytes, double band) {
+    const bool multicast = TeamSize(c) > 1;
+    const int cluster = launch.split * TeamSize(c);
+    b_bytes /= c.cluster_m;
+    // Neighbouring SMs merge best, and an odd band parts some that read the same weights.
+    if (cluster == 1 && band > 1 && std::fmod(band, 2) == 1) b_bytes *= 1 + 0.44 / band;
+
     // Lone blocks fill one GPC after another, down the band. Clusters are dealt out in turn.
-    a = among((cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks) / (cluster * band));
-    b = cluster > 1 ? 1 : among(band);
+    const double a_readers = (cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks) / (cluster * band);
+    const double a = a_bytes / c.cluster_n * Unmerged(problem, launch.waves, cluster, a_readers);
+    const double b = b_bytes * Unmerged(problem, launch.waves, cluster, cluster > 1 ? 1 : band);
+    // A launch that leaves SMs idle does not load the GPCs evenly.
+    const double evenness = std::pow(launch.blocks / problem.sm_count, 0.24);
+    gpc_weights = b / kGpcBytesPerMicrosecond;
+    gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * a + (multicast ? 0.5 : 1) * b) /
+          (evenness * kGpcBytesPerMicrosecond);
+
+    // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
+    const double drift = (0.75 + 0.031 * c.stages) * (launch.split > 1 ? 1.14 : 1);
+    l2 = (drift * (0.6 * a_bytes + (multicast ? 1.65 : 1) * b_bytes) + work.output_bytes) /
+         kL2BytesPerMicrosecond;
   }
 
-  double a, b;
+  double gpc, gpc_weights, l2;
 };
-
-// Neighbouring SMs merge best, and an odd band parts some of those that read the same weights.
-double OddBandFactor(int cluster, double band) {
-  return cluster == 1 && band > 1 && std::fmod(band, 2) == 1 ? 1 + 0.44 / band : 1;
-}
 
 }  // namespace
 
@@ -164,28 +183,16 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   tensor_cores = slices / problem.sm_count * per_cycle * TensorCoreCycles(c);
   warpgroup = waves * per_cycle * WarpgroupCycles(problem, c);
 
-  const double a_misses = ShareBeyondL2(work.activation_bytes, 1.3e6, 13.6e6);
-  const double read_bytes = work.weight_bytes + a_misses * work.activation_bytes;
+  const double read_bytes = work.weight_bytes + ShareOfABeyondL2(work) * work.activation_bytes;
   const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 37e6) * work.output_bytes;
   memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
 
   const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
-  const double teams_down = band / c.cluster_m;
-  const double a_asked = per_line * a.mean;
-  const double b_asked = per_line * b_lines / c.cluster_m * OddBandFactor(split * team, teams_down);
-  const Unmerged unmerged(problem, *this, split * team, teams_down);
-  // A launch that leaves SMs idle does not load the GPCs evenly.
-  const double gpc_rate = kGpcBytesPerMicrosecond * std::pow(occupancy, 0.24);
-  gpc_weights = unmerged.b * b_asked / kGpcBytesPerMicrosecond;
-  gpc = (unmerged.a * a_asked / c.cluster_n * (1 + 0.14 * a_misses) +
-         unmerged.b * b_asked * (team > 1 ? 0.5 : 1)) /
-        gpc_rate;
-  // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
-  const double drift = (0.75 + 0.031 * c.stages) * (split > 1 ? 1.14 : 1);
-  const double l2 =
-      (drift * (0.6 * a_asked + (team > 1 ? 1.65 : 1) * b_asked) + work.output_bytes) /
-      kL2BytesPerMicrosecond;
-  const double shared = Blend<5>({memory, gpc, l2});
+  const Traffic traffic(problem, c, work, *this, per_line * a.mean, per_line * b_lines,
+                        band / c.cluster_m);
+  gpc = traffic.gpc;
+  gpc_weights = traffic.gpc_weights;
+  const double shared = Blend<5>({memory, gpc, traffic.l2});
 
   const double share_from_memory =
       std::min(1.0, 2.76 * read_bytes / (per_line * (a.mean + b_lines)));

@@ -5,8 +5,9 @@
 
 namespace kiln::kernels::wgmma {
 
-// How a launch of the Hopper kernel unfolds. Times are in nominal microseconds, from round figures
-// for an H100; a cost model's coefficients correct them for the card at hand.
+// How a launch of the Hopper kernel unfolds. Times are in nominal microseconds, from constants that
+// were tuned on an H100's training shapes; a cost model's coefficients correct them for the card at
+// hand.
 struct Estimate {
   Estimate(const Problem& problem, const Candidate& candidate, const Workload& work);
 
