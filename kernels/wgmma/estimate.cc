@@ -12,9 +12,9 @@ namespace {
 
 constexpr double kCyclesPerMicrosecond = 1900;
 constexpr double kMemoryBytesPerMicrosecond = 3.2e6;
-constexpr double kGpcBytesPerMicrosecond = 8.7e6;  // Into all of them together.
+constexpr double kGpcBytesPerMicrosecond = 9.1e6;  // Into all of them together.
 // More than L2 can deliver, since it is counted before requests merge.
-constexpr double kL2BytesPerMicrosecond = 15.8e6;
+constexpr double kL2BytesPerMicrosecond = 15.7e6;
 constexpr double kGpcs = 8;
 constexpr double kGpcBlocks = 16;
 
@@ -38,10 +38,10 @@ int ScaleRuns(const Problem& problem, const Candidate& c) {
 // From one k-block to the next, for a warpgroup that never waits for data or for another.
 double WarpgroupCycles(const Problem& problem, const Candidate& c) {
   if (problem.dtype == Dtype::kTf32) return 400;
-  if (problem.dtype == Dtype::kBf16) return 28 + 1.86 * RightRows(c);
+  if (problem.dtype == Dtype::kBf16) return 28 + 1.79 * RightRows(c);
   const int batches = RightRows(c) / c.mma_n;
-  return 81.0 * batches + (c.two_products ? 1.85 : 2.2) * RightRows(c) +
-         2.3 * ScaleRuns(problem, c);
+  return 95.0 * batches + (c.two_products ? 1.69 : 2.08) * RightRows(c) +
+         2.2 * ScaleRuns(problem, c);
 }
 
 double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightRows(c); }
@@ -50,13 +50,13 @@ double TensorCoreCycles(const Candidate& c) { return 2.0 * c.warpgroups * RightR
 double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
-  const double per_line = problem.dtype == Dtype::kFp8 ? 0.73 : 0.49;
-  return Blend<16>({TensorCoreCycles(c) + 4.5 * ScaleRuns(problem, c) * c.warpgroups,
+  const double per_line = problem.dtype == Dtype::kFp8 ? 0.73 : 0.51;
+  return Blend<16>({TensorCoreCycles(c) + 4.2 * ScaleRuns(problem, c) * c.warpgroups,
                     per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
 
 // Between two tiles. The producer loads on meanwhile.
-double EpilogueCycles(const Candidate& c) { return 250 + 1.2 * c.warpgroups * RightRows(c); }
+double EpilogueCycles(const Candidate& c) { return 290 + 0.66 * c.warpgroups * RightRows(c); }
 
 double RoundUp(double x, double step) { return std::ceil(x / step) * step; }
 
@@ -89,14 +89,12 @@ struct RowsOfA {
 // the stages miss L2, and `occupancy` of the SMs compete.
 double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory,
                   double occupancy) {
-  const double latency = (TeamSize(c) > 1 ? 905 : 775) + 890 * share_from_memory + 530 * occupancy;
-  return Blend<2>({122 + 3.4 * a.past_edge + 2.2 * a.twice, latency / (c.stages - 1.27)});
+  const double latency = (TeamSize(c) > 1 ? 1105 : 920) + 810 * share_from_memory + 390 * occupancy;
+  return Blend<2>({129 + 3.2 * a.past_edge + 1.6 * a.twice, latency / (c.stages - 1.24)});
 }
 
 // Of one k-block: for its `lines` to enter the SM, whichever block asked for them.
-double IntakeCycles(const Candidate& c, double lines, double occupancy) {
-  return lines * (1.23 + 0.145 * occupancy) * (TeamSize(c) > 1 ? 1.1 : 1);
-}
+double IntakeCycles(double lines, double occupancy) { return lines * (1.18 + 0.19 * occupancy); }
 
 // The share of a buffer that goes through memory: the larger it is, the less of it stays in L2.
 double ShareBeyondL2(double bytes, double none_until, double all_from) {
@@ -104,14 +102,14 @@ double ShareBeyondL2(double bytes, double none_until, double all_from) {
 }
 
 double ShareOfABeyondL2(const Workload& work) {
-  return ShareBeyondL2(work.activation_bytes, 1.3e6, 13.6e6);
+  return ShareBeyondL2(work.activation_bytes, 1.3e6, 8.9e6);
 }
 
 // The share of the requests that a GPC passes on, if `readers` of its blocks ask for each line.
 double Unmerged(const Problem& problem, double waves, int cluster, double readers) {
   // Requests merge only while their blocks keep in step.
-  const double astray = 0.185 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
-                        (waves > 1 ? 1.48 : 1) * (cluster > 1 ? 2.1 : 1);
+  const double astray = 0.235 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
+                        (waves > 1 ? 1.33 : 1) * (cluster > 1 ? 1.8 : 1);
   return astray + (1 - astray) / std::max(readers, 1.0);
 }
 
@@ -124,21 +122,21 @@ struct Traffic {
     const int cluster = launch.split * TeamSize(c);
     b_bytes /= c.cluster_m;
     // Neighbouring SMs merge best, and an odd band parts some that read the same weights.
-    if (cluster == 1 && band > 1 && std::fmod(band, 2) == 1) b_bytes *= 1 + 0.44 / band;
+    if (cluster == 1 && band > 1 && std::fmod(band, 2) == 1) b_bytes *= 1 + 0.45 / band;
 
     // Lone blocks fill one GPC after another, down the band. Clusters are dealt out in turn.
     const double a_readers = (cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks) / (cluster * band);
     const double a = a_bytes / c.cluster_n * Unmerged(problem, launch.waves, cluster, a_readers);
     const double b = b_bytes * Unmerged(problem, launch.waves, cluster, cluster > 1 ? 1 : band);
     // A launch that leaves SMs idle does not load the GPCs evenly.
-    const double evenness = std::pow(launch.blocks / problem.sm_count, 0.24);
+    const double evenness = std::pow(launch.blocks / problem.sm_count, 0.26);
     gpc_weights = b / kGpcBytesPerMicrosecond;
-    gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * a + (multicast ? 0.5 : 1) * b) /
+    gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * a + (multicast ? 0.64 : 1) * b) /
           (evenness * kGpcBytesPerMicrosecond);
 
     // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
-    const double drift = (0.75 + 0.031 * c.stages) * (launch.split > 1 ? 1.14 : 1);
-    l2 = (drift * (0.6 * a_bytes + (multicast ? 1.65 : 1) * b_bytes) + work.output_bytes) /
+    const double drift = (0.71 + 0.036 * c.stages) * (launch.split > 1 ? 1.2 : 1);
+    l2 = (drift * (0.43 * a_bytes + (multicast ? 1.78 : 1) * b_bytes) + work.output_bytes) /
          kL2BytesPerMicrosecond;
   }
 
@@ -162,7 +160,8 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
 
   const RowsOfA a(problem, c, work);
   const auto n = static_cast<double>(problem.n);
-  const double b_lines = 1.0 * c.tile_n * BElementBytes(problem) / AElementBytes(problem);
+  const int b_rows = ShareOfLines(c.tile_n, c.cluster_m) * c.cluster_m;  // Shares may overlap.
+  const double b_lines = 1.0 * b_rows * BElementBytes(problem) / AElementBytes(problem);
   stage_lines = a.most + b_lines;
 
   // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
@@ -171,7 +170,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double band = std::min<double>(a.tiles, TallestBand(c) * c.cluster_m);
   const double top_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
   const double early_bytes =
-      std::min(0.62 * std::min(top_tiles * tile_bytes, work.weight_bytes), 4.2e6);
+      std::min(0.55 * std::min(top_tiles * tile_bytes, work.weight_bytes), 3.7e6);
   prefetch =
       problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
@@ -195,11 +194,11 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double shared = Blend<5>({memory, gpc, traffic.l2});
 
   const double share_from_memory =
-      std::min(1.0, 2.76 * read_bytes / (per_line * (a.mean + b_lines)));
+      std::min(1.0, 2.8 * read_bytes / (per_line * (a.mean + b_lines)));
   const double tile =
       per_cycle * Blend<12>({ComputeCycles(problem, c, stage_lines) + EpilogueCycles(c) / k_blocks,
                              LoadCycles(c, a, share_from_memory, occupancy),
-                             IntakeCycles(c, stage_lines, occupancy)});
+                             IntakeCycles(stage_lines, occupancy)});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
   const double last_share = 1 - (waves - 1) * sms / slices;
   main_loop = Blend<6>({(waves - 1) * tile, (1 - last_share) * shared}) +
