@@ -18,6 +18,7 @@ struct Launch : Estimate {
         occupancy(blocks / problem.sm_count),
         crowding(blocks / usable_sms) {}
 
+  int ClusterSize() const { return split * TeamSize(c); }
   bool Multicasts() const { return TeamSize(c) > 1; }
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
   // A successor like this launch finds room on idle SMs, and starts before this one ends.
@@ -46,6 +47,11 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"one_wave", [](const Launch& x) { return If(x.waves == 1); }},
     // With no SM to spare, a successor starts too late for its prefetch to hide.
     {"late_prefetch", [](const Launch& x) { return If(x.FillsGpu(), x.prefetch); }},
+    // Nor can any start early if large clusters take every place that holds one.
+    {"no_spare_cluster",
+     [](const Launch& x) {
+       return If(x.ClusterSize() > 2 && x.waves == 1 && x.blocks == x.usable_sms);
+     }},
     {"first_stage", [](const Launch& x) { return x.stage_lines / 1900 / x.split; }},
 
     {"main_loop", [](const Launch& x) { return x.main_loop; }},
@@ -75,9 +81,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"narrow_stores",
      [](const Launch& x) { return x.Staged() * x.waves * (64.0 / StoreBoxColumns(x.c) - 1); }},
     {"direct_stores",
-     [](const Launch& x) {
-       return If(x.c.store_passes == 0 && x.split == 1, x.Outputs() * x.waves);
-     }},
+     [](const Launch&
+            x) { return If(x.c.store_passes == 0 && x.split == 1, x.Outputs() * x.waves); }},
 
     {"split", [](const Launch& x) { return If(x.split > 1); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
