@@ -1,6 +1,7 @@
 #include "kernels/plan.h"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -39,16 +40,20 @@ absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem)
   }
   if (matches.size() == 1) return matches;
 
-  // All full names would not fit a gRPC status, so a name that matches nothing gets the tiles.
+  // All full names would not fit a gRPC status, so only those of the named tile are listed.
+  std::vector<Candidate> of_tile;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(of_tile), [&](const Candidate& c) {
+    return absl::StartsWith(problem.force_tile + "-", c.TileName() + "-");
+  });
   std::vector<std::string> valid;
-  for (const Candidate& candidate : matches.empty() ? all : matches) {
-    std::string name = matches.empty() ? candidate.TileName() : candidate.Name();
+  for (const Candidate& candidate : of_tile.empty() ? all : of_tile) {
+    std::string name = of_tile.empty() ? candidate.TileName() : candidate.Name();
     if (std::find(valid.begin(), valid.end(), name) == valid.end())
       valid.push_back(std::move(name));
   }
   return absl::InvalidArgumentError(absl::StrCat(
       "force_tile ", Quote(problem.force_tile), " matches ", matches.size(), " candidates of ",
-      Describe(problem), matches.empty() ? "; its candidates have the tiles " : "; use one of ",
+      Describe(problem), of_tile.empty() ? "; its candidates have the tiles " : "; use one of ",
       absl::StrJoin(valid, ", ")));
 }
 

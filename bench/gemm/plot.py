@@ -30,7 +30,7 @@ def main() -> None:
         axes.plot(statistics.geometric_mean(ratios), row, "|", color="black", markersize=16)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_xscale("log")
-    ticks = [0.8, 0.9, 1, 1.2, 1.5, 2, 3, 5, 7]
+    ticks = [0.8, 1, 1.2, 1.5, 2, 3, 5, 7]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(speedups)), list(speedups))

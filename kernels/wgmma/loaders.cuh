@@ -64,8 +64,8 @@ struct OperandLoader {
   bool streamed;
 };
 
-// Copies A in two boxes of half a tile, for an M too small to shift a tile in. The second box moves
-// up to end at the edge, or is left out. Stale rows reach only results that are never stored.
+// Copies A in two boxes of half a tile, for tiles that overhang M and cannot shift. The second box
+// moves up to end at the edge, or is left out. Stale rows reach only results that are never stored.
 template <class C>
 struct HalvesLoader {
   static_assert(C::kAKMajor && Roles<C>::kTeamSize == 1 && C::kGroups == Groups::kNone);

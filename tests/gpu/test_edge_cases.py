@@ -134,6 +134,7 @@ def test_rows_on_either_side_of_half_a_tile(dtype, tile):
     "shape",
     [
         Shape("fp8", 0, 1200, 1100),
+        Shape("fp8", 0, 1216, 1100),  # The last 80 columns shift, and their scales with them.
         Shape("bf16", 0, 1000, 600),
         Shape("bf16", 0, 1000, 600, layout="tn"),
         Shape("bf16", 0, 1001, 600, fp32_output=True, accumulate=True),

@@ -205,6 +205,7 @@ TEST(PlanTest, ATileAloneMustMatchOneCandidate) {
         PlanOf("shape { n: 4096 k: 7168 } force_tile: '" + tile + "'").status().message());
   };
   EXPECT_THAT(error("128x128x128"), HasSubstr("use one of 128x128x128-w2-"));
+  EXPECT_THAT(error("128x128x128-w2-s99"), HasSubstr("use one of 128x128x128-w2-"));
   EXPECT_THAT(error("100x100x100"), HasSubstr("its candidates have the tiles 8x32x128, "));
   EXPECT_EQ(PlanOf("arch: 'sm_120' shape { n: 4096 k: 7168 } force_tile: '128x128x128'")
                 ->variants[0]
