@@ -119,7 +119,7 @@ struct Traffic {
   Traffic(const Problem& problem, const Candidate& c, const Workload& work, const Estimate& launch,
           double a_bytes, double b_bytes, double band) {
     const bool multicast = TeamSize(c) > 1;
-    const int cluster = launch.split * TeamSize(c);
+    const int cluster = launch.cluster;
     b_bytes /= c.cluster_m;
     // Neighbouring SMs merge best, and an odd band parts some that read the same weights.
     if (cluster == 1 && band > 1 && std::fmod(band, 2) == 1) b_bytes *= 1 + 0.45 / band;
@@ -129,7 +129,7 @@ struct Traffic {
     const double a = a_bytes / c.cluster_n * Unmerged(problem, launch.waves, cluster, a_readers);
     const double b = b_bytes * Unmerged(problem, launch.waves, cluster, cluster > 1 ? 1 : band);
     // A launch that leaves SMs idle does not load the GPCs evenly.
-    const double evenness = std::pow(launch.blocks / problem.sm_count, 0.26);
+    const double evenness = std::pow(launch.occupancy, 0.26);
     gpc_weights = b / kGpcBytesPerMicrosecond;
     gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * a + (multicast ? 0.64 : 1) * b) /
           (evenness * kGpcBytesPerMicrosecond);
@@ -147,14 +147,13 @@ struct Traffic {
 
 Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& work)
     : split(c.max_split) {
-  const int team = TeamSize(c);
-  while (split > 1 && work.tiles > ResidentClusters(problem, split * team) * team) --split;
-  usable_sms = static_cast<double>(ResidentClusters(problem, split * team) * split * team);
-  const double sms = usable_sms;
+  while (split > 1 && work.tiles > ResidentTiles(problem, c, split)) --split;
+  cluster = split * TeamSize(c);
+  usable_sms = static_cast<double>(ResidentTiles(problem, c, split) * split);
   const double slices = static_cast<double>(work.tiles) * split;
-  blocks = std::min(slices, sms);
-  const double occupancy = blocks / problem.sm_count;
-  waves = std::ceil(slices / sms);
+  blocks = std::min(slices, usable_sms);
+  occupancy = blocks / problem.sm_count;
+  waves = std::ceil(slices / usable_sms);
   const auto k_blocks = static_cast<double>(CeilDiv(work.k_blocks, split));
   steps = waves * k_blocks;
 
@@ -200,7 +199,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
                              LoadCycles(c, a, share_from_memory, occupancy),
                              IntakeCycles(stage_lines, occupancy)});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
-  const double last_share = 1 - (waves - 1) * sms / slices;
+  const double last_share = 1 - (waves - 1) * usable_sms / slices;
   main_loop = Blend<6>({(waves - 1) * tile, (1 - last_share) * shared}) +
               Blend<6>({tile, last_share * shared, edge_of_b});
 }

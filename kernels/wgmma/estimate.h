@@ -12,8 +12,10 @@ struct Estimate {
   Estimate(const Problem& problem, const Candidate& candidate, const Workload& work);
 
   int split;          // Blocks that divide a tile's K.
+  int cluster;        // Blocks in one.
   double usable_sms;  // That can hold its clusters.
   double blocks;      // That the launch starts.
+  double occupancy;   // The share of SMs in use.
   double waves;       // Tiles of the busiest block.
   double steps;       // Its k-blocks, over all of those.
 

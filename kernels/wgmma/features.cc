@@ -15,10 +15,8 @@ struct Launch : Estimate {
         c(c),
         group_rows(static_cast<double>(work.group_rows)),
         output_bytes(work.output_bytes),
-        occupancy(blocks / problem.sm_count),
         crowding(blocks / usable_sms) {}
 
-  int ClusterSize() const { return split * TeamSize(c); }
   bool Multicasts() const { return TeamSize(c) > 1; }
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
   // A successor like this launch finds room on idle SMs, and starts before this one ends.
@@ -30,8 +28,7 @@ struct Launch : Estimate {
   const Candidate& c;
   double group_rows;
   double output_bytes;
-  double occupancy;  // The share of SMs in use.
-  double crowding;   // The same, of those that can hold its clusters.
+  double crowding;  // The share of the usable SMs in use.
 };
 
 struct Feature {
@@ -49,9 +46,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"late_prefetch", [](const Launch& x) { return If(x.FillsGpu(), x.prefetch); }},
     // Nor can any start early if large clusters take every place that holds one.
     {"no_spare_cluster",
-     [](const Launch& x) {
-       return If(x.ClusterSize() > 2 && x.waves == 1 && x.blocks == x.usable_sms);
-     }},
+     [](const Launch& x) { return If(x.cluster > 2 && x.waves == 1 && x.blocks == x.usable_sms); }},
     {"first_stage", [](const Launch& x) { return x.stage_lines / 1900 / x.split; }},
 
     {"main_loop", [](const Launch& x) { return x.main_loop; }},
@@ -108,8 +103,7 @@ bool Pointless(const Problem& problem, const Candidate& c, const Workload& work)
   if (c.tile_n < 64 && problem.n >= 64 && work.tiles > 4 * sms) return true;
   if (c.tile_m == 64 && work.group_rows >= 512 && work.tiles > 8 * sms) return true;
   if (c.cluster_m > 2 && work.tiles > 3 * sms) return true;
-  return c.max_split > 1 &&
-         work.tiles > ResidentClusters(problem, c.max_split * TeamSize(c)) * TeamSize(c);
+  return c.max_split > 1 && work.tiles > ResidentTiles(problem, c, c.max_split);
 }
 
 }  // namespace

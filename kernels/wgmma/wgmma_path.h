@@ -58,4 +58,9 @@ inline int BlockThreads(const Candidate& c) { return 128 * (c.warpgroups + 1); }
 // How many clusters of `size` blocks run at once with a multiprocessor for each block.
 int64_t ResidentClusters(const Problem& problem, int size);
 
+// How many tiles are in flight at once, if each one's K is divided `split` ways.
+inline int64_t ResidentTiles(const Problem& problem, const Candidate& c, int split) {
+  return ResidentClusters(problem, split * TeamSize(c)) * TeamSize(c);
+}
+
 }  // namespace kiln::kernels::wgmma
