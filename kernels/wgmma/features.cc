@@ -24,6 +24,7 @@ struct Launch : Estimate {
   bool FillsGpu() const { return crowding > 0.9; }
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
   double Staged() const { return c.store_passes > 0 ? Outputs() : 0; }
+  double Direct() const { return c.store_passes == 0 && split == 1 ? Outputs() : 0; }
 
   const Candidate& c;
   double group_rows;
@@ -75,9 +76,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"output", [](const Launch& x) { return x.output_bytes / 1e6 / x.c.stages; }},
     {"narrow_stores",
      [](const Launch& x) { return x.Staged() * x.waves * (64.0 / StoreBoxColumns(x.c) - 1); }},
-    {"direct_stores",
-     [](const Launch&
-            x) { return If(x.c.store_passes == 0 && x.split == 1, x.Outputs() * x.waves); }},
+    {"direct_stores", [](const Launch& x) { return x.Direct() * x.waves; }},
 
     {"split", [](const Launch& x) { return If(x.split > 1); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
