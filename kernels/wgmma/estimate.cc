@@ -85,6 +85,13 @@ struct RowsOfA {
   double twice = 0;  // Where a lone tile's two boxes overlap.
 };
 
+// That a stage receives. A team's shares of a panel may overlap; mirrors OperandLoader.
+double LinesOfB(const Problem& problem, const Candidate& c) {
+  const int panel_lines = problem.b_k_major ? c.tile_n : c.tile_k;
+  const int received = ShareOfLines(panel_lines, c.cluster_m) * c.cluster_m;
+  return 1.0 * c.tile_n * received / panel_lines * BElementBytes(problem) / AElementBytes(problem);
+}
+
 // Of one k-block: issuing its copies, or waiting for the ring to come round. `share_from_memory` of
 // the stages miss L2, and `occupancy` of the SMs compete.
 double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory,
@@ -159,8 +166,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
 
   const RowsOfA a(problem, c, work);
   const auto n = static_cast<double>(problem.n);
-  const int b_rows = ShareOfLines(c.tile_n, c.cluster_m) * c.cluster_m;  // Shares may overlap.
-  const double b_lines = 1.0 * b_rows * BElementBytes(problem) / AElementBytes(problem);
+  const double b_lines = LinesOfB(problem, c);
   stage_lines = a.most + b_lines;
 
   // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
