@@ -63,8 +63,8 @@ class Producer {
   }
 
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first, bool top) {
-    // Weights that meet two rows of units are read by both at once, unless groups straddle the
-    // bands. And a policy slows rows past their edge.
+    // L2 may evict weights first if they are read only once. Two rows of units read them together,
+    // unless groups straddle the bands. An edge tile has no policy: it slows rows past the edge.
     const bool streamed =
         parameters_.args.band <= (kDense ? 2 : 1) && tile.column + C::kTileN <= C::kN;
     const auto a = LoaderOfA<C>(parameters_.a(), tile);
