@@ -29,7 +29,9 @@ class Quota {
   void Return(int64_t client, int64_t amount) {
     const std::lock_guard lock(mutex_);
     total_ -= amount;
-    if ((held_[client] -= amount) == 0) held_.erase(client);
+    int64_t& held = held_[client];
+    held -= amount;
+    if (held == 0) held_.erase(client);
   }
 
   const Limit& limit() const { return limit_; }

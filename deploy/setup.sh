@@ -68,7 +68,10 @@ level=${1:-build}
 case $level in
   build) install_system_packages build.txt ;;
   test) install_system_packages build.txt test.txt ;;
-  lint) install_system_packages build.txt test.txt lint.txt ;;
+  lint)
+    install_system_packages build.txt test.txt lint.txt
+    if apt-cache show clang-tidy-22 &>/dev/null; then install_system_packages fast-lint.txt; fi
+    ;;
   *)
     echo "usage: $0 [build|test|lint]" >&2
     exit 2

@@ -76,11 +76,11 @@ void MeasureRow(const TestDaemon& daemon) {
   const std::vector<double> times = TimeRequests(daemon, requests, /*must_hit=*/true);
   const double after = ResidentMegabytes(daemon);
   std::this_thread::sleep_for(std::chrono::seconds(2));
-  std::cout << absl::StrFormat("| %d | %.3f | %.3f | %.1f | %.1f | %.1f |",
+  std::cout << absl::StrFormat("| %d | %.3f | %.3f | %.1f | %.1f | %.1f |\n",
                                Rpc(daemon.socket()).Stats().entries(), times[times.size() / 2],
                                times[times.size() * 99 / 100], before, after,
                                ResidentMegabytes(daemon))
-            << std::endl;
+            << std::flush;
 }
 
 void FillStore(const std::string& state_dir) {

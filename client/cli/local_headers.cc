@@ -47,7 +47,8 @@ class HeaderGatherer {
   // header has in the request, such as "../common.h", is respelled.
   absl::StatusOr<std::string> Read(const File& file) {
     KILN_ASSIGN_OR_RETURN(const std::string raw, ReadInput(file.path, kMaxGatheredBytes));
-    if ((bytes_ += raw.size()) > kMaxGatheredBytes) {
+    bytes_ += raw.size();
+    if (bytes_ > kMaxGatheredBytes) {
       return absl::InvalidArgumentError(
           absl::StrCat("the headers pass ", kMaxGatheredBytes >> 20,
                        " MiB; register large trees with kilnd --library"));

@@ -45,6 +45,7 @@ absl::StatusOr<std::vector<Request>> ParseRequests(const std::string& name,
                       "; the known ones are m, n, k, op, dtype, layout and groups"));
   }
   std::vector<Request> requests;
+  requests.reserve(file.rows.size());
   for (const ShapeRow& row : file.rows) {
     requests.push_back(
         {absl::StrCat(name, ", line ", row.line), row.Key(defaults), row.dimensions.m});

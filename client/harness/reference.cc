@@ -111,6 +111,7 @@ Reference::Reference(const Workload& workload) : workload_(workload) {
 void Reference::ChooseSample() {
   // Numbers the rows of all groups in one run.
   std::vector<int64_t> ends;
+  ends.reserve(workload_.groups.size());
   int64_t total = 0;
   for (const Group& group : workload_.groups) ends.push_back(total += group.rows);
   if (total == 0) return;

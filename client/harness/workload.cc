@@ -32,6 +32,7 @@ std::vector<Group> SpreadRows(int64_t m, int64_t count, kiln_group_layout layout
   const int64_t unit = contiguous ? kGroupAlignment : 1;
   const auto start = [&](int64_t g) { return std::min(m, CeilDiv(m, unit) * g / count * unit); };
   std::vector<Group> groups;
+  groups.reserve(count);
   for (int64_t g = 0; g < count; ++g) {
     groups.push_back(layout == KILN_GROUPS_COUNTS ? Group{g, g, 0, m}
                                                   : Group{g, 0, start(g), start(g + 1) - start(g)});

@@ -30,15 +30,15 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
 // A Status or StatusOr with this code, whose message holds `text`.
 MATCHER_P2(FailsWith, code, text, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   return status.code() == code && status.message().find(text) != absl::string_view::npos;
 }
 
