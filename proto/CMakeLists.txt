@@ -4,7 +4,6 @@ set(out ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${out})
 find_program(PROTOC protoc REQUIRED)
 find_program(PROTOC_GEN_C protoc-gen-c REQUIRED)
-find_program(PROTOC_GEN_GRPC grpc_cpp_plugin REQUIRED)
 
 foreach(proto IN LISTS protos)
   cmake_path(GET proto STEM name)
@@ -12,7 +11,8 @@ foreach(proto IN LISTS protos)
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h ${stem}.pb-c.c ${stem}.pb-c.h
     COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out} --c_out=${out}
-            --plugin=protoc-gen-grpc=${PROTOC_GEN_GRPC} --plugin=${PROTOC_GEN_C} ${proto}
+            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+            --plugin=${PROTOC_GEN_C} ${proto}
     DEPENDS ${protos}
     VERBATIM)
   list(APPEND messages ${stem}.pb.cc)
@@ -27,7 +27,7 @@ add_library(kiln_proto STATIC ${messages})
 target_link_libraries(kiln_proto PUBLIC PkgConfig::protobuf)
 
 add_library(kiln_proto_grpc STATIC ${stubs})
-target_link_libraries(kiln_proto_grpc PUBLIC kiln_proto PkgConfig::grpcpp)
+target_link_libraries(kiln_proto_grpc PUBLIC kiln_proto gRPC::grpc++)
 
 add_library(kiln_proto_c STATIC ${c_messages})
 target_link_libraries(kiln_proto_c PUBLIC PkgConfig::protobuf_c)

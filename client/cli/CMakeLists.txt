@@ -5,7 +5,7 @@ kiln_add_folders(model)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(kiln_cli_support STATIC ${support_sources})
 target_link_libraries(kiln_cli_support PUBLIC kiln_base kiln_proto absl::time
-                      PRIVATE kiln_autostart PkgConfig::grpcpp nlohmann_json::nlohmann_json)
+                      PRIVATE kiln_autostart gRPC::grpc++ nlohmann_json::nlohmann_json)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc commands/*.cc)
 add_executable(kiln ${sources})

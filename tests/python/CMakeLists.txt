@@ -9,7 +9,8 @@ set(environment
     KILN_BUILD=${PROJECT_BINARY_DIR})
 add_test(NAME python.package
          COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(python.package PROPERTIES ENVIRONMENT "${environment}")
+# The longest test: a cost makes CTest start it first.
+set_tests_properties(python.package PROPERTIES ENVIRONMENT "${environment}" COST 200)
 
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
 add_test(NAME python.install
