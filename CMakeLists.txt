@@ -5,6 +5,7 @@ project(kiln VERSION 0.1.0 LANGUAGES C CXX)
 option(KILN_BUILD_TESTS "Build the tests" ON)
 option(KILN_BUILD_BENCHMARKS "Build the benchmarks" ON)
 option(KILN_WERROR "Treat warnings as errors" OFF)
+set(KILN_HOT_FLAGS "" CACHE STRING "Further compiler flags for the planner and the solver")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

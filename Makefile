@@ -49,8 +49,8 @@ format:
 sanitize: sanitize-address sanitize-thread
 
 sanitize-address sanitize-thread: sanitize-%:
-	@deploy/setup.sh lint
-	CC=clang CXX=clang++ $(CONFIGURE) -B $(BUILD)-$* $(UNITY) $(WITH_TESTS) -DKILN_SANITIZER=$* \
+	@deploy/setup.sh sanitize
+	CC=clang CXX=clang++ $(CONFIGURE) -B $(BUILD)-$* $(UNITY) -DKILN_BUILD_TESTS=ON -DKILN_SANITIZER=$* \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DKILN_BUILD_BENCHMARKS=OFF
 	cmake --build $(BUILD)-$* -j$(JOBS) --target sanitized
 	$(CTEST) --test-dir $(BUILD)-$* -L sanitized

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12 or Ubuntu 24.04, and does nothing when nothing is.
 #
-#   deploy/setup.sh [build|test|lint]    Each level includes those before it. Default: build.
+#   deploy/setup.sh [build|test|sanitize|lint]    What that `make` target needs. Default: build.
 #
 # System packages come from apt, through sudo if need be. Everything else stays in the checkout:
 # Python packages in .venv, and a CUDA toolkit in .toolkit if the machine has none.
@@ -68,14 +68,14 @@ level=${1:-build}
 case $level in
   build) install_system_packages build.txt ;;
   test) install_system_packages build.txt test.txt ;;
-  lint)
+  sanitize | lint)
     install_system_packages build.txt test.txt lint.txt
     if apt-cache show clang-tidy-22 &>/dev/null; then install_system_packages fast-lint.txt; fi
     ;;
   *)
-    echo "usage: $0 [build|test|lint]" >&2
+    echo "usage: $0 [build|test|sanitize|lint]" >&2
     exit 2
     ;;
 esac
 has_toolkit || install_toolkit
-[[ $level == build ]] || install_python_packages
+[[ $level == build || $level == sanitize ]] || install_python_packages

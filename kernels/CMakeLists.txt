@@ -12,3 +12,4 @@ add_custom_command(
 add_library(kiln_kernels STATIC ${sources} ${embedded})
 target_include_directories(kiln_kernels SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kiln_kernels PUBLIC kiln_base kiln_proto)
+target_compile_options(kiln_kernels PRIVATE ${KILN_HOT_FLAGS})
