@@ -30,10 +30,10 @@ endif()
 find_package(Threads REQUIRED)
 find_package(CUDAToolkit REQUIRED)
 find_package(absl REQUIRED)
+find_package(Protobuf REQUIRED)
 # Not through pkg-config, which takes a minute to walk its Abseil dependencies.
 find_package(gRPC CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET GLOBAL protobuf)
 pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
 
 # Every target of our own code links this: includes are spelled from the repository root.

@@ -2,7 +2,6 @@
 file(GLOB protos CONFIGURE_DEPENDS kiln/v1/*.proto)
 set(out ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${out})
-find_program(PROTOC protoc REQUIRED)
 find_program(PROTOC_GEN_C protoc-gen-c REQUIRED)
 
 foreach(proto IN LISTS protos)
@@ -10,7 +9,7 @@ foreach(proto IN LISTS protos)
   set(stem ${out}/kiln/v1/${name})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h ${stem}.pb-c.c ${stem}.pb-c.h
-    COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out} --c_out=${out}
+    COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out} --c_out=${out}
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
             --plugin=${PROTOC_GEN_C} ${proto}
     DEPENDS ${protos}
@@ -24,7 +23,7 @@ foreach(proto IN LISTS protos)
 endforeach()
 
 add_library(kiln_proto STATIC ${messages})
-target_link_libraries(kiln_proto PUBLIC PkgConfig::protobuf)
+target_link_libraries(kiln_proto PUBLIC protobuf::libprotobuf)
 
 add_library(kiln_proto_grpc STATIC ${stubs})
 target_link_libraries(kiln_proto_grpc PUBLIC kiln_proto gRPC::grpc++)

@@ -2,12 +2,12 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 set(wire ${generated}/daemon/compiler/worker.pb)
 add_custom_command(
   OUTPUT ${wire}.cc ${wire}.h
-  COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR} --cpp_out=${generated} daemon/compiler/worker.proto
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${generated} daemon/compiler/worker.proto
   DEPENDS worker.proto
   VERBATIM)
 add_library(kiln_compiler_wire STATIC ${wire}.cc)
 target_include_directories(kiln_compiler_wire SYSTEM PUBLIC ${generated})
-target_link_libraries(kiln_compiler_wire PUBLIC PkgConfig::protobuf)
+target_link_libraries(kiln_compiler_wire PUBLIC protobuf::libprotobuf)
 
 # NVRTC is loaded by the workers at run time: only its header is needed here.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
