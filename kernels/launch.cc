@@ -4,10 +4,20 @@
 
 namespace kiln::kernels {
 
-int TallestBand(const Candidate& candidate) {
+Value BandHeight(const Problem& problem, const Candidate& candidate, Value rows) {
   // A wave of tiles reads least from memory when it is about square: this many rows, on 132 SMs.
-  constexpr int kBandRows = 2048;
-  return std::clamp(kBandRows / (candidate.tile_m * candidate.cluster_m), 1, 16);
+  constexpr int kWaveRows = 2048;
+  const int unit_m = candidate.tile_m * candidate.cluster_m;
+  Value tallest = std::clamp(kWaveRows / unit_m, 1, 16);
+
+  // A wave across a narrow D is about square anyway. There a low band gives the blocks of one GPC
+  // a square of their own, where a tall one would send all of A to every GPC.
+  constexpr int kNarrowColumns = 3072;
+  constexpr int kFewRows = 448;  // A second band of so few would cost more than it saves.
+  if (candidate.path == Path::kWgmma && problem.op == Op::kGemm && problem.n <= kNarrowColumns) {
+    tallest = Select(Less(kFewRows, rows), candidate.cluster_m > 1 ? 3 : 4, tallest);
+  }
+  return Max(Min(CeilDiv(rows, unit_m), tallest), 1);
 }
 
 Value CountUnits(const Problem& problem, const Candidate& candidate, const Operands& operands) {
@@ -40,10 +50,9 @@ void AddArguments(const Problem& problem, const Candidate& candidate, const Oper
   builder.AddScalar32(operands.partial_sums);
 
   // An index says nothing of where groups end, so a band is kept to a group's usual height.
-  const int unit_m = candidate.tile_m * candidate.cluster_m;
   const Value rows =
       problem.group_layout == GroupLayout::kIndex ? operands.m() / problem.groups : operands.m();
-  builder.AddScalar32(Max(Min(CeilDiv(rows, unit_m), TallestBand(candidate)), 1));
+  builder.AddScalar32(BandHeight(problem, candidate, rows));
   builder.AddScalar32(builder.ConstantWeights());
 }
 

@@ -5,8 +5,8 @@
 
 namespace kiln::kernels {
 
-// The most units that the scheduler walks down before it moves right.
-int TallestBand(const Candidate& candidate);
+// How many units the scheduler walks down before it moves right, in a group of `rows`.
+Value BandHeight(const Problem& problem, const Candidate& candidate, Value rows);
 
 // How many units of work the device's scheduler can find, at most.
 Value CountUnits(const Problem& problem, const Candidate& candidate, const Operands& operands);

@@ -18,6 +18,9 @@ class Value {
  public:
   Value(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
 
+  // Of a value that was computed from constants alone.
+  int64_t constant() const { return constant_; }
+
   friend Value operator+(Value x, Value y) { return Apply(v1::Expression::ADD, x, y); }
   friend Value operator-(Value x, Value y) { return Apply(v1::Expression::SUBTRACT, x, y); }
   friend Value operator*(Value x, Value y) { return Apply(v1::Expression::MULTIPLY, x, y); }

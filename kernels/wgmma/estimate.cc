@@ -169,15 +169,19 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double b_lines = LinesOfB(problem, c);
   stage_lines = a.most + b_lines;
 
-  // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
+  // Mirrors FetchOperands in producer.cuh.
+  const bool dense = problem.group_layout == GroupLayout::kNone;
+  const auto band = static_cast<double>(BandHeight(problem, c, work.group_rows).constant());
+  keeps_weights = band > (dense ? 2 : 1);
+
+  // Mirrors RunAhead there. Not all of it arrives in the gap between two kernels.
   const double b_bytes = b_lines * kLineBytes;
   const double tile_bytes = std::min(RoundUp(40 * 1024, b_bytes), k_blocks * b_bytes);
-  const double band = std::min<double>(a.tiles, TallestBand(c) * c.cluster_m);
-  const double top_tiles = std::min(std::ceil(blocks / split / band), n / c.tile_n) * split;
+  const double top_tiles =
+      std::min(std::ceil(blocks / split / (band * c.cluster_m)), n / c.tile_n) * split;
   const double early_bytes =
       std::min(0.55 * std::min(top_tiles * tile_bytes, work.weight_bytes), 3.7e6);
-  prefetch =
-      problem.group_layout == GroupLayout::kNone ? early_bytes / kMemoryBytesPerMicrosecond : 0;
+  prefetch = dense ? early_bytes / kMemoryBytesPerMicrosecond : 0;
 
   const double per_cycle = k_blocks / kCyclesPerMicrosecond;  // Of one more in each k-block.
   const double edge_rows = ShiftsColumns(problem, c)
@@ -192,8 +196,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
 
   const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
-  const Traffic traffic(problem, c, work, *this, per_line * a.mean, per_line * b_lines,
-                        band / c.cluster_m);
+  const Traffic traffic(problem, c, work, *this, per_line * a.mean, per_line * b_lines, band);
   gpc = traffic.gpc;
   gpc_weights = traffic.gpc_weights;
   const double shared = Blend<5>({memory, gpc, traffic.l2});

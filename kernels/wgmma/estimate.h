@@ -21,6 +21,7 @@ struct Estimate {
 
   double stage_lines;  // That one k-block loads, of 128 bytes.
   double prefetch;     // Of memory's time, what passes before the predecessor ends.
+  bool keeps_weights;  // In L2, rather than have it evict them first.
 
   // What each resource would take, if nothing else held it up.
   double tensor_cores;  // Spread evenly over the GPU.

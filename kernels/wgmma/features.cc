@@ -22,6 +22,7 @@ struct Launch : Estimate {
   // A successor like this launch finds room on idle SMs, and starts before this one ends.
   bool LeavesRoom() const { return crowding <= 0.5; }
   bool FillsGpu() const { return crowding > 0.9; }
+  double RingLines() const { return std::min<double>(steps, c.stages) * stage_lines; }  // In use.
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
   double Staged() const { return c.store_passes > 0 ? Outputs() : 0; }
   double Direct() const { return c.store_passes == 0 && split == 1 ? Outputs() : 0; }
@@ -43,11 +44,13 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"launch", [](const Launch&) { return 1.0; }},
     {"late_start", [](const Launch& x) { return If(!x.LeavesRoom()); }},
     {"one_wave", [](const Launch& x) { return If(x.waves == 1); }},
-    // With no SM to spare, a successor starts too late for its prefetch to hide.
-    {"late_prefetch", [](const Launch& x) { return If(x.FillsGpu(), x.prefetch); }},
+    // With few SMs to spare, a successor starts too late for its prefetch to hide.
+    {"late_prefetch", [](const Launch& x) { return If(!x.LeavesRoom(), x.prefetch); }},
     // Nor can any start early if large clusters take every place that holds one.
     {"no_spare_cluster",
      [](const Launch& x) { return If(x.cluster > 2 && x.waves == 1 && x.blocks == x.usable_sms); }},
+    // A ring that holds all of K asks for every weight at once, prefetched or not.
+    {"needless_prefetch", [](const Launch& x) { return If(x.steps <= x.c.stages, x.prefetch); }},
     {"first_stage", [](const Launch& x) { return x.stage_lines / 1900 / x.split; }},
 
     {"main_loop", [](const Launch& x) { return x.main_loop; }},
@@ -63,6 +66,9 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"own_weights",
      [](const Launch& x) { return If(!x.SharesWeights(), x.steps * x.c.tile_n / 1900); }},
     {"shared_weights", [](const Launch& x) { return If(x.SharesWeights(), x.memory); }},
+    // Weights that L2 keeps push out the rows of A.
+    {"kept_weights",
+     [](const Launch& x) { return If(x.keeps_weights, x.memory * x.tensor_cores / x.main_loop); }},
     {"warpgroups", [](const Launch& x) { return (x.c.warpgroups - 1) * x.steps / 100; }},
 
     {"multicast", [](const Launch& x) { return If(x.Multicasts(), x.stage_lines / 1900); }},
@@ -79,6 +85,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"direct_stores", [](const Launch& x) { return x.Direct() * x.waves; }},
 
     {"split", [](const Launch& x) { return If(x.split > 1); }},
+    {"split_ring", [](const Launch& x) { return If(x.split > 1, x.RingLines() / 1900); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
     {"split_blocks", [](const Launch& x) { return (x.split - 1) * x.occupancy; }},
     {"split_full_gpu", [](const Launch& x) { return If(x.split > 1 && x.FillsGpu()); }},

@@ -1,4 +1,4 @@
-add_executable(kernels_test problem_test.cc plan_test.cc estimate_test.cc)
+add_executable(kernels_test problem_test.cc plan_test.cc estimate_test.cc launch_test.cc)
 target_link_libraries(kernels_test PRIVATE
   kiln_kernels kiln_client_parts kiln_fake_driver GTest::gmock_main)
 add_test(NAME kernels_test COMMAND kernels_test)
