@@ -30,7 +30,7 @@ class CalibrateTest : public CliTest {
     return measurements;
   }
 
-  // A record of a card on which each feature costs what the shipped model says, times 1, 2 or 3.
+  // A record of a card that follows the shipped model, but pays ten times as much to split K.
   void WriteRecordOfAnotherCard() const {
     std::string lines;
     nlohmann::json model;
@@ -42,7 +42,8 @@ class CalibrateTest : public CliTest {
       for (const auto& candidate : explanation["candidates"]) {
         double microseconds = 0;
         for (size_t i = 0; i < model["coefficients"].size(); ++i) {
-          microseconds += static_cast<double>(1 + i % 3) * model["coefficients"][i].get<double>() *
+          const bool splits = model["feature_names"][i].get<std::string>().starts_with("split");
+          microseconds += (splits ? 10 : 1) * model["coefficients"][i].get<double>() *
                           candidate["features"][i].get<double>();
         }
         const nlohmann::json line = {
