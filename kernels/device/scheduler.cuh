@@ -10,6 +10,8 @@ struct Tile {
   int rows;  // That exist and belong to the group; may be none, under multicast.
   int a_batch, b_batch, d_batch;
   int first_k_block, k_blocks;
+  // Every tile that reads the same part of B runs at the same time, so L2 need not keep it.
+  bool streams_weights;
 };
 
 // Contiguous groups start at multiples of this.
@@ -90,6 +92,8 @@ class Scheduler {
     }
     if constexpr (C::kSplitsK) SliceK(part_.slice, part_.slices, tile);
     Place(unit, 0, args_.m, tile);
+    // Neighbours in a tall band may fall into different waves. TF32's B is too small to matter.
+    tile.streams_weights = args_.band <= 2 || (C::kInput != Input::kTf32 && units <= clusters_);
     return true;
   }
 
@@ -108,6 +112,7 @@ class Scheduler {
         if (valid != 0) rows = first + 32 - __clz(valid);
       }
       tile.rows = rows;
+      tile.streams_weights = args_.band == 1;  // Groups may straddle taller bands.
       if (tile.b_batch >= 0 && tile.b_batch < args_.group_count) return true;
     }
     return false;
@@ -126,6 +131,7 @@ class Scheduler {
     const int first_unit = __shfl_sync(kAllLanes, end_unit_, owner) - UnitsIn(rows);
     Place(unit_ - first_unit, __shfl_sync(kAllLanes, first_row_, owner), rows, tile);
     tile.b_batch = window_ + owner;
+    tile.streams_weights = rows <= kUnitM;
     if constexpr (C::kGroups == Groups::kCounts) tile.a_batch = tile.d_batch = tile.b_batch;
     return true;
   }

@@ -169,12 +169,12 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double b_lines = LinesOfB(problem, c);
   stage_lines = a.most + b_lines;
 
-  // Mirrors FetchOperands in producer.cuh.
+  // Mirrors `streams_weights` in scheduler.cuh.
   const bool dense = problem.group_layout == GroupLayout::kNone;
   const auto band = static_cast<double>(BandHeight(problem, c, work.group_rows).constant());
-  keeps_weights = band > (dense ? 2 : 1);
+  keeps_weights = dense ? band > 2 && (waves > 1 || problem.dtype == Dtype::kTf32) : band > 1;
 
-  // Mirrors RunAhead there. Not all of it arrives in the gap between two kernels.
+  // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
   const double b_bytes = b_lines * kLineBytes;
   const double tile_bytes = std::min(RoundUp(40 * 1024, b_bytes), k_blocks * b_bytes);
   const double top_tiles =

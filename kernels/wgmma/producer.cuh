@@ -63,10 +63,8 @@ class Producer {
   }
 
   KILN_DEVICE void FetchOperands(const Tile& tile, bool first, bool top) {
-    // L2 may evict weights first if they are read only once. Two rows of units read them together,
-    // unless groups straddle the bands. An edge tile has no policy: it slows rows past the edge.
-    const bool streamed =
-        parameters_.args.band <= (kDense ? 2 : 1) && tile.column + C::kTileN <= C::kN;
+    // An edge tile has no cache policy: it slows rows past the edge.
+    const bool streamed = tile.streams_weights && tile.column + C::kTileN <= C::kN;
     const auto a = LoaderOfA<C>(parameters_.a(), tile);
     const BLoader b{parameters_.b(), tile.column, tile.b_batch, streamed};
     bool has_weights = kDense && first && RunAhead(tile, b, top);
