@@ -85,10 +85,10 @@ constexpr Weights kExpertHeldOut[] = {
 };
 // With S residual streams, HyperConnection has N = S * (S + 2), and K is S hidden sizes.
 constexpr Weights kPrenormTraining[] = {
-    {24, 4096},  {24, 7168}, {24, 10240}, {24, 16384}, {24, 24576},
-    {24, 28672}, {8, 8192},  {8, 14336},  {48, 12288}, {80, 32768},
+    {24, 4096}, {24, 7168},  {24, 10240}, {24, 16384}, {24, 24576}, {24, 28672}, {8, 8192},
+    {8, 14336}, {48, 12288}, {80, 32768}, {24, 8192},  {24, 12288}, {24, 20480}, {24, 32768},
 };
-constexpr Weights kPrenormHeldOut[] = {{24, 8192}, {24, 12288}, {24, 20480}, {24, 32768}};
+constexpr Weights kPrenormHeldOut[] = {{24, 11520}, {24, 14336}, {24, 18432}, {24, 26624}};
 // NOLINTEND(modernize-avoid-c-arrays)
 
 struct Suite {

@@ -51,7 +51,8 @@ double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
   const double per_line = problem.dtype == Dtype::kFp8 ? 0.73 : 0.51;
-  return Blend<16>({TensorCoreCycles(c) + 4.2 * ScaleRuns(problem, c) * c.warpgroups,
+  return (c.swap ? 1.16 : 1) *
+         Blend<16>({TensorCoreCycles(c) + 4.2 * ScaleRuns(problem, c) * c.warpgroups,
                     per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
 
@@ -71,7 +72,10 @@ struct RowsOfA {
     most = RoundUp(std::min(rows, tile_m), box);
     mean = tile_m;
     if (problem.group_layout != GroupLayout::kNone) return;  // Past a group lies the next one.
-    if (ShiftsRows(problem) && rows >= tile_m) return;
+    if (ShiftsRows(problem) && rows >= tile_m) {
+      distinct = rows / (tiles * tile_m);
+      return;
+    }
     mean = RoundUp(rows, box) / tiles;
     const double spare = tiles * tile_m - rows;
     past_edge = halves ? std::max(std::fmod(spare, tile_m) - box, 0.0) : std::min(spare, tile_m);
@@ -79,7 +83,8 @@ struct RowsOfA {
   }
 
   double tiles;
-  double most, mean;  // Rows that a tile loads.
+  double most, mean;    // Rows that a tile loads.
+  double distinct = 1;  // The share of those that no other row of tiles loads before it.
   // Of the last tile. TMA fills such a row with zeros more slowly than it loads one.
   double past_edge = 0;
   double twice = 0;  // Where a lone tile's two boxes overlap.
@@ -101,7 +106,11 @@ double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory
 }
 
 // Of one k-block: for its `lines` to enter the SM, whichever block asked for them.
-double IntakeCycles(double lines, double occupancy) { return lines * (1.18 + 0.19 * occupancy); }
+double IntakeCycles(const Estimate& launch) {
+  // So few lone blocks need not pair up in a TPC.
+  const bool alone = launch.cluster == 1 && launch.LeavesRoom();
+  return launch.stage_lines * (1.24 + 0.19 * launch.occupancy) * (alone ? 0.78 : 1);
+}
 
 // The share of a buffer that goes through memory: the larger it is, the less of it stays in L2.
 double ShareBeyondL2(double bytes, double none_until, double all_from) {
@@ -113,42 +122,55 @@ double ShareOfABeyondL2(const Workload& work) {
 }
 
 // The share of the requests that a GPC passes on, if `readers` of its blocks ask for each line.
-double Unmerged(const Problem& problem, double waves, int cluster, double readers) {
+double Unmerged(const Problem& problem, const Estimate& launch, double readers) {
   // Requests merge only while their blocks keep in step.
   const double astray = 0.235 * (problem.group_layout == GroupLayout::kNone ? 1 : 1.87) *
-                        (waves > 1 ? 1.33 : 1) * (cluster > 1 ? 1.8 : 1);
+                        (launch.waves > 1 ? 1.33 : 1) * (launch.cluster > 1 ? 1.8 : 1);
   return astray + (1 - astray) / std::max(readers, 1.0);
 }
 
-// How long the operands take on their way from L2 to the SMs.
+// The operands on their way from L2 to the SMs.
 struct Traffic {
-  // The stages receive these bytes in all, and the tiles in flight are `band` teams high.
-  Traffic(const Problem& problem, const Candidate& c, const Workload& work, const Estimate& launch,
-          double a_bytes, double b_bytes, double band) {
-    const bool multicast = TeamSize(c) > 1;
-    const int cluster = launch.cluster;
-    b_bytes /= c.cluster_m;
-    // Neighbouring SMs merge best, and an odd band parts some that read the same weights.
-    if (cluster == 1 && band > 1 && std::fmod(band, 2) == 1) b_bytes *= 1 + 0.45 / band;
-
-    // Lone blocks fill one GPC after another, down the band. Clusters are dealt out in turn.
-    const double a_readers = (cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks) / (cluster * band);
-    const double a = a_bytes / c.cluster_n * Unmerged(problem, launch.waves, cluster, a_readers);
-    const double b = b_bytes * Unmerged(problem, launch.waves, cluster, cluster > 1 ? 1 : band);
-    // A launch that leaves SMs idle does not load the GPCs evenly.
-    const double evenness = std::pow(launch.occupancy, 0.26);
-    gpc_weights = b / kGpcBytesPerMicrosecond;
-    gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * a + (multicast ? 0.64 : 1) * b) /
-          (evenness * kGpcBytesPerMicrosecond);
-
-    // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
-    const double drift = (0.71 + 0.036 * c.stages) * (launch.split > 1 ? 1.2 : 1);
-    l2 = (drift * (0.43 * a_bytes + (multicast ? 1.78 : 1) * b_bytes) + work.output_bytes) /
-         kL2BytesPerMicrosecond;
-  }
-
-  double gpc, gpc_weights, l2;
+  double a_bytes, b_bytes;  // That all blocks ask for.
+  double band;              // The teams in a column of the tiles in flight.
+  double bands;  // That run side by side. They share weights, where one band shares rows.
 };
+
+// Neighbouring SMs merge best, and an odd band parts some that read the same weights.
+double OddBandPenalty(const Estimate& launch, double band) {
+  return launch.cluster == 1 && band > 1 && std::fmod(band, 2) == 1 ? 1 + 0.4 / band : 1;
+}
+
+double GpcTimeOfA(const Problem& problem, const Candidate& c, const Estimate& launch,
+                  const Traffic& traffic) {
+  // Lone blocks fill one GPC after another, down the band. Clusters are dealt out in turn.
+  const double blocks = launch.cluster > 1 ? launch.blocks / kGpcs : kGpcBlocks;
+  double bytes = traffic.a_bytes / c.cluster_n * std::pow(traffic.bands, 0.25) *
+                 Unmerged(problem, launch, blocks / (launch.cluster * traffic.band));
+  // With room, the readers of a row all start together, and so keep in step.
+  if (launch.LeavesRoom() && problem.n > c.tile_n) bytes *= 0.67;
+  if (TeamSize(c) > 1 && launch.split > 1) bytes *= 1.28;
+  return bytes / kGpcBytesPerMicrosecond;
+}
+
+double GpcTimeOfB(const Problem& problem, const Estimate& launch, const Traffic& traffic) {
+  double bytes = traffic.b_bytes / std::pow(traffic.bands, 0.4) *
+                 Unmerged(problem, launch, launch.cluster > 1 ? 1 : traffic.band);
+  // Clusters that must wait for a place fill some GPCs and leave others half empty.
+  if (launch.cluster > 1 && !launch.LeavesRoom()) bytes *= 1 + 0.8 * (1 - launch.crowding);
+  return bytes / kGpcBytesPerMicrosecond;
+}
+
+double L2Time(const Candidate& c, const Workload& work, const Estimate& launch,
+              const Traffic& traffic) {
+  // A deep ring lets blocks drift apart, and those of a split read different k-blocks.
+  const double drift = (0.71 + 0.036 * c.stages) * (launch.split > 1 ? 1.08 : 1);
+  const double reads = (traffic.bands > 1 ? 0.64 : 0.43) * traffic.a_bytes +
+                       (TeamSize(c) > 1 ? 1.78 : 1) * traffic.b_bytes;
+  // They drift on until their tiles end.
+  const double length = std::pow(launch.steps / launch.waves / 32, 0.05);
+  return length * (drift * reads + work.output_bytes) / kL2BytesPerMicrosecond;
+}
 
 }  // namespace
 
@@ -160,6 +182,7 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double slices = static_cast<double>(work.tiles) * split;
   blocks = std::min(slices, usable_sms);
   occupancy = blocks / problem.sm_count;
+  crowding = blocks / usable_sms;
   waves = std::ceil(slices / usable_sms);
   const auto k_blocks = static_cast<double>(CeilDiv(work.k_blocks, split));
   steps = waves * k_blocks;
@@ -193,20 +216,29 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
 
   const double read_bytes = work.weight_bytes + ShareOfABeyondL2(work) * work.activation_bytes;
   const double written_bytes = ShareBeyondL2(work.output_bytes, 0, 37e6) * work.output_bytes;
-  memory = (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
+  // The fewer the columns of tiles, the fewer blocks pull on each row of A.
+  const double narrowness = 1 + 0.2 / std::ceil(n / (c.tile_n * c.cluster_n));
+  memory = narrowness * (read_bytes + written_bytes) / kMemoryBytesPerMicrosecond - prefetch;
 
   const double per_line = slices * k_blocks * kLineBytes;  // Bytes of one more in each stage.
-  const Traffic traffic(problem, c, work, *this, per_line * a.mean, per_line * b_lines, band);
-  gpc = traffic.gpc;
-  gpc_weights = traffic.gpc_weights;
-  const double shared = Blend<5>({memory, gpc, traffic.l2});
+  const Traffic traffic = {
+      .a_bytes = per_line * a.mean,
+      .b_bytes = per_line * b_lines / c.cluster_m * OddBandPenalty(*this, band),
+      .band = band,
+      .bands = waves > 1 ? 1 : std::ceil(a.tiles / c.cluster_m / band)};
+  gpc_weights = GpcTimeOfB(problem, *this, traffic);
+  const double gpc_rows = a.distinct * GpcTimeOfA(problem, c, *this, traffic);
+  // A launch that leaves SMs idle does not load the GPCs evenly.
+  gpc = ((1 + 0.14 * ShareOfABeyondL2(work)) * gpc_rows +
+         (TeamSize(c) > 1 ? 0.64 : 1) * gpc_weights) /
+        std::pow(occupancy, 0.26);
+  const double shared = Blend<5>({memory, gpc, L2Time(c, work, *this, traffic)});
 
   const double share_from_memory =
       std::min(1.0, 2.8 * read_bytes / (per_line * (a.mean + b_lines)));
   const double tile =
       per_cycle * Blend<12>({ComputeCycles(problem, c, stage_lines) + EpilogueCycles(c) / k_blocks,
-                             LoadCycles(c, a, share_from_memory, occupancy),
-                             IntakeCycles(stage_lines, occupancy)});
+                             LoadCycles(c, a, share_from_memory, occupancy), IntakeCycles(*this)});
   // A last wave of few tiles is bound by each SM, though the others be bound by memory.
   const double last_share = 1 - (waves - 1) * usable_sms / slices;
   main_loop = Blend<6>({(waves - 1) * tile, (1 - last_share) * shared}) +

@@ -11,11 +11,15 @@ namespace kiln::kernels::wgmma {
 struct Estimate {
   Estimate(const Problem& problem, const Candidate& candidate, const Workload& work);
 
+  // A successor like this launch finds room on idle SMs, and starts before this one ends.
+  bool LeavesRoom() const { return crowding <= 0.5; }
+
   int split;          // Blocks that divide a tile's K.
   int cluster;        // Blocks in one.
   double usable_sms;  // That can hold its clusters.
   double blocks;      // That the launch starts.
   double occupancy;   // The share of SMs in use.
+  double crowding;    // The share of the usable ones.
   double waves;       // Tiles of the busiest block.
   double steps;       // Its k-blocks, over all of those.
 

@@ -13,24 +13,25 @@ struct Launch : Estimate {
   Launch(const Problem& problem, const Candidate& c, const Workload& work)
       : Estimate(problem, c, work),
         c(c),
+        grouped(problem.group_layout != GroupLayout::kNone),
         group_rows(static_cast<double>(work.group_rows)),
-        output_bytes(work.output_bytes),
-        crowding(blocks / usable_sms) {}
+        activation_bytes(work.activation_bytes),
+        output_bytes(work.output_bytes) {}
 
   bool Multicasts() const { return TeamSize(c) > 1; }
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
-  // A successor like this launch finds room on idle SMs, and starts before this one ends.
-  bool LeavesRoom() const { return crowding <= 0.5; }
   bool FillsGpu() const { return crowding > 0.9; }
+  double Brevity() const { return std::max(0.0, 1 - main_loop / 8); }  // None from 8 us on.
   double RingLines() const { return std::min<double>(steps, c.stages) * stage_lines; }  // In use.
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
   double Staged() const { return c.store_passes > 0 ? Outputs() : 0; }
   double Direct() const { return c.store_passes == 0 && split == 1 ? Outputs() : 0; }
 
   const Candidate& c;
+  bool grouped;
   double group_rows;
+  double activation_bytes;
   double output_bytes;
-  double crowding;  // The share of the usable SMs in use.
 };
 
 struct Feature {
@@ -44,8 +45,9 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"launch", [](const Launch&) { return 1.0; }},
     {"late_start", [](const Launch& x) { return If(!x.LeavesRoom()); }},
     {"one_wave", [](const Launch& x) { return If(x.waves == 1); }},
-    // With few SMs to spare, a successor starts too late for its prefetch to hide.
-    {"late_prefetch", [](const Launch& x) { return If(!x.LeavesRoom(), x.prefetch); }},
+    // With few SMs to spare, a brief launch's successor starts too late for its prefetch to hide.
+    {"late_prefetch",
+     [](const Launch& x) { return If(!x.LeavesRoom(), x.Brevity() * x.prefetch); }},
     // Nor can any start early if large clusters take every place that holds one.
     {"no_spare_cluster",
      [](const Launch& x) { return If(x.cluster > 2 && x.waves == 1 && x.blocks == x.usable_sms); }},
@@ -73,6 +75,11 @@ constexpr auto kFeatures = std::to_array<Feature>({
 
     {"multicast", [](const Launch& x) { return If(x.Multicasts(), x.stage_lines / 1900); }},
     {"multicast_a", [](const Launch& x) { return If(x.c.cluster_n > 1, x.tensor_cores); }},
+    // Over several waves, teams fall out of step with the others that read their rows.
+    {"drifting_teams",
+     [](const Launch& x) {
+       return If(x.c.cluster_m > 1 && x.waves > 1 && !x.grouped, x.activation_bytes / 3.2e6);
+     }},
     {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.gpc_weights); }},
 
     {"last_store",
@@ -80,6 +87,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"other_stores", [](const Launch& x) { return x.Staged() * (x.waves - 1); }},
     // A deep ring loads on while the stores hold up its consumers.
     {"output", [](const Launch& x) { return x.output_bytes / 1e6 / x.c.stages; }},
+    {"brief_output",
+     [](const Launch& x) { return x.Brevity() * x.output_bytes / 1e6 / x.c.stages; }},
     {"narrow_stores",
      [](const Launch& x) { return x.Staged() * x.waves * (64.0 / StoreBoxColumns(x.c) - 1); }},
     {"direct_stores", [](const Launch& x) { return x.Direct() * x.waves; }},
