@@ -65,14 +65,20 @@ constexpr Weights kDenseTraining[] = {
     {5376, 8192},  {8192, 5376},                                 // Apertus 70B, TP8
     {2688, 7168},  {7168, 896},                                  // MPT 30B, TP8
     {13824, 2560}, {2560, 6912},                                 // StableLM 3B
-};
-constexpr Weights kDenseHeldOut[] = {
     {1152, 7168},  {7168, 4864},   // Arctic: attention at TP8, and an expert
     {3840, 5120},  {5120, 1280},   // Baichuan2 13B, TP4
     {2304, 6144},  {6144, 3072},   // GPT-NeoX 20B, TP8
     {5376, 14336}, {14336, 1792},  // BLOOM 176B, TP8
     {3456, 9216},  {9216, 1152},   // OPT 66B, TP8
     {1280, 2048},  {2048, 2816},   // TinyLlama 1.1B, TP2
+};
+constexpr Weights kDenseHeldOut[] = {
+    {4992, 6656},  {6656, 4480},   // LLaMA 33B, TP4
+    {1536, 4096},  {4096, 2688},   // Nemotron-H 8B: attention at TP4, MLP at TP8
+    {4608, 12288}, {12288, 1536},  // OPT 175B, TP8
+    {1920, 2560},  {2560, 2560},   // Phi-2, TP4
+    {2688, 18432}, {18432, 2304},  // Nemotron-4 340B, TP8
+    {1280, 3072},  {3072, 4096},   // Llama 3.2 3B: attention at TP4, MLP at TP2
 };
 constexpr Weights kExpertTraining[] = {
     {4096, 7168, 8},  {7168, 2048, 8}, {4096, 7168, 4},

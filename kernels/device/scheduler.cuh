@@ -131,7 +131,7 @@ class Scheduler {
     const int first_unit = __shfl_sync(kAllLanes, end_unit_, owner) - UnitsIn(rows);
     Place(unit_ - first_unit, __shfl_sync(kAllLanes, first_row_, owner), rows, tile);
     tile.b_batch = window_ + owner;
-    tile.streams_weights = rows <= kUnitM;
+    tile.streams_weights = rows <= kUnitM && few_rows_;
     if constexpr (C::kGroups == Groups::kCounts) tile.a_batch = tile.d_batch = tile.b_batch;
     return true;
   }
@@ -157,6 +157,15 @@ class Scheduler {
       rows_ = exists ? Max(Clamp(entries[group], 0, args_.m) - first_row_, 0) : 0;
     }
     end_unit_ = __shfl_sync(kAllLanes, end_unit_, 31) + InclusiveSum(UnitsIn(rows_));
+    few_rows_ = HasFewRows();
+  }
+
+  // Whether A and D take little of L2, if all groups are like the window's. Streamed weights make
+  // way for them, which slows a problem with many rows by up to 13%.
+  KILN_DEVICE bool HasFewRows() const {
+    constexpr int kFewRows = (16 << 20) / (i64{128} * Max(kKBlocks, 1) + i64{2} * C::kN);
+    const i64 rows = __shfl_sync(kAllLanes, InclusiveSum(Min(rows_, kFewRows + 1)), 31);
+    return rows * args_.group_count <= kFewRows * Min(args_.group_count - window_, 32);
   }
 
   const Arguments& args_;
@@ -165,6 +174,7 @@ class Scheduler {
   const Part part_;
   int window_ = -32;
   int first_row_ = 0, rows_ = 0, end_unit_ = 0;  // Of this lane's group.
+  bool few_rows_ = false;
 };
 
 }  // namespace kiln

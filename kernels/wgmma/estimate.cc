@@ -121,6 +121,18 @@ double ShareOfABeyondL2(const Workload& work) {
   return ShareBeyondL2(work.activation_bytes, 1.3e6, 8.9e6);
 }
 
+// Mirrors `streams_weights` in scheduler.cuh.
+bool KeepsWeights(const Problem& problem, const Workload& work, double waves, double band) {
+  switch (problem.group_layout) {
+    case GroupLayout::kNone:
+      return band > 2 && (waves > 1 || problem.dtype == Dtype::kTf32);
+    case GroupLayout::kIndex:
+      return band > 1;
+    default:
+      return band > 1 || work.activation_bytes + work.output_bytes > 16 << 20;
+  }
+}
+
 // The share of the requests that a GPC passes on, if `readers` of its blocks ask for each line.
 double Unmerged(const Problem& problem, const Estimate& launch, double readers) {
   // Requests merge only while their blocks keep in step.
@@ -192,10 +204,9 @@ Estimate::Estimate(const Problem& problem, const Candidate& c, const Workload& w
   const double b_lines = LinesOfB(problem, c);
   stage_lines = a.most + b_lines;
 
-  // Mirrors `streams_weights` in scheduler.cuh.
   const bool dense = problem.group_layout == GroupLayout::kNone;
   const auto band = static_cast<double>(BandHeight(problem, c, work.group_rows).constant());
-  keeps_weights = dense ? band > 2 && (waves > 1 || problem.dtype == Dtype::kTf32) : band > 1;
+  keeps_weights = KeepsWeights(problem, work, waves, band);
 
   // Mirrors RunAhead in producer.cuh. Not all of it arrives in the gap between two kernels.
   const double b_bytes = b_lines * kLineBytes;

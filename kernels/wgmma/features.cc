@@ -20,7 +20,7 @@ struct Launch : Estimate {
 
   bool Multicasts() const { return TeamSize(c) > 1; }
   bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
-  bool FillsGpu() const { return crowding > 0.9; }
+  bool FillsGpu() const { return crowding > 0.85; }
   double Brevity() const { return std::max(0.0, 1 - main_loop / 8); }  // None from 8 us on.
   double RingLines() const { return std::min<double>(steps, c.stages) * stage_lines; }  // In use.
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
@@ -97,6 +97,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"split_ring", [](const Launch& x) { return If(x.split > 1, x.RingLines() / 1900); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
     {"split_blocks", [](const Launch& x) { return (x.split - 1) * x.occupancy; }},
+    // Such a width deals the blocks unequal shares of the sums.
+    {"split_uneven", [](const Launch& x) { return If(x.split > 1 && x.c.tile_n % 32 != 0); }},
     {"split_full_gpu", [](const Launch& x) { return If(x.split > 1 && x.FillsGpu()); }},
 });
 
