@@ -46,14 +46,14 @@ double Trial::Regret(const Timing& timing) const {
 }
 
 absl::StatusOr<std::vector<Trial>> CollectTrials(const Record& record, const v1::CostModel& model) {
-  if (model.feature_names().empty()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the record has no features of ", model.name(), ": add --refresh-features"));
-  }
   using Order = std::tuple<std::string, int64_t, int64_t, int64_t, std::string>;
   std::map<Order, std::vector<const v1::Measurement*>> shapes;
   for (const v1::Measurement& measurement : record.measurements) {
     if (measurement.cost_model() != model.name()) continue;
+    if (model.feature_names().empty()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the record has no features of ", model.name(), ": add --refresh-features"));
+    }
     if (measurement.features_size() != model.feature_names_size()) {
       return absl::FailedPreconditionError(
           absl::StrCat("the runs of this record give ", model.name(),

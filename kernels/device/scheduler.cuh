@@ -10,7 +10,7 @@ struct Tile {
   int rows;  // That exist and belong to the group; may be none, under multicast.
   int a_batch, b_batch, d_batch;
   int first_k_block, k_blocks;
-  // Every tile that reads the same part of B runs at the same time, so L2 need not keep it.
+  // The tiles that read this part of B are expected to run together, so L2 need not keep it.
   bool streams_weights;
 };
 
@@ -92,7 +92,8 @@ class Scheduler {
     }
     if constexpr (C::kSplitsK) SliceK(part_.slice, part_.slices, tile);
     Place(unit, 0, args_.m, tile);
-    // Neighbours in a tall band may fall into different waves. TF32's B is too small to matter.
+    // Neighbours in a tall band may fall into different waves. For TF32, `units` does not count
+    // the waves, since each partial sum has as many again.
     tile.streams_weights = args_.band <= 2 || (C::kInput != Input::kTf32 && units <= clusters_);
     return true;
   }
@@ -160,10 +161,11 @@ class Scheduler {
     few_rows_ = HasFewRows();
   }
 
-  // Whether A and D take little of L2, if all groups are like the window's. Streamed weights make
-  // way for them, which slows a problem with many rows by up to 13%.
+  // Whether A and D take little of L2, if all groups are like the window's. Beside more of them,
+  // streaming the weights measures slower than keeping them, by 13% at 50 MB.
   KILN_DEVICE bool HasFewRows() const {
-    constexpr int kFewRows = (16 << 20) / (i64{128} * Max(kKBlocks, 1) + i64{2} * C::kN);
+    constexpr int kFewBytes = 16 << 20;
+    constexpr int kFewRows = kFewBytes / (i64{128} * Max(kKBlocks, 1) + i64{2} * C::kN);
     const i64 rows = __shfl_sync(kAllLanes, InclusiveSum(Min(rows_, kFewRows + 1)), 31);
     return rows * args_.group_count <= kFewRows * Min(args_.group_count - window_, 32);
   }

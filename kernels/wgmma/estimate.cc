@@ -51,7 +51,8 @@ double ComputeCycles(const Problem& problem, const Candidate& c, double lines) {
   const int batches = RightRows(c) / c.mma_n;
   const double lines_read = c.warpgroups * (64.0 * batches + RightRows(c));
   const double per_line = problem.dtype == Dtype::kFp8 ? 0.73 : 0.51;
-  return (c.swap ? 1.16 : 1) *
+  const double swap_overhead = c.swap ? 1.16 : 1;
+  return swap_overhead *
          Blend<16>({TensorCoreCycles(c) + 4.2 * ScaleRuns(problem, c) * c.warpgroups,
                     per_line * (lines_read + lines), WarpgroupCycles(problem, c)});
 }
@@ -84,7 +85,7 @@ struct RowsOfA {
 
   double tiles;
   double most, mean;    // Rows that a tile loads.
-  double distinct = 1;  // The share of those that no other row of tiles loads before it.
+  double distinct = 1;  // Of all rows loaded. Shifted tiles overlap, and their requests merge.
   // Of the last tile. TMA fills such a row with zeros more slowly than it loads one.
   double past_edge = 0;
   double twice = 0;  // Where a lone tile's two boxes overlap.
@@ -107,7 +108,7 @@ double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory
 
 // Of one k-block: for its `lines` to enter the SM, whichever block asked for them.
 double IntakeCycles(const Estimate& launch) {
-  // So few lone blocks need not pair up in a TPC.
+  // On at most half the SMs, a block need not share its TPC's link with another.
   const bool alone = launch.cluster == 1 && launch.LeavesRoom();
   return launch.stage_lines * (1.24 + 0.19 * launch.occupancy) * (alone ? 0.78 : 1);
 }
@@ -121,15 +122,16 @@ double ShareOfABeyondL2(const Workload& work) {
   return ShareBeyondL2(work.activation_bytes, 1.3e6, 8.9e6);
 }
 
-// Mirrors `streams_weights` in scheduler.cuh.
+// Follows `streams_weights` in scheduler.cuh, for groups of equal size that all have rows.
 bool KeepsWeights(const Problem& problem, const Workload& work, double waves, double band) {
+  constexpr double kFewBytes = 16 << 20;  // See HasFewRows there.
   switch (problem.group_layout) {
     case GroupLayout::kNone:
       return band > 2 && (waves > 1 || problem.dtype == Dtype::kTf32);
     case GroupLayout::kIndex:
       return band > 1;
     default:
-      return band > 1 || work.activation_bytes + work.output_bytes > 16 << 20;
+      return band > 1 || work.activation_bytes + work.output_bytes > kFewBytes;
   }
 }
 
@@ -145,7 +147,7 @@ double Unmerged(const Problem& problem, const Estimate& launch, double readers) 
 struct Traffic {
   double a_bytes, b_bytes;  // That all blocks ask for.
   double band;              // The teams in a column of the tiles in flight.
-  double bands;  // That run side by side. They share weights, where one band shares rows.
+  double bands;             // In a single wave. With more, a GPC shares more of B and less of A.
 };
 
 // Neighbouring SMs merge best, and an odd band parts some that read the same weights.
@@ -161,7 +163,7 @@ double GpcTimeOfA(const Problem& problem, const Candidate& c, const Estimate& la
                  Unmerged(problem, launch, blocks / (launch.cluster * traffic.band));
   // With room, the readers of a row all start together, and so keep in step.
   if (launch.LeavesRoom() && problem.n > c.tile_n) bytes *= 0.67;
-  if (TeamSize(c) > 1 && launch.split > 1) bytes *= 1.28;
+  if (TeamSize(c) > 1 && launch.split > 1) bytes *= 1.28;  // Measured; the cause is unknown.
   return bytes / kGpcBytesPerMicrosecond;
 }
 

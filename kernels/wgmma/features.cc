@@ -97,7 +97,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"split_ring", [](const Launch& x) { return If(x.split > 1, x.RingLines() / 1900); }},
     {"split_exchange", [](const Launch& x) { return If(x.split > 1, x.Outputs()); }},
     {"split_blocks", [](const Launch& x) { return (x.split - 1) * x.occupancy; }},
-    // Such a width deals the blocks unequal shares of the sums.
+    // Found by measurement: tiles of such widths take longer to add their partial sums.
     {"split_uneven", [](const Launch& x) { return If(x.split > 1 && x.c.tile_n % 32 != 0); }},
     {"split_full_gpu", [](const Launch& x) { return If(x.split > 1 && x.FillsGpu()); }},
 });

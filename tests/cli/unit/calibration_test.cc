@@ -205,6 +205,14 @@ TEST(Record, JoinsRunsOfOneCardOnly) {
               HasSubstr("--refresh-features"));
 }
 
+TEST(Fit, IgnoresAModelThatHasNoMeasurement) {
+  Record record = *ParseRecord("r", SyntheticCard().Text());
+  record.header.add_cost_models()->set_name("unmeasured");
+  const auto fits = FitRecord(record);
+  ASSERT_TRUE(fits.ok()) << fits.status();
+  EXPECT_EQ(fits->size(), 1);
+}
+
 TEST(Report, IsSelfContainedAndKeepsTextAsText) {
   const Record record = *ParseRecord("r", SyntheticCard{.gpu_model = "<script>"}.Text());
   const std::string html = HtmlReport(record, *FitRecord(record));
