@@ -10,12 +10,20 @@ from processes import KILN, kiln_json
 RECORD = Path(__file__).parents[2] / "kernels" / "calibration" / "h100.jsonl.xz"
 
 
-def test_the_record_gives_the_shipped_coefficients(tmp_path):
-    record = tmp_path / "h100.jsonl"
-    record.write_bytes(lzma.decompress(RECORD.read_bytes()))
-    files = ["--record", record, "--report", tmp_path / "report.html"]
+def unpack(folder, lines=None):
+    record = folder / "h100.jsonl"
+    record.write_bytes(b"".join(lzma.decompress(RECORD.read_bytes()).splitlines(True)[:lines]))
+    return ["--record", record, "--report", folder / "report.html"]
+
+
+def test_the_record_needs_its_features_refreshed(tmp_path):
+    files = unpack(tmp_path, lines=100)
     bare = subprocess.run([KILN, "calibrate", "--fit-only", *files], capture_output=True, text=True)
     assert "add --refresh-features" in bare.stderr
+
+
+def test_the_record_gives_the_shipped_coefficients(tmp_path):
+    files = unpack(tmp_path)
     summary = kiln_json("calibrate", "--fit-only", "--refresh-features", *files)
     fitted = {model["name"]: model["coefficients"] for model in summary["cost_models"]}
 
