@@ -106,7 +106,7 @@ double LoadCycles(const Candidate& c, const RowsOfA& a, double share_from_memory
   return Blend<2>({129 + 3.2 * a.past_edge + 1.6 * a.twice, latency / (c.stages - 1.24)});
 }
 
-// Of one k-block: for its `lines` to enter the SM, whichever block asked for them.
+// Of one k-block: for its lines to enter the SM, whichever block asked for them.
 double IntakeCycles(const Estimate& launch) {
   // On at most half the SMs, a block need not share its TPC's link with another.
   const bool alone = launch.cluster == 1 && launch.LeavesRoom();

@@ -13,14 +13,15 @@ struct Launch : Estimate {
   Launch(const Problem& problem, const Candidate& c, const Workload& work)
       : Estimate(problem, c, work),
         c(c),
-        grouped(problem.group_layout != GroupLayout::kNone),
-        group_rows(static_cast<double>(work.group_rows)),
-        activation_bytes(work.activation_bytes),
-        output_bytes(work.output_bytes) {}
+        work(work),
+        grouped(problem.group_layout != GroupLayout::kNone) {}
 
   bool Multicasts() const { return TeamSize(c) > 1; }
-  bool SharesWeights() const { return group_rows > c.tile_m; }  // With another row of tiles.
+  bool SharesWeights() const { return work.group_rows > c.tile_m; }  // With another row of tiles.
   bool FillsGpu() const { return crowding > 0.85; }
+  double RowsInUse() const {  // As a share of a tile's.
+    return std::min(1.0, static_cast<double>(work.group_rows) / c.tile_m);
+  }
   double Brevity() const { return std::max(0.0, 1 - main_loop / 8); }  // None from 8 us on.
   double RingLines() const { return std::min<double>(steps, c.stages) * stage_lines; }  // In use.
   double Outputs() const { return 64 * c.warpgroups * RightRows(c) / 1e4; }  // Of one tile.
@@ -28,10 +29,8 @@ struct Launch : Estimate {
   double Direct() const { return c.store_passes == 0 && split == 1 ? Outputs() : 0; }
 
   const Candidate& c;
+  const Workload& work;
   bool grouped;
-  double group_rows;
-  double activation_bytes;
-  double output_bytes;
 };
 
 struct Feature {
@@ -78,17 +77,16 @@ constexpr auto kFeatures = std::to_array<Feature>({
     // Over several waves, teams fall out of step with the others that read their rows.
     {"drifting_teams",
      [](const Launch& x) {
-       return If(x.c.cluster_m > 1 && x.waves > 1 && !x.grouped, x.activation_bytes / 3.2e6);
+       return If(x.c.cluster_m > 1 && x.waves > 1 && !x.grouped, x.work.activation_bytes / 3.2e6);
      }},
     {"no_multicast", [](const Launch& x) { return If(!x.Multicasts(), x.gpc_weights); }},
 
-    {"last_store",
-     [](const Launch& x) { return x.Staged() * std::min(1.0, x.group_rows / x.c.tile_m); }},
+    {"last_store", [](const Launch& x) { return x.Staged() * x.RowsInUse(); }},
     {"other_stores", [](const Launch& x) { return x.Staged() * (x.waves - 1); }},
     // A deep ring loads on while the stores hold up its consumers.
-    {"output", [](const Launch& x) { return x.output_bytes / 1e6 / x.c.stages; }},
+    {"output", [](const Launch& x) { return x.work.output_bytes / 1e6 / x.c.stages; }},
     {"brief_output",
-     [](const Launch& x) { return x.Brevity() * x.output_bytes / 1e6 / x.c.stages; }},
+     [](const Launch& x) { return x.Brevity() * x.work.output_bytes / 1e6 / x.c.stages; }},
     {"narrow_stores",
      [](const Launch& x) { return x.Staged() * x.waves * (64.0 / StoreBoxColumns(x.c) - 1); }},
     {"direct_stores", [](const Launch& x) { return x.Direct() * x.waves; }},
