@@ -1,0 +1,12 @@
+#pragma once
+
+// Details of errors that share a status code, so that no client has to read a message. One travels
+// as a gRPC trailer, and within the daemon and the command as an absl::Status payload of that name.
+namespace kiln {
+
+inline constexpr const char* kCauseTrailer = "kiln-cause";
+
+// The compiler rejected the code, and the message holds its log.
+inline constexpr const char* kCompileFailed = "compile-failed";
+
+}  // namespace kiln
