@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "daemon/compiler/toolkit.h"
 #include "daemon/sources/request.h"
+#include "proto/causes.h"
 
 namespace kiln::sources {
 namespace {
@@ -62,7 +64,10 @@ absl::Status CompileError(const compiler::Job& job, absl::string_view log) {
               : " (a source can include only its own headers, the libraries that it names, the "
                 "toolkit and the system's)";
   }
-  return absl::InvalidArgumentError(absl::StrCat("compilation failed", advice, ":\n", log));
+  absl::Status error =
+      absl::InvalidArgumentError(absl::StrCat("compilation failed", advice, ":\n", log));
+  error.SetPayload(kCauseTrailer, absl::Cord(kCompileFailed));
+  return error;
 }
 
 }  // namespace
