@@ -11,12 +11,6 @@
 namespace kiln::cli {
 namespace {
 
-// Every spelling of an arch has the digits of its compute capability, and no others.
-bool NamesCapability(std::string arch, int capability) {
-  std::erase_if(arch, [](char c) { return !absl::ascii_isdigit(c); });
-  return arch == absl::StrCat(capability);
-}
-
 void DefaultToLocalGpu(v1::RequestKey& key) {
   const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
   if (!gpu.ok()) return;
@@ -80,6 +74,12 @@ absl::StatusOr<v1::RequestKey> KeyFlags::KeyWithShape() const {
   key.mutable_shape()->set_n(dimensions.n);
   key.mutable_shape()->set_k(dimensions.k);
   return key;
+}
+
+// Every spelling of an arch has the digits of its compute capability, and no others.
+bool NamesCapability(std::string arch, int capability) {
+  std::erase_if(arch, [](char c) { return !absl::ascii_isdigit(c); });
+  return arch == absl::StrCat(capability);
 }
 
 void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved) {

@@ -42,6 +42,9 @@ class KeyFlags {
   bool batch_invariant_ = false;
 };
 
+// Whether `arch`, in any spelling, has this compute capability, such as 90.
+bool NamesCapability(std::string arch, int capability);
+
 // Says which card the daemon assumed, if `sent` left that to it.
 void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved);
 

@@ -40,10 +40,7 @@ absl::StatusOr<std::vector<Request>> ParseRequests(const std::string& name,
                                                    const std::string& content,
                                                    const v1::RequestKey& defaults) {
   KILN_ASSIGN_OR_RETURN(const ShapesFile file, ParseShapesFile(name, content));
-  for (const std::string& column : file.ignored_columns) {
-    Note(absl::StrCat(name, ": ignoring the column ", Quoted(column),
-                      "; the known ones are m, n, k, op, dtype, layout and groups"));
-  }
+  for (const std::string& note : file.notes) Note(note);
   std::vector<Request> requests;
   requests.reserve(file.rows.size());
   for (const ShapeRow& row : file.rows) {

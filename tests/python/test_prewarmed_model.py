@@ -43,5 +43,6 @@ def test_a_prewarmed_rank_compiles_nothing(folder):
             rows = 128 * min(m, EXPERTS)
             index, counts = (operands.empty(torch.int32, size) for size in (rows, EXPERTS))
             kiln.fp8_grouped_gemm(*fp8([rows], [EXPERTS], n, 384), index, "index")
+            kiln.fp8_grouped_gemm(*fp8([rows], [EXPERTS], n, 384), counts, "prefix-sum")
             kiln.fp8_grouped_gemm(*fp8([EXPERTS, 128], [EXPERTS], n, 384), counts, "counts", m)
     assert daemon_stats()["compiles"] == prewarmed

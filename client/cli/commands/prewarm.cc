@@ -127,10 +127,13 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
     const v1::RequestKey& key = request.key;
     problems.push_back(Json::Object({{"op", key.op()},
                                      {"dtype", key.dtype()},
+                                     {"out_dtype", key.out_dtype()},
                                      {"layout", key.layout()},
                                      {"n", key.shape().n()},
                                      {"k", key.shape().k()},
                                      {"groups", key.groups()},
+                                     {"group_layout", key.group_layout()},
+                                     {"batch_invariant", key.batch_invariant()},
                                      {"sm_count", key.sm_count()},
                                      {"first_m", request.m.first},
                                      {"last_m", request.m.last},
@@ -139,7 +142,10 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
       rows.push_back({"a user's kernel", "-", "-", "-", "-", request.origin});
       continue;
     }
-    rows.push_back({DescribeOperation(key), FormatRange(request.m), absl::StrCat(key.shape().n()),
+    std::string operation = DescribeOperation(key);
+    if (key.op() == "grouped-contiguous") absl::StrAppend(&operation, " ", key.group_layout());
+    if (key.op() == "gemm" && key.out_dtype() == "fp32") operation += " to fp32";
+    rows.push_back({operation, FormatRange(request.m), absl::StrCat(key.shape().n()),
                     absl::StrCat(key.shape().k()),
                     key.sm_count() == 0 ? "-" : absl::StrCat(key.sm_count()), request.origin});
   }
@@ -174,7 +180,7 @@ class PrewarmCommand : public Command {
   Flags DeclareFlags() override {
     const Flags own = {
         {"SHAPES", &shapes_path_,
-         "A table with columns m, n, k, and perhaps op, dtype, layout, groups"},
+         "A table with columns m, n, k, and perhaps op, dtype, out_dtype, layout, groups"},
         key_.ShapeFlag(/*required=*/false),
         {"--history", &history_, "Replay what this node has been asked for"},
         {"--pin", &pin_, "Exempt the kernels from eviction"},

@@ -1,8 +1,10 @@
 #include "client/cli/model/config.h"
 
+#include <json/json.h>
+
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -10,106 +12,93 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/cli/support/unicode.h"
 
 namespace kiln::model {
 namespace {
 
-using Json = nlohmann::json;
 using Fields = std::map<std::string, std::vector<std::string>>;
 
 constexpr int64_t kLargestSize = int64_t{1} << 24;
-// No field that we read lies deeper, and a bound keeps the recursion safe.
-constexpr int kDeepestField = 5;
+// Each field repeats the names above it, so their length bounds the memory that a file can take.
 constexpr size_t kLongestName = 200;
 
-// Where the string, comment or other single character at `at` ends.
-size_t EndOfToken(absl::string_view text, size_t at) {
-  const auto past = [&](absl::string_view closer) {
-    const size_t found = text.find(closer, at + 2);
-    return found == absl::string_view::npos ? text.size() : found + closer.size();
-  };
-  if (text.substr(at, 2) == "//") return past("\n");
-  if (text.substr(at, 2) == "/*") return past("*/");
-  if (text[at] != '"') return at + 1;
-  size_t end = at + 1;
-  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
-  return std::min(end + 1, text.size());
+absl::StatusOr<Json::Value> ParseJson(const std::string& text) {
+  Json::CharReaderBuilder reader;
+  // Python's json module writes Infinity and NaN.
+  reader["allowSpecialFloats"] = true;
+  reader["failIfExtra"] = true;
+  std::istringstream stream(text);
+  Json::Value root;
+  std::string errors;
+  try {
+    if (Json::parseFromStream(reader, stream, &root, &errors)) return root;
+  } catch (const Json::Exception&) {
+    errors = "it is nested too deeply";
+  }
+  const std::string first =
+      absl::StrReplaceAll(errors.substr(0, std::min(errors.find("\n* "), kLongestName)),
+                          {{"* Line", "line"}, {"Column", "column"}, {"\n ", ":"}, {"\n", ""}});
+  return absl::InvalidArgumentError(absl::StrCat("not JSON: ", absl::Utf8SafeCEscape(first)));
 }
 
-absl::string_view NonFiniteAt(absl::string_view text) {
-  for (const absl::string_view word : {"-Infinity", "Infinity", "NaN"}) {
-    if (absl::StartsWith(text, word)) return word;
-  }
-  return "";
-}
-
-// Python's json module writes Infinity and NaN, and people leave trailing commas. Lines keep their
-// numbers, so that errors still point at the right one.
-std::string ToStrictJson(absl::string_view text) {
-  std::string strict;
-  size_t open_comma = std::string::npos;
-  for (size_t at = 0; at < text.size();) {
-    const char next = text[at];
-    if ((next == '}' || next == ']') && open_comma != std::string::npos) strict[open_comma] = ' ';
-    if (next != '/' && !absl::ascii_isspace(next)) {
-      open_comma = next == ',' ? strict.size() : std::string::npos;
-    }
-    if (const absl::string_view word = NonFiniteAt(text.substr(at)); !word.empty()) {
-      absl::StrAppend(&strict, "\"", word, "\"");
-      at += word.size();
-    } else {
-      const size_t end = EndOfToken(text, at);
-      absl::StrAppend(&strict, text.substr(at, end - at));
-      at = end;
-    }
-  }
-  return strict;
-}
-
-std::string AsText(const Json& value) {
-  if (value.is_string()) {
-    return absl::AsciiStrToLower(absl::StripAsciiWhitespace(value.get<std::string>()));
-  }
+std::string AsText(const Json::Value& value) {
+  if (value.isArray() || value.isObject()) return "a nested value";
   // Some writers give every number a point.
-  if (value.is_number_float()) return std::string(absl::StripSuffix(value.dump(), ".0"));
-  return value.is_primitive() ? value.dump() : absl::StrCat("a nested ", value.type_name());
+  if (value.isInt64()) return absl::StrCat(value.asInt64());
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(cli::FoldWidth(value.asString())));
 }
 
-void Flatten(const Json& object, const std::string& prefix, int depth, Fields& fields) {
-  for (const auto& [key, value] : object.items()) {
+void Flatten(const Json::Value& object, const std::string& prefix, Fields& fields) {
+  for (const std::string& key : object.getMemberNames()) {
+    const Json::Value& value = object[key];
     const std::string name = prefix + key;
-    if (value.is_null() || name.size() > kLongestName) continue;
-    if (value.is_object()) {
-      if (depth < kDeepestField) Flatten(value, name + ".", depth + 1, fields);
-      continue;
+    if (value.isNull() || name.size() > kLongestName) continue;
+    if (value.isObject()) {
+      Flatten(value, name + ".", fields);
+    } else if (value.isArray()) {
+      std::vector<std::string>& texts = fields[name];
+      for (const Json::Value& element : value) texts.push_back(AsText(element));
+    } else {
+      fields[name] = {AsText(value)};
     }
-    std::vector<std::string>& texts = fields[name] = {};
-    for (const Json& element : value) texts.push_back(AsText(element));
   }
 }
 
 }  // namespace
 
-absl::StatusOr<Config> Config::Parse(absl::string_view json) {
-  Json root;
-  try {
-    root = Json::parse(ToStrictJson(json), nullptr, true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const absl::string_view what = error.what();
-    return absl::InvalidArgumentError(absl::StrCat(
-        "not JSON: ", absl::CHexEscape(what.substr(what.find(' ') + 1, kLongestName))));
-  }
-  if (!root.is_object()) {
+absl::StatusOr<Config> Config::Parse(absl::string_view bytes) {
+  const absl::StatusOr<Json::Value> root = ParseJson(cli::DecodeText(bytes));
+  if (!root.ok()) return root.status();
+  if (!root->isObject()) {
     return absl::InvalidArgumentError(
-        absl::StrCat("a model's config is a JSON object, but this is a JSON ", root.type_name()));
+        absl::StrCat("a model's config is a JSON object, but this is a JSON ",
+                     root->isArray() ? "array" : "value"));
   }
   Config config;
-  Flatten(root, "", 1, config.fields_);
-  for (const char* section : {"language_config", "llm_config", "text_config"}) {
-    if (root[section].is_object()) Flatten(root[section], "", 1, config.fields_);
-  }
+  Flatten(*root, "", config.fields_);
   return config;
+}
+
+Config Config::Section(const std::string& name) const {
+  const std::string prefix = name.empty() ? "" : name + ".";
+  Config section;
+  for (auto field = fields_.lower_bound(prefix);
+       field != fields_.end() && absl::StartsWith(field->first, prefix); ++field) {
+    section.fields_[field->first.substr(prefix.size())] = field->second;
+  }
+  return section;
+}
+
+void Config::Adopt(const std::string& own_name, const Config& source, const std::string& name) {
+  if (Has(own_name)) return;
+  if (source.fields_.contains(name)) fields_[own_name] = source.List(name);
+  for (const auto& [child, value] : source.Section(name).fields_) {
+    fields_[absl::StrCat(own_name, ".", child)] = value;
+  }
 }
 
 bool Config::Has(const std::string& name) const {
@@ -125,31 +114,33 @@ std::string Config::FirstOf(std::initializer_list<const char*> names) const {
   return "";
 }
 
-std::string Config::FirstContaining(absl::string_view part) const {
-  for (const auto& [name, value] : fields_) {
-    if (absl::StrContains(name, part)) return name;
-  }
-  return "";
+std::vector<std::string> Config::Names() const {
+  std::vector<std::string> names;
+  names.reserve(fields_.size());
+  for (const auto& [name, value] : fields_) names.push_back(name);
+  return names;
 }
 
 std::string Config::Text(const std::string& name) const { return absl::StrJoin(List(name), ", "); }
 
 std::vector<std::string> Config::List(const std::string& name) const {
   const auto field = fields_.find(name);
-  return field == fields_.end() ? std::vector<std::string>() : field->second;
+  if (field == fields_.end()) return {};
+  read_.insert(name);
+  return field->second;
 }
 
 absl::StatusOr<int64_t> Config::Size(const std::string& name) const {
-  if (!Has(name)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "there is no `", name,
-        "`, so Kiln cannot describe this architecture: list its shapes in a shapes file instead"));
+  const std::vector<std::string> values = List(name);
+  if (values.empty()) return absl::UnimplementedError(absl::StrCat("there is no `", name, "`"));
+  if (std::ranges::count(values, values[0]) != std::ssize(values)) {
+    return absl::UnimplementedError(absl::StrCat("`", name, "` differs from layer to layer"));
   }
   double value = 0;
-  if (!absl::SimpleAtod(Text(name), &value) || value != std::floor(value) || value < 1 ||
+  if (!absl::SimpleAtod(values[0], &value) || value != std::floor(value) || value < 1 ||
       value > kLargestSize) {
     return absl::InvalidArgumentError(absl::StrCat("`", name, "` must be a whole number from 1 to ",
-                                                   kLargestSize, ", but is ", Quote(Text(name))));
+                                                   kLargestSize, ", but is ", Quote(values[0])));
   }
   return static_cast<int64_t>(value);
 }
@@ -159,10 +150,30 @@ absl::StatusOr<int64_t> Config::Size(const std::string& name, int64_t fallback) 
   return Size(name);
 }
 
+std::string Parent(const std::string& name) {
+  const size_t dot = name.rfind('.');
+  return dot == std::string::npos ? "" : name.substr(0, dot);
+}
+
+bool HasWord(absl::string_view name, std::initializer_list<absl::string_view> words) {
+  const std::vector<absl::string_view> own = absl::StrSplit(name, absl::ByAnyChar("_."));
+  return std::ranges::find_first_of(own, words) != own.end();
+}
+
 std::string Quote(absl::string_view text) {
   constexpr size_t kShown = 60;
   return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kShown)),
                       text.size() > kShown ? "...\"" : "\"");
+}
+
+std::string QuoteNames(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 30;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
+    absl::StrAppend(&text, i == 0 ? "`" : ", `", absl::CHexEscape(names[i]), "`");
+  }
+  if (names.size() > kShown) absl::StrAppend(&text, " and ", names.size() - kShown, " more");
+  return text;
 }
 
 }  // namespace kiln::model

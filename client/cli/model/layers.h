@@ -7,9 +7,11 @@
 #include "client/cli/model/rank.h"
 
 // Each adds to `rank` the layers of its kind that the config describes, and names those that it
-// cannot describe rather than guess. `hidden` is `hidden_size`.
+// cannot describe rather than guess. It fails only for a field or a split that no engine accepts.
+// `hidden` is `hidden_size`.
 namespace kiln::model {
 
+// Softmax attention, its indexer, and the layers that take attention's place in hybrid models.
 absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank);
 
 // Dense MLPs, and shared and routed experts.

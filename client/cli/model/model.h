@@ -14,6 +14,8 @@ struct Deployment {
   int64_t tp = 1;
   // Ranks that divide the experts among them. Each expert is then split `tp / ep` ways, if at all.
   int64_t ep = 1;
+  // Copies of busy experts that a load balancer adds. 0: the fewest that let `ep` divide them.
+  int64_t redundant_experts = 0;
   // Every rank holds whole attention matrices, and brings a batch of its own.
   bool dp_attention = false;
   // The largest batch that attention sees on one rank. 0: any.
@@ -29,7 +31,8 @@ struct Problem {
   int64_t n = 0;
   int64_t k = 0;
   int64_t groups = 1;
-  int64_t max_m = 0;   // 0: any.
+  int64_t max_m = 0;  // 0: any.
+  std::string group_layout;
   std::string layers;  // Such as "o_proj, shared down_proj".
 };
 
@@ -40,8 +43,8 @@ struct Workload {
   std::vector<std::string> notes;
 };
 
-// `path` is a Hugging Face config.json, or the folder that holds one. Works from the config's
-// fields, never from the model's name. An error names its cause and the way out.
+// `path` is a Hugging Face config.json, Mistral's params.json, or the folder that holds one. An
+// error names its cause and the way out.
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment& deployment);
 
 }  // namespace kiln::model

@@ -10,13 +10,13 @@
 namespace kiln::model {
 namespace {
 
-constexpr int64_t kScaleBlock = 128;
 constexpr int64_t kGroupAlignment = 128;
 // No plan tells larger Ms apart.
 constexpr int64_t kLargestM = int64_t{1} << 30;
 
 auto Identity(const Problem& problem) {
-  return std::tie(problem.op, problem.dtype, problem.n, problem.k, problem.groups);
+  return std::tie(problem.op, problem.dtype, problem.n, problem.k, problem.groups,
+                  problem.group_layout);
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ absl::StatusOr<int64_t> Rank::ShareOfMatrix(absl::string_view what, int64_t exte
                    ", which cuts a block of ", kScaleBlock, " FP8 weights in two: ", split.remedy));
 }
 
-void Rank::AddAttention(absl::string_view layer, int64_t n, int64_t k) {
+void Rank::AddLocal(absl::string_view layer, int64_t n, int64_t k) {
   Add(layer, {"gemm", deployment_.dtype, n, k, 1, deployment_.max_tokens});
 }
 
@@ -59,7 +59,7 @@ void Rank::AddHyperConnection(int64_t n, int64_t k) {
   Add("hyper-connection", {"hc-prenorm", "tf32", n, k, 1, deployment_.max_tokens});
 }
 
-void Rank::AddMlp(absl::string_view layer, int64_t n, int64_t k) {
+void Rank::AddGathered(absl::string_view layer, int64_t n, int64_t k) {
   const int64_t batches = deployment_.tp / attention_split().ways;
   Add(layer, {"gemm", deployment_.dtype, n, k, 1, deployment_.max_tokens * batches});
 }
@@ -71,13 +71,26 @@ void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t exp
   // At worst every token picks only this rank's experts, and every group is padded.
   const int64_t rows =
       tokens == 0 ? 0 : tokens * std::min(top_k, experts) + experts * kGroupAlignment;
-  Add(layer, {"grouped-contiguous", deployment_.dtype, n, k, experts, rows});
-  Add(layer, {"grouped-masked", deployment_.dtype, n, k, experts, tokens});
+  Add(layer, {"grouped-contiguous", deployment_.dtype, n, k, experts, rows, "index"});
+  // vLLM describes the groups by prefix sums, and calls only the FP8 kernel.
+  if (deployment_.dtype == "fp8") {
+    Add(layer, {"grouped-contiguous", deployment_.dtype, n, k, experts, rows, "prefix-sum"});
+  }
+  Add(layer, {"grouped-masked", deployment_.dtype, n, k, experts, tokens, "counts"});
 }
 
 void Rank::Skip(absl::string_view layers, absl::string_view reason) {
-  workload_.notes.push_back(absl::StrCat("skipped ", layers, ": ", reason,
-                                         "; a shapes file can prewarm what is missing"));
+  Note(absl::StrCat("skipped ", layers, ": ", reason));
+}
+
+void Rank::SkipUnknown(absl::string_view layers, absl::string_view reason) {
+  Skip(layers, absl::StrCat(reason, "; a shapes file can prewarm what is missing"));
+}
+
+absl::Status Rank::SkipIfUnknown(absl::string_view layers, absl::Status status) {
+  if (!absl::IsUnimplemented(status)) return status;
+  SkipUnknown(layers, status.message());
+  return absl::OkStatus();
 }
 
 void Rank::Add(absl::string_view layer, Problem problem) {

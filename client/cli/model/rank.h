@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "client/cli/model/model.h"
 
 namespace kiln::model {
+
+// FP8 weights share a scale in square blocks of this side.
+inline constexpr int64_t kScaleBlock = 128;
 
 // One rank of a deployment: works out its share of each layer, and collects what it launches.
 class Rank {
@@ -31,14 +35,21 @@ class Rank {
   absl::StatusOr<int64_t> ShareOfMatrix(absl::string_view what, int64_t extent,
                                         const Split& split) const;
 
-  // Attention and its HyperConnections see the rank's own batch; the rest, those of all ranks.
-  void AddAttention(absl::string_view layer, int64_t n, int64_t k);
+  // A dense layer that sees the rank's own batch, as attention does.
+  void AddLocal(absl::string_view layer, int64_t n, int64_t k);
+  // A dense layer that is split over the ranks, and so sees the batches of them all.
+  void AddGathered(absl::string_view layer, int64_t n, int64_t k);
   void AddHyperConnection(int64_t n, int64_t k);
-  void AddMlp(absl::string_view layer, int64_t n, int64_t k);
   // Contiguous groups for prefill and masked ones for decode.
   void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
 
+  void Note(std::string sentence) { workload_.notes.push_back(std::move(sentence)); }
+  // Names layers that Kiln would not be asked to run.
   void Skip(absl::string_view layers, absl::string_view reason);
+  // Names layers that it may be asked to run, but whose shapes it cannot tell.
+  void SkipUnknown(absl::string_view layers, absl::string_view reason);
+  // Does so if `status` is UNIMPLEMENTED, and returns any other status.
+  absl::Status SkipIfUnknown(absl::string_view layers, absl::Status status);
 
   Workload& workload() { return workload_; }
 

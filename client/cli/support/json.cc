@@ -91,7 +91,7 @@ Json Json::Object(const std::vector<Member>& members) {
 }
 
 std::string Json::Dump() const {
-  return value_->dump(2, ' ', false, ordered_json::error_handler_t::replace);
+  return value_->dump(2, ' ', /*ensure_ascii=*/true, ordered_json::error_handler_t::replace);
 }
 
 void PrintJson(const Json& document) { std::cout << document.Dump() << '\n'; }

@@ -23,6 +23,8 @@ struct ShapeRow {
   std::string dtype;
   std::string layout;
   int64_t groups = 0;
+  std::string group_layout;
+  std::string out_dtype;
 
   // `defaults` with what the row says, but for its M.
   v1::RequestKey Key(v1::RequestKey defaults) const;
@@ -30,12 +32,12 @@ struct ShapeRow {
 
 struct ShapesFile {
   std::vector<ShapeRow> rows;
-  // Worth a note, as one may be a misspelling.
-  std::vector<std::string> ignored_columns;
+  // Sentences that name the columns and rows that were left out, as one may be a misspelling.
+  std::vector<std::string> notes;
 };
 
-// Reads a table with columns m, n and k, and optionally op, dtype, layout and groups. The error
-// names the bad rows by `name`, line and cause.
+// Reads a table with columns m, n and k, and optionally op, dtype, out_dtype, layout, groups and
+// group_layout. The error names the bad rows by `name`, line and cause.
 absl::StatusOr<ShapesFile> ParseShapesFile(absl::string_view name, absl::string_view bytes);
 
 // One error for several, a line each, of bounded length.

@@ -1,158 +1,103 @@
 #include "client/cli/support/table_reader.h"
 
+#include <csv.h>
+
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace kiln::cli {
 namespace {
-
-// Only ASCII, and the few marks that stand in numbers and ranges, mean anything to the reader.
-std::string FromUtf16(absl::string_view bytes, bool little_endian) {
-  std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto first = static_cast<unsigned char>(bytes[i]);
-    const auto second = static_cast<unsigned char>(bytes[i + 1]);
-    const int unit = little_endian ? first | second << 8 : second | first << 8;
-    if (unit == 0xa0 || unit == 0x202f || unit == 0x2009) {
-      text += ' ';
-    } else if (unit == 0x2013 || unit == 0x2026) {
-      text += "..";
-    } else if (unit != 0xfeff && unit != 0x200b) {
-      text += unit < 0x80 ? static_cast<char>(unit) : '?';
-    }
-  }
-  return text;
-}
-
-// East Asian keyboards type ASCII's letters, digits and marks in a full-width form: U+FF01 is "!".
-std::string NarrowFullWidth(absl::string_view utf8) {
-  std::string text;
-  while (!utf8.empty()) {
-    const bool wide =
-        utf8.size() >= 3 && utf8.substr(0, 3) >= "\uff01" && utf8.substr(0, 3) <= "\uff5e";
-    text += wide ? static_cast<char>(((utf8[1] & 1) << 6 | (utf8[2] & 0x3f)) + ' ') : utf8[0];
-    utf8.remove_prefix(wide ? 3 : 1);
-  }
-  return text;
-}
 
 // A spreadsheet's error value also starts with "#", and its row must not vanish as a comment.
 bool StartsComment(absl::string_view text) {
   constexpr std::array kErrors = {"#N/A",  "#DIV/0!", "#NAME?",  "#NULL!",
                                   "#NUM!", "#REF!",   "#SPILL!", "#VALUE!"};
-  return absl::StartsWith(text, "#") &&
-         std::none_of(kErrors.begin(), kErrors.end(),
-                      [&](const char* error) { return absl::StartsWith(text, error); });
+  return absl::StartsWith(text, "#") && std::ranges::none_of(kErrors, [&](const char* error) {
+           return absl::StartsWith(text, error);
+         });
 }
 
-class Splitter {
+// After a row, "#" needs a blank or the line's end behind it, so that "layer #3" stays a cell.
+absl::string_view WithoutComment(absl::string_view line, bool quoted) {
+  if (!quoted && StartsComment(absl::StripLeadingAsciiWhitespace(line))) return "";
+  for (size_t i = 0; i < line.size(); ++i) {
+    quoted ^= line[i] == '"';
+    if (!quoted && line[i] == '#' && (i + 1 == line.size() || absl::ascii_isblank(line[i + 1]))) {
+      return line.substr(0, i);
+    }
+  }
+  return line;
+}
+
+// Feeds libcsv a line at a time, since it knows neither line numbers nor comments.
+class RowCollector {
  public:
-  Splitter(absl::string_view text, char separator) : rest_(text), separator_(separator) {}
+  explicit RowCollector(char separator) {
+    csv_init(&parser_, CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
+    csv_set_delim(&parser_, separator);
+  }
+  RowCollector(const RowCollector&) = delete;
+  RowCollector& operator=(const RowCollector&) = delete;
+  ~RowCollector() { csv_free(&parser_); }
 
-  bool done() const { return rest_.empty(); }
+  void AddLine(int number, absl::string_view line) {
+    const bool continues_row = row_.line != 0;
+    if (!continues_row) row_.line = number;
+    const std::string text = absl::StrCat(WithoutComment(line, continues_row), "\n");
+    quotes_ += std::ranges::count(text, '"');
+    csv_parse(&parser_, text.data(), text.size(), EndCell, EndRow, this);
+    // After `"big" layer`, libcsv would take the rows that follow for more of that cell.
+    if (quotes_ % 2 == 0) EndOpenRow();
+  }
 
-  TableRow NextRow() {
-    TableRow row = {.line = line_};
-    do {
-      row.cells.push_back(NextCell(row));
-    } while (!done() && Take() != '\n');
-    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    // A spreadsheet quotes a comment that holds the separator.
-    if (!row.cells.empty() && StartsComment(row.cells.front())) row.cells.clear();
-    return row;
+  std::vector<TableRow> Finish() {
+    EndOpenRow();
+    return std::move(rows_);
   }
 
  private:
-  bool IsSeparator(char c) const {
-    return separator_ == ' ' ? absl::ascii_isblank(c) : c == separator_;
+  static void EndCell(void* cell, size_t size, void* collector) {
+    RowCollector& self = *static_cast<RowCollector*>(collector);
+    if (cell == nullptr && csv_get_delim(&self.parser_) == ' ') return;
+    self.row_.cells.emplace_back(absl::StripAsciiWhitespace({static_cast<char*>(cell), size}));
   }
 
-  char Take() {
-    const char c = rest_.front();
-    rest_.remove_prefix(1);
-    if (c == '\n') ++line_;
-    return c;
+  static void EndRow(int /*terminator*/, void* collector) {
+    RowCollector& self = *static_cast<RowCollector*>(collector);
+    TableRow row = std::exchange(self.row_, {});
+    self.quotes_ = 0;
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    // A spreadsheet quotes a comment that holds the separator.
+    const bool has_data = !row.cells.empty() && !StartsComment(row.cells.front());
+    if (has_data || row.unclosed_quote) self.rows_.push_back(std::move(row));
   }
 
-  // Stops before the separator or line end that follows the cell.
-  std::string NextCell(TableRow& row) {
-    while (!done() && absl::ascii_isblank(rest_.front()) &&
-           (separator_ == ' ' || !IsSeparator(rest_.front()))) {
-      Take();
-    }
-    std::string cell;
-    if (absl::ConsumePrefix(&rest_, "\"") || absl::ConsumePrefix(&rest_, "=\"")) {
-      row.unclosed_quote |= !ReadQuoted(cell);
-    }
-    while (!done() && rest_.front() != '\n' && !IsSeparator(rest_.front())) {
-      if (AtComment(row, cell)) {
-        rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
-      } else {
-        cell += Take();
-      }
-    }
-    return std::string(absl::StripAsciiWhitespace(cell));
+  void EndOpenRow() {
+    if (row_.line == 0) return;
+    row_.unclosed_quote = true;
+    csv_fini(&parser_, EndCell, EndRow, this);
   }
 
-  // Within a line "#" needs a blank or the line's end after it, so that "layer #3" stays a
-  // cell and the cells after it are not lost.
-  bool AtComment(const TableRow& row, const std::string& cell) const {
-    if (!StartsComment(rest_)) return false;
-    if (row.cells.empty() && cell.empty()) return true;
-    return rest_.size() == 1 || absl::ascii_isspace(rest_[1]);
-  }
-
-  bool ReadQuoted(std::string& cell) {
-    while (!done()) {
-      const char c = Take();
-      if (c == '"' && !absl::ConsumePrefix(&rest_, "\"")) return true;
-      cell += c;
-    }
-    return false;
-  }
-
-  absl::string_view rest_;
-  char separator_;
-  int line_ = 1;
+  csv_parser parser_{};
+  std::vector<TableRow> rows_;
+  // The row being read, whose line is 0 between rows, and the quotes that it has so far.
+  TableRow row_;
+  ptrdiff_t quotes_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> NormaliseText(absl::string_view bytes) {
-  std::string text(bytes);
-  if (bytes.size() >= 2) {
-    const bool little_endian = absl::StartsWith(bytes, "\xff\xfe") || bytes[1] == '\0';
-    const bool big_endian = absl::StartsWith(bytes, "\xfe\xff") || bytes[0] == '\0';
-    if (little_endian || big_endian) text = FromUtf16(bytes, little_endian);
-  }
-  if (text.find('\0') != std::string::npos) {
-    return absl::InvalidArgumentError("this is not a text file: save it as CSV");
-  }
-  return absl::StrReplaceAll(NarrowFullWidth(text), {{"\r\r\n", "\n"},
-                                                     {"\r\n", "\n"},
-                                                     {"\r", "\n"},
-                                                     {"\x1a", ""},
-                                                     {"\ufeff", ""},
-                                                     {"\u200b", ""},
-                                                     {"\u00a0", " "},
-                                                     {"\u2009", " "},
-                                                     {"\u202f", " "},
-                                                     {"\u201c", "\""},
-                                                     {"\u201d", "\""}});
-}
-
 std::vector<TableRow> SplitTable(absl::string_view text, char separator) {
-  std::vector<TableRow> rows;
-  for (Splitter splitter(text, separator); !splitter.done();) {
-    TableRow row = splitter.NextRow();
-    if (!row.cells.empty() || row.unclosed_quote) rows.push_back(std::move(row));
-  }
-  return rows;
+  RowCollector collector(separator);
+  int number = 0;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) collector.AddLine(++number, line);
+  return collector.Finish();
 }
 
 }  // namespace kiln::cli

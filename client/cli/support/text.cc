@@ -1,5 +1,8 @@
 #include "client/cli/support/text.h"
 
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -58,12 +61,17 @@ void PrintFields(const std::vector<Row>& fields) {
 void Note(absl::string_view text) { std::cerr << absl::StrCat("kiln: ", text, "\n"); }
 
 std::string Printable(absl::string_view text) {
+  constexpr uint32_t kUnsafe = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
   std::string shown;
-  for (const unsigned char byte : text) {
-    if (absl::ascii_iscntrl(byte)) {
-      absl::StrAppendFormat(&shown, "\\x%02x", byte);
+  for (size_t next = 0; next < text.size();) {
+    const size_t start = next;
+    UChar32 character = 0;
+    U8_NEXT(text.data(), next, text.size(), character);
+    const absl::string_view bytes = text.substr(start, next - start);
+    if (character >= 0 && (U_GET_GC_MASK(character) & kUnsafe) == 0) {
+      absl::StrAppend(&shown, bytes);
     } else {
-      shown.push_back(static_cast<char>(byte));
+      for (const unsigned char byte : bytes) absl::StrAppendFormat(&shown, "\\x%02x", byte);
     }
   }
   return shown;

@@ -19,7 +19,8 @@ void PrintFields(const std::vector<Row>& fields);
 // Writes a line to standard error.
 void Note(absl::string_view text);
 
-// Shows control characters as escapes, so that others' text cannot drive the terminal.
+// Shows control and format characters, and bytes that are not UTF-8, as escapes, so that others'
+// text cannot drive the terminal.
 std::string Printable(absl::string_view text);
 
 // Such as "1.5 MiB".

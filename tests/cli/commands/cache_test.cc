@@ -123,6 +123,12 @@ TEST_F(CliTest, PrewarmDerivesAModelsProblemsForEachSmCount) {
   ASSERT_EQ(problems.size(), 8);
   EXPECT_EQ(problems[0]["sm_count"], 132);
   EXPECT_EQ(problems[7]["sm_count"], 112);
+
+  const auto flagged = KilnJson(
+      {"prewarm", "--model", "model", "--batch-invariant", "--arch", "sm_100", "--dry-run"});
+  EXPECT_EQ(problems[0]["batch_invariant"], false);
+  EXPECT_EQ(flagged["problems"][0]["batch_invariant"], true);
+  EXPECT_THAT(flagged["notes"].dump(), HasSubstr("only on Hopper"));
 }
 
 TEST_F(CliTest, PinsSurviveGcAndBundlesCarryKernels) {

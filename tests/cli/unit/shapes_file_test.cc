@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/support/text.h"
 
 namespace kiln::cli {
 namespace {
@@ -23,14 +24,21 @@ std::string Read(absl::string_view bytes) {
   return text;
 }
 
-std::string Utf16(absl::string_view ascii, bool little_endian) {
-  std::string bytes = little_endian ? "\xff\xfe" : "\xfe\xff";
-  for (const char c : ascii) bytes += little_endian ? std::string{c, '\0'} : std::string{'\0', c};
+std::string Utf16(std::u16string_view text, bool little_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    const auto low = static_cast<char>(unit & 0xff);
+    const auto high = static_cast<char>(unit >> 8);
+    bytes += little_endian ? std::string{low, high} : std::string{high, low};
+  }
   return bytes;
 }
 
 TEST(ShapesFile, ReadsAsPeopleSaveIt) {
   const std::string clean = "m,n,k,dtype\n1..8192,4096,7168,fp8\n64,512,256,\n";
+  const std::u16string wide =
+      u"\ufeffm,n,k,dtype,\u5c42\r\n1..8192,\uff14\uff10\uff19\uff16,7168,fp8,\u4e2c\r\n64,512,"
+      u"256\r\n";
   // NOLINTBEGIN(bugprone-suspicious-missing-comma): the formatter splits long files.
   const std::vector<std::string> files = {
       clean,
@@ -38,8 +46,13 @@ TEST(ShapesFile, ReadsAsPeopleSaveIt) {
       "# " + clean,
       "#,m,n,k,dtype\n1,1..8192,\uff14\uff10\uff19\uff16,7168,\uff46\uff50\uff18\n2\uff0c64,512,"
       "256\n",
-      Utf16(clean, true),
-      Utf16(clean, false),
+      Utf16(wide, true),
+      Utf16(wide, false),
+      Utf16(u"m,n,k,dtype\r\n1..8192,4096,7168,fp8\r\n64,512,256\r\n", true),
+      "Gr\xf6\xdf"
+      "e,m,n,k,dtype\ncaf\xe9,1..8192,4096,7168,fp8\n\xe9,64,512,256\n",
+      "m,n,k,dtype,note\n1..8192,4096,7168,fp8,a 5\" disk\n64,512,256,,\"see # 3\" # a, \"b\n",
+      "layer,m,n,k,dtype\nq,1..8192,4096,7168,fp8\nk,64,512,256\nTotal,64,4608,7424\n",
       "\xef\xbb\xbfm,n,k,dtype\r\n1..8192,4096,7168,fp8\r\n64,512,256",
       "m,n,k,dtype\r1..8192,4096,7168,fp8\r64,512,256\r",
       "sep=;\nm;n;k;dtype\n1..8192;4.096;7168,0;fp8\n64;512;256;\n",
@@ -75,6 +88,9 @@ TEST(ShapesFile, RefusesRatherThanGuesses) {
   EXPECT_THAT(Read("m;n;k\n4.000;128;128\n"), HasSubstr("could be 4 or 4000"));
   EXPECT_THAT(Read("m,n,k,K\n1,2,3,4\n"), HasSubstr("line 1: two columns are named k"));
   EXPECT_THAT(Read("m,n,k,note\n1,2,3,\"oops\n4,5,6\n"), HasSubstr("line 2: a quote opens"));
+  EXPECT_THAT(Read("note,m,n,k\n\"big\" one,1,2,3\n\"small\",4,5,6\n"),
+              HasSubstr("line 2: a quote opens"));
+  EXPECT_THAT(Read("m,n,k\n1,2\u00b9\u2070,3\n"), HasSubstr("not a whole number"));
   EXPECT_THAT(Read("m,n,k\n#REF!,2,3\n4,5,6\n"), HasSubstr("line 2: m is \"#REF!\""));
   EXPECT_THAT(Read("1,2,3\n"), HasSubstr("no header row"));
   EXPECT_THAT(Read(""), HasSubstr("no header row"));
@@ -82,9 +98,26 @@ TEST(ShapesFile, RefusesRatherThanGuesses) {
   EXPECT_THAT(Read(std::string("PK\3\4\0\0", 6)), HasSubstr("not a text file"));
 }
 
-TEST(ShapesFile, ReportsUnknownColumns) {
-  EXPECT_THAT(ParseShapesFile("f", "m,n,k,dtpye\n1,2,3,bf16\n")->ignored_columns,
-              ElementsAre("dtpye"));
+TEST(ShapesFile, NamesAllIgnoredColumnsInOneNote) {
+  EXPECT_THAT(ParseShapesFile("f", "m,n,k,dtpye,us\n1,2,3,bf16\nus,m,n,k,GB/s\n9,1,2,3\n")->notes,
+              ElementsAre(HasSubstr(R"(columns "dtpye", "us", "GB/s";)")));
+}
+
+TEST(ShapesFile, ReadsPyTorchsDtypesAndTheOutputType) {
+  for (const char* heading : {"out_dtype", "outdtype", "Output type"}) {
+    const auto file = ParseShapesFile(
+        "f", absl::StrCat("m,n,k,dtype,", heading, "\n1,2,3,torch.bfloat16,torch.float32\n"));
+    const v1::RequestKey key = file->rows.at(0).Key({});
+    EXPECT_EQ(key.dtype(), "bfloat16");
+    EXPECT_EQ(key.out_dtype(), "float32") << heading;
+  }
+}
+
+TEST(ShapesFile, OperationIsTheOpOnlyIfItNamesOne) {
+  const auto op = [](absl::string_view text) { return ParseShapesFile("f", text)->rows.at(0).op; };
+  EXPECT_EQ(op("Operation,m,n,k\nGrouped_Masked,1,2,3\n"), "Grouped_Masked");
+  EXPECT_EQ(op("Operation,m,n,k\nsm90_gemm_128x128,1,2,3\n"), "");
+  EXPECT_EQ(op("Operation,op,m,n,k\ngemm,masked,1,2,3\n"), "masked");
 }
 
 TEST(ShapesFile, BoundsRowsAndErrors) {
@@ -93,6 +126,11 @@ TEST(ShapesFile, BoundsRowsAndErrors) {
   EXPECT_THAT(Read(bad), HasSubstr("and 40 more"));
   for (size_t i = 0; i < kMaxShapes; ++i) bad += "1,1,1\n";
   EXPECT_THAT(Read(bad), HasSubstr("more rows than the limit"));
+}
+
+TEST(Printable, EscapesWhatCouldDriveATerminal) {
+  EXPECT_EQ(Printable("\u5c42 \x1b \u009b \u2028 \xff"),
+            "\u5c42 \\x1b \\xc2\\x9b \\xe2\\x80\\xa8 \\xff");
 }
 
 TEST(Dimensions, ReadsShapes) {
