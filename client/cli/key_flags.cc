@@ -22,34 +22,35 @@ void DefaultToLocalGpu(v1::RequestKey& key) {
 
 }  // namespace
 
-Flags KeyFlags::After(Flags own, SmCounts sm_counts) {
-  Flag sms = {"--sms", &sm_count_, "Multiprocessors to use (default: all of the local GPU's)"};
-  if (sm_counts == SmCounts::kSeveral)
-    sms = {sms.name, &sm_counts_, sms.help + "; may be repeated"};
-  own.insert(
-      own.end(),
-      {{"--op", typed_.mutable_op(),
-        "gemm (default), grouped-contiguous, grouped-masked, grouped-stacked or hc-prenorm"},
-       {"--dtype", typed_.mutable_dtype(), "Input type: fp8 (default), bf16 or tf32"},
-       {"--layout", typed_.mutable_layout(), "nt (default), nn, tn or tt"},
-       {"--groups", &groups_, "Weight matrices of a grouped operation"},
-       {"--group-layout", typed_.mutable_group_layout(),
-        "index or prefix-sum (contiguous), counts (masked), sizes or offsets (stacked)"},
-       {"--out-dtype", typed_.mutable_out_dtype(), "bf16 (default) or fp32"},
-       {"--accumulate", &accumulate_, "Add an operand C to the product"},
-       {"--batch-invariant", &batch_invariant_, "Make a row's result independent of M"},
-       {"--arch", typed_.mutable_arch(), "Such as sm_90a (default: the local GPU's)"},
-       sms,
-       {"--gpu-model", typed_.mutable_gpu_model(),
-        "The card whose calibration applies (default: the local GPU)"},
-       {"--compiler", typed_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc"},
-       {"--force-tile", typed_.mutable_force_tile(),
-        "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)"}});
-  return own;
+void KeyFlags::AddOptions(CLI::App& app, SmCounts sm_counts) {
+  app.add_option(
+      "--op", *typed_.mutable_op(),
+      "gemm (default), grouped-contiguous, grouped-masked, grouped-stacked or hc-prenorm");
+  app.add_option("--dtype", *typed_.mutable_dtype(), "Input type: fp8 (default), bf16 or tf32");
+  app.add_option("--layout", *typed_.mutable_layout(), "nt (default), nn, tn or tt");
+  app.add_option("--groups", groups_, "Weight matrices of a grouped operation");
+  app.add_option("--group-layout", *typed_.mutable_group_layout(),
+                 "index or prefix-sum (contiguous), counts (masked), sizes or offsets (stacked)");
+  app.add_option("--out-dtype", *typed_.mutable_out_dtype(), "bf16 (default) or fp32");
+  app.add_flag("--accumulate", accumulate_, "Add an operand C to the product");
+  app.add_flag("--batch-invariant", batch_invariant_, "Make a row's result independent of M");
+  app.add_option("--arch", *typed_.mutable_arch(), "Such as sm_90a (default: the local GPU's)");
+  const std::string sms_help = "Multiprocessors to use (default: all of the local GPU's)";
+  if (sm_counts == SmCounts::kSeveral) {
+    app.add_option("--sms", sm_counts_, sms_help + "; may be repeated")->allow_extra_args(false);
+  } else {
+    app.add_option("--sms", sm_count_, sms_help);
+  }
+  app.add_option("--gpu-model", *typed_.mutable_gpu_model(),
+                 "The card whose calibration applies (default: the local GPU)");
+  app.add_option("--compiler", *typed_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc");
+  app.add_option(
+      "--force-tile", *typed_.mutable_force_tile(),
+      "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)");
 }
 
-Flag KeyFlags::ShapeFlag(bool required) {
-  return {"--shape", &shape_, "MxNxK, such as 128x4096x7168", required};
+CLI::Option* KeyFlags::AddShapeOption(CLI::App& app) {
+  return app.add_option("--shape", shape_, "MxNxK, such as 128x4096x7168");
 }
 
 v1::RequestKey KeyFlags::Key() const {

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <CLI/App.hpp>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/command.h"
 #include "kiln/v1/key.pb.h"
 
 namespace kiln::cli {
@@ -15,9 +15,9 @@ class KeyFlags {
  public:
   enum class SmCounts { kOne, kSeveral };
 
-  // The flags of the key but for its shape, after those of the command itself.
-  Flags After(Flags own, SmCounts sm_counts = SmCounts::kOne);
-  Flag ShapeFlag(bool required);
+  // Adds the options of the key but for its shape.
+  void AddOptions(CLI::App& app, SmCounts sm_counts = SmCounts::kOne);
+  CLI::Option* AddShapeOption(CLI::App& app);
 
   bool has_shape() const { return !shape_.empty(); }
   bool has_key_flags() const { return typed_.ByteSizeLong() > 0; }

@@ -3,7 +3,6 @@
 #include <CLI/Formatter.hpp>
 #include <exception>
 #include <iostream>
-#include <type_traits>
 
 #include "client/cli/commands.h"
 
@@ -12,21 +11,6 @@ namespace {
 
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
-
-void AddFlag(CLI::App& app, const Flag& flag) {
-  const auto add = [&]<typename T>(T* target) {
-    if constexpr (std::is_same_v<T, bool>) {
-      return app.add_flag(flag.name, *target, flag.help);
-    } else {
-      CLI::Option* option = app.add_option(flag.name, *target, flag.help);
-      if (*target != T{}) option->capture_default_str();
-      // A repeated option takes one value each time, and so leaves positional arguments alone.
-      return option->allow_extra_args(option->get_positional() && option->get_allow_extra_args());
-    }
-  };
-  CLI::Option* option = std::visit(add, flag.target)->required(flag.required);
-  if (flag.help.empty()) option->group("");
-}
 
 int Main(int argc, char** argv) {
   CLI::App app("Kiln compiles GPU kernels once per node. This command talks to its daemon, kilnd.",
@@ -37,21 +21,22 @@ int Main(int argc, char** argv) {
   std::string socket;
   double timeout_seconds = 600;
   bool json = false;
-  const Flags common = {
-      {"--socket", &socket,
-       "The daemon's socket (default: $KILN_SOCKET, else the node's or your own)"},
-      {"--timeout", &timeout_seconds, "Seconds to wait for each answer of the daemon"},
-      {"--json", &json, "Print the result as JSON"},
+  const auto add_common_options = [&](CLI::App& to) {
+    to.add_option("--socket", socket,
+                  "The daemon's socket (default: $KILN_SOCKET, else the node's or your own)");
+    to.add_option("--timeout", timeout_seconds, "Seconds to wait for each answer of the daemon")
+        ->capture_default_str();
+    to.add_flag("--json", json, "Print the result as JSON");
   };
-  for (const Flag& flag : common) AddFlag(app, flag);
+  add_common_options(app);
 
   std::vector<std::unique_ptr<Command>> commands;
   Command* chosen = nullptr;
   for (const CommandEntry& entry : kCommands) {
     Command* command = commands.emplace_back(entry.make()).get();
     CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
-    for (const Flag& flag : command->DeclareFlags()) AddFlag(*subcommand, flag);
-    for (const Flag& flag : common) AddFlag(*subcommand, flag);
+    command->AddOptions(*subcommand);
+    add_common_options(*subcommand);
     subcommand->callback([&chosen, command] { chosen = command; });
   }
 

@@ -13,17 +13,17 @@ constexpr int kHopper = 90;
 
 }  // namespace
 
-Flags ModelFlags::After(Flags own) {
-  own.insert(
-      own.end(),
-      {{"--model", &path_, "A Hugging Face config.json, or its folder"},
-       {"--tp", &deployment_.tp, "The model's tensor parallelism"},
-       {"--ep", &deployment_.ep, "The model's expert parallelism"},
-       {"--redundant-experts", &deployment_.redundant_experts,
-        "Copies of experts that the load balancer adds (default: the fewest that fit --ep)"},
-       {"--dp-attention", &deployment_.dp_attention, "Each rank holds whole attention matrices"},
-       {"--max-tokens", &deployment_.max_tokens, "The largest batch of one rank (default: any)"}});
-  return own;
+void ModelFlags::AddOptions(CLI::App& app) {
+  app.add_option("--model", path_, "A Hugging Face config.json, or its folder");
+  app.add_option("--tp", deployment_.tp, "The model's tensor parallelism")->capture_default_str();
+  app.add_option("--ep", deployment_.ep, "The model's expert parallelism")->capture_default_str();
+  app.add_option(
+      "--redundant-experts", deployment_.redundant_experts,
+      "Copies of experts that the load balancer adds (default: the fewest that fit --ep)");
+  app.add_flag("--dp-attention", deployment_.dp_attention,
+               "Each rank holds whole attention matrices");
+  app.add_option("--max-tokens", deployment_.max_tokens,
+                 "The largest batch of one rank (default: any)");
 }
 
 absl::StatusOr<std::vector<Request>> ModelFlags::Requests(const v1::RequestKey& defaults,

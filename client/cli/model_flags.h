@@ -1,10 +1,10 @@
 #pragma once
 
+#include <CLI/App.hpp>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/command.h"
 #include "client/cli/model/model.h"
 #include "client/cli/requests.h"
 
@@ -13,8 +13,7 @@ namespace kiln::cli {
 // The flags that describe a model's deployment.
 class ModelFlags {
  public:
-  // Its flags, after those of the command itself.
-  Flags After(Flags own);
+  void AddOptions(CLI::App& app);
 
   bool has_model() const { return !path_.empty(); }
 

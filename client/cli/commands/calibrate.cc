@@ -68,31 +68,45 @@ absl::Status ApplyFits(Daemon& daemon, const Record& record,
 
 class CalibrateCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return key_.After({
-        {"--record", &record_path_, "The measurements, as JSON Lines; an existing file is resumed"},
-        {"--report", &report_path_, "The HTML report to write"},
-        {"--fit-only", &fit_only_, "Measure nothing, and so need no GPU: fit to the record"},
-        {"--refresh-features", &refresh_, "Fit with the daemon's features, not the recorded ones"},
-        {"--apply", &apply_, "Have the daemon use the fit for this model of GPU, if it is sound"},
-        {"--cost-model", &cost_model_, "Fit and apply only this one of the record's cost models"},
-        {"--retry-failed", &retry_failed_, "Measure again what the record has as failed"},
-        {"--train", &training_path_, "A shapes file to fit to (default: common models' layers)"},
-        {"--held-out", &held_out_path_,
-         "A shapes file to judge by (default: other models' layers)"},
-        {"--m-values", &m_values_, "How many values stand for a range of M"},
-        {"--candidates", &limits_.training, "Candidates for each training shape; 0 is all"},
-        {"--held-out-candidates", &limits_.held_out, "The same for held-out shapes (default: all)"},
-        {"--samples", &samples_, "Timings of each candidate that is near the fastest"},
-        {"--cache", &cache_, "steady (back-to-back launches) or cold (each after an L2 flush)"},
-        {"--seed", &seed_, "Of the order of measuring"},
-        {"--time-limit", &time_limit_,
-         "Seconds after which to stop measuring and fit what there is"},
-        {"--hang-timeout", &hang_timeout_, "Seconds after which a candidate counts as hung"},
-        {"--overlap", &campaign_.overlap, "Start measuring while the daemon is still compiling"},
-        {"--isolate", &campaign_.isolate, "Use a new process for every measurement"},
-        {"--worker", &worker_, ""},
-    });
+  void AddOptions(CLI::App& app) override {
+    app.add_option("--record", record_path_,
+                   "The measurements, as JSON Lines; an existing file is resumed")
+        ->capture_default_str();
+    app.add_option("--report", report_path_, "The HTML report to write")->capture_default_str();
+    app.add_flag("--fit-only", fit_only_, "Measure nothing, and so need no GPU: fit to the record");
+    app.add_flag("--refresh-features", refresh_,
+                 "Fit with the daemon's features, not the recorded ones");
+    app.add_flag("--apply", apply_,
+                 "Have the daemon use the fit for this model of GPU, if it is sound");
+    app.add_option("--cost-model", cost_model_,
+                   "Fit and apply only this one of the record's cost models");
+    app.add_flag("--retry-failed", retry_failed_, "Measure again what the record has as failed");
+    app.add_option("--train", training_path_,
+                   "A shapes file to fit to (default: common models' layers)");
+    app.add_option("--held-out", held_out_path_,
+                   "A shapes file to judge by (default: other models' layers)");
+    app.add_option("--m-values", m_values_, "How many values stand for a range of M")
+        ->capture_default_str();
+    app.add_option("--candidates", limits_.training, "Candidates for each training shape; 0 is all")
+        ->capture_default_str();
+    app.add_option("--held-out-candidates", limits_.held_out,
+                   "The same for held-out shapes (default: all)");
+    app.add_option("--samples", samples_, "Timings of each candidate that is near the fastest")
+        ->capture_default_str();
+    app.add_option("--cache", cache_,
+                   "steady (back-to-back launches) or cold (each after an L2 flush)")
+        ->capture_default_str();
+    app.add_option("--seed", seed_, "Of the order of measuring")->capture_default_str();
+    app.add_option("--time-limit", time_limit_,
+                   "Seconds after which to stop measuring and fit what there is");
+    app.add_option("--hang-timeout", hang_timeout_,
+                   "Seconds after which a candidate counts as hung")
+        ->capture_default_str();
+    app.add_flag("--overlap", campaign_.overlap,
+                 "Start measuring while the daemon is still compiling");
+    app.add_flag("--isolate", campaign_.isolate, "Use a new process for every measurement");
+    app.add_flag("--worker", worker_)->group("");
+    key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {

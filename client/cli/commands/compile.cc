@@ -107,23 +107,30 @@ absl::Status CompileVerdict(const std::vector<CompileUnit>& units,
 
 class CompileCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {
-        {"FILE", &source_, "CUDA source, or - for standard input", /*required=*/true},
-        {"-k,--kernel", &kernels_,
-         "Kernel to instantiate, such as 'reduce<float, 256>'; repeatable"},
-        {"--kernels-from", &kernel_list_, "File with one such kernel a line"},
-        {"-l,--library", &libraries_, "Header library that kilnd has registered; repeatable"},
-        {"-I,--include", &include_directories_, "Directory of your own headers; repeatable"},
-        {"-D,--define", &defines_, "NAME or NAME=VALUE; repeatable"},
-        {"-X,--option", &options_, "Compiler option, as in --option=--use_fast_math; repeatable"},
-        {"--arch", request_.mutable_arch(),
-         "Such as sm_90a (default: the local GPU's, else sm_90a)"},
-        {"--compiler", request_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc"},
-        {"--ptx", &want_ptx_, "Also write the PTX, beside each cubin"},
-        {"-o,--output", &output_,
-         "File for one cubin with every kernel, or directory for a cubin each"},
-    };
+  void AddOptions(CLI::App& app) override {
+    app.add_option("FILE", source_, "CUDA source, or - for standard input")->required();
+    app.add_option("-k,--kernel", kernels_,
+                   "Kernel to instantiate, such as 'reduce<float, 256>'; repeatable")
+        ->allow_extra_args(false);
+    app.add_option("--kernels-from", kernel_list_, "File with one such kernel a line");
+    app.add_option("-l,--library", libraries_,
+                   "Header library that kilnd has registered; repeatable")
+        ->allow_extra_args(false);
+    app.add_option("-I,--include", include_directories_,
+                   "Directory of your own headers; repeatable")
+        ->allow_extra_args(false);
+    app.add_option("-D,--define", defines_, "NAME or NAME=VALUE; repeatable")
+        ->allow_extra_args(false);
+    app.add_option("-X,--option", options_,
+                   "Compiler option, as in --option=--use_fast_math; repeatable")
+        ->allow_extra_args(false);
+    app.add_option("--arch", *request_.mutable_arch(),
+                   "Such as sm_90a (default: the local GPU's, else sm_90a)");
+    app.add_option("--compiler", *request_.mutable_compiler(),
+                   "nvrtc (default), nvrtc-no-pch or nvcc");
+    app.add_flag("--ptx", want_ptx_, "Also write the PTX, beside each cubin");
+    app.add_option("-o,--output", output_,
+                   "File for one cubin with every kernel, or directory for a cubin each");
   }
 
   absl::Status Run(const Context& context) override {

@@ -131,8 +131,6 @@ Findings Examine(Daemon& daemon) {
 
 class DoctorCommand : public Command {
  public:
-  Flags DeclareFlags() override { return {}; }
-
   absl::Status Run(const Context& context) override {
     std::vector<Json> checks;
     std::vector<Row> rows;

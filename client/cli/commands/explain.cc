@@ -55,10 +55,11 @@ void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidate
 
 class ExplainCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return key_.After({key_.ShapeFlag(/*required=*/true),
-                       {"--all", &all_, "List every candidate"},
-                       {"--source", &source_, "Print only the source that would be compiled"}});
+  void AddOptions(CLI::App& app) override {
+    key_.AddShapeOption(app)->required();
+    app.add_flag("--all", all_, "List every candidate");
+    app.add_flag("--source", source_, "Print only the source that would be compiled");
+    key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {

@@ -11,9 +11,9 @@ namespace {
 
 class ExportCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {{"FILE", &path_, "The bundle to write", /*required=*/true},
-            {"--pinned", &pinned_only_, "Leave out kernels that are not pinned"}};
+  void AddOptions(CLI::App& app) override {
+    app.add_option("FILE", path_, "The bundle to write")->required();
+    app.add_flag("--pinned", pinned_only_, "Leave out kernels that are not pinned");
   }
 
   absl::Status Run(const Context& context) override {

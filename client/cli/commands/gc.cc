@@ -13,12 +13,12 @@ namespace {
 
 class GcCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {
-        {"--max-size", &max_size_, "Evict the least recently used down to this size, such as 500M"},
-        {"--unused-days", &unused_days_, "Evict what has not been used for this many days"},
-        {"--all", &all_, "Evict everything that is not pinned"},
-    };
+  void AddOptions(CLI::App& app) override {
+    app.add_option("--max-size", max_size_,
+                   "Evict the least recently used down to this size, such as 500M");
+    app.add_option("--unused-days", unused_days_,
+                   "Evict what has not been used for this many days");
+    app.add_flag("--all", all_, "Evict everything that is not pinned");
   }
 
   absl::Status Run(const Context& context) override {

@@ -37,9 +37,10 @@ void PrintKernel(const v1::GetKernelResponse& kernel) {
 
 class GetCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return key_.After({key_.ShapeFlag(/*required=*/true),
-                       {"-o,--output", &output_, "Write the cubin to this file"}});
+  void AddOptions(CLI::App& app) override {
+    key_.AddShapeOption(app)->required();
+    app.add_option("-o,--output", output_, "Write the cubin to this file");
+    key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {

@@ -50,9 +50,9 @@ absl::Status NoteLackOfRoom(Daemon& daemon, const v1::ImportResponse& result) {
 
 class ImportCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {{"FILE", &path_, "A bundle from `kiln export`", /*required=*/true},
-            {"--pin", &pin_, "Exempt its kernels from eviction"}};
+  void AddOptions(CLI::App& app) override {
+    app.add_option("FILE", path_, "A bundle from `kiln export`")->required();
+    app.add_flag("--pin", pin_, "Exempt its kernels from eviction");
   }
 
   absl::Status Run(const Context& context) override {

@@ -24,8 +24,6 @@ void PrintEntries(const std::vector<v1::ListResponse::Entry>& entries) {
 
 class LsCommand : public Command {
  public:
-  Flags DeclareFlags() override { return {}; }
-
   absl::Status Run(const Context& context) override {
     std::vector<v1::ListResponse::Entry> entries;
     v1::ListRequest request;

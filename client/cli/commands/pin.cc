@@ -9,10 +9,10 @@ namespace {
 
 class PinCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {{"KEY", &keys_, "Keys as `kiln ls` shows them, or their first digits"},
-            {"--remove", &remove_, "Let them be evicted again"},
-            {"--all", &all_, "With --remove and no KEY: every pinned kernel"}};
+  void AddOptions(CLI::App& app) override {
+    app.add_option("KEY", keys_, "Keys as `kiln ls` shows them, or their first digits");
+    app.add_flag("--remove", remove_, "Let them be evicted again");
+    app.add_flag("--all", all_, "With --remove and no KEY: every pinned kernel");
   }
 
   absl::Status Run(const Context& context) override {

@@ -177,16 +177,16 @@ void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration ela
 
 class PrewarmCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    const Flags own = {
-        {"SHAPES", &shapes_path_,
-         "A table with columns m, n, k, and perhaps op, dtype, out_dtype, layout, groups"},
-        key_.ShapeFlag(/*required=*/false),
-        {"--history", &history_, "Replay what this node has been asked for"},
-        {"--pin", &pin_, "Exempt the kernels from eviction"},
-        {"--dry-run", &dry_run_, "List the problems and compile nothing"},
-    };
-    return key_.After(model_.After(own), KeyFlags::SmCounts::kSeveral);
+  void AddOptions(CLI::App& app) override {
+    app.add_option(
+        "SHAPES", shapes_path_,
+        "A table with columns m, n, k, and perhaps op, dtype, out_dtype, layout, groups");
+    key_.AddShapeOption(app);
+    app.add_flag("--history", history_, "Replay what this node has been asked for");
+    app.add_flag("--pin", pin_, "Exempt the kernels from eviction");
+    app.add_flag("--dry-run", dry_run_, "List the problems and compile nothing");
+    model_.AddOptions(app);
+    key_.AddOptions(app, KeyFlags::SmCounts::kSeveral);
   }
 
   absl::Status Run(const Context& context) override {

@@ -23,9 +23,11 @@ void PrintProfiles(const v1::ListProfilesResponse& list) {
 
 class ProfilesCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {{"--remove", removal_.mutable_gpu_model(), "Remove the profiles of this model of GPU"},
-            {"--cost-model", removal_.mutable_cost_model(), "Remove only the one of this name"}};
+  void AddOptions(CLI::App& app) override {
+    app.add_option("--remove", *removal_.mutable_gpu_model(),
+                   "Remove the profiles of this model of GPU");
+    app.add_option("--cost-model", *removal_.mutable_cost_model(),
+                   "Remove only the one of this name");
   }
 
   absl::Status Run(const Context& context) override {

@@ -58,13 +58,12 @@ void PrintRuns(const std::vector<RunResult>& results) {
 
 class RunCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return key_.After({
-        {"SHAPES", &shapes_path_, "A shapes file, in place of --shape"},
-        key_.ShapeFlag(/*required=*/false),
-        {"--splits", &splits_, "Partial sums over K of hc-prenorm"},
-        {"--no-pdl", &no_pdl_, "Launch without programmatic dependent launch"},
-    });
+  void AddOptions(CLI::App& app) override {
+    app.add_option("SHAPES", shapes_path_, "A shapes file, in place of --shape");
+    key_.AddShapeOption(app);
+    app.add_option("--splits", splits_, "Partial sums over K of hc-prenorm")->capture_default_str();
+    app.add_flag("--no-pdl", no_pdl_, "Launch without programmatic dependent launch");
+    key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {

@@ -41,8 +41,8 @@ void PrintStats(const v1::StatsResponse& s) {
 
 class StatsCommand : public Command {
  public:
-  Flags DeclareFlags() override {
-    return {{"--ready", &require_ready_, "Exit with 1 unless the daemon is ready"}};
+  void AddOptions(CLI::App& app) override {
+    app.add_flag("--ready", require_ready_, "Exit with 1 unless the daemon is ready");
   }
 
   absl::Status Run(const Context& context) override {

@@ -19,8 +19,6 @@ void PrintVerification(const v1::VerifyResponse& result) {
 
 class VerifyCommand : public Command {
  public:
-  Flags DeclareFlags() override { return {}; }
-
   absl::Status Run(const Context& context) override {
     KILN_ASSIGN_OR_RETURN(const auto result,
                           context.daemon.Call<v1::VerifyResponse>(v1::VerifyRequest()));
