@@ -54,6 +54,7 @@ void AddArguments(const Problem& problem, const Candidate& candidate, const Oper
       problem.group_layout == GroupLayout::kIndex ? operands.m() / problem.groups : operands.m();
   builder.AddScalar32(BandHeight(problem, candidate, rows));
   builder.AddScalar32(builder.ConstantWeights());
+  builder.AddScalar32(problem.zero_padding ? 1 : 0);
 }
 
 }  // namespace kiln::kernels

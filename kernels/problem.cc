@@ -166,6 +166,11 @@ absl::Status ParseForms(const v1::RequestKey& key, Problem& problem) {
     return absl::InvalidArgumentError(
         absl::StrCat("only bf16 gemm can accumulate into c; ", family, " cannot"));
   }
+  problem.zero_padding = key.zero_padding();
+  if (problem.zero_padding && problem.op != Op::kGroupedContiguous) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("only grouped-contiguous has padding to zero; ", op, " has none"));
+  }
   return absl::OkStatus();
 }
 
@@ -245,6 +250,7 @@ v1::RequestKey ToKey(const Problem& problem) {
   key.set_out_dtype(Spell(kDtypes, problem.out_dtype));
   key.set_accumulate(problem.accumulate);
   key.set_batch_invariant(problem.batch_invariant);
+  key.set_zero_padding(problem.zero_padding);
   key.set_sm_count(problem.sm_count);
   key.set_force_tile(problem.force_tile);
   return key;

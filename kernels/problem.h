@@ -44,6 +44,7 @@ struct Problem {
   GroupLayout group_layout = GroupLayout::kNone;
   bool accumulate = false;
   bool batch_invariant = false;
+  bool zero_padding = false;
   std::string force_tile;
 };
 

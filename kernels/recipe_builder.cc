@@ -78,6 +78,7 @@ void RecipeBuilder::AddTensorMap(const TensorMap& map) {
   for (const int extent : map.box) out.add_box(extent);
   out.set_swizzle_bytes(map.swizzle_bytes);
   out.set_l2_promotion_bytes(map.l2_promotion_bytes);
+  out.set_round_to_tf32(map.round_to_tf32);
 }
 
 v1::Recipe RecipeBuilder::Finish(Value grid_blocks, Value cluster_blocks, int block_threads,

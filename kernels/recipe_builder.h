@@ -59,6 +59,7 @@ class RecipeBuilder {
     std::vector<int> box;
     int swizzle_bytes;
     int l2_promotion_bytes = 0;
+    bool round_to_tf32 = false;
   };
 
   // Returns the operand's number.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,9 +22,14 @@ class Recipe {
   Status Parse(const Kiln__V1__Recipe& recipe);
 
   // Checks the operands and launches `function`. Allocates nothing unless it fails. The caller
-  // clears KILN_LAUNCH_PDL for a GPU that lacks it.
+  // clears KILN_LAUNCH_PDL where the GPU or the driver lacks it.
   Status Launch(const Driver& driver, CUfunction function, Operands operands, void* stream,
                 uint32_t flags) const;
+
+  // Launch refuses operands that need a larger cluster than this.
+  void LimitCluster(int blocks) { largest_cluster_ = blocks; }
+  unsigned block_threads() const { return block_threads_; }
+  unsigned shared_bytes() const { return shared_bytes_; }
 
   // Whether the kernel's struct can be this large, given the padding at its end.
   bool FitsArgumentOf(size_t bytes) const {
@@ -81,6 +87,7 @@ class Recipe {
   Slot cluster_blocks_ = 0;
   unsigned block_threads_ = 0;
   unsigned shared_bytes_ = 0;
+  int largest_cluster_ = std::numeric_limits<int>::max();
   bool supports_pdl_ = false;
   std::vector<Scalar> scalars_;
   std::vector<TensorMap> tensor_maps_;

@@ -17,6 +17,11 @@ Status Recipe::Launch(const Driver& driver, CUfunction function, Operands operan
 
   const int64_t grid = values[grid_blocks_];
   const int64_t cluster = values[cluster_blocks_];
+  if (cluster > 1 && cluster > largest_cluster_) {
+    return Error(KILN_UNSUPPORTED, "this launch needs clusters of ", cluster,
+                 " blocks, and the context's share of the GPU runs at most ", largest_cluster_,
+                 ": set sm_count to the multiprocessors that it has");
+  }
   if (grid == 0 || (flags & KILN_LAUNCH_LOAD_ONLY) != 0) return {};
   if (grid < 0 || grid > std::numeric_limits<int32_t>::max() || cluster > grid) {
     return Error(KILN_INVALID_ARGUMENT, "these operands need a grid of ", grid,

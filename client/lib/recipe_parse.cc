@@ -95,6 +95,8 @@ Status Recipe::ParseTensorMap(const Kiln__V1__TensorMap& map) {
   const Status format =
       parsed.format.Set(map.type, map.n_box, map.box, map.swizzle_bytes, map.l2_promotion_bytes);
   if (!format.ok()) return Error(KILN_UNSUPPORTED, "in the recipe, ", format.message());
+  if (map.round_to_tf32 != 0 && map.type == KILN__V1__ELEMENT_TYPE__ELEMENT_TYPE_FP32)
+    parsed.format.RoundToTf32();
   KILN_TRY(program_.FindSlot(map.address, parsed.address));
   KILN_TRY(FindSlots(map.extents, map.n_extents, parsed.extents.data()));
   return FindSlots(map.stride_bytes, map.n_stride_bytes, parsed.stride_bytes.data());

@@ -19,6 +19,9 @@ class TensorMapFormat {
   Status Set(int32_t dtype, size_t rank, const uint32_t* box, uint32_t swizzle_bytes,
              uint32_t l2_promotion_bytes);
 
+  // Makes loads through a map of fp32 round to the nearest TF32.
+  void RoundToTf32() { type_ = CU_TENSOR_MAP_DATA_TYPE_TFLOAT32; }
+
   size_t rank() const { return rank_; }
 
   // Writes a CUtensorMap to `map`, which need not be aligned. `stride_bytes` leaves out the

@@ -35,6 +35,7 @@ struct Arguments {
   int partial_sums;  // Slices of K, each written to its own batch of D.
   int band;          // Tile rows that the scheduler walks together.
   int constant_weights;
+  int zero_padding;
 };
 
 }  // namespace kiln

@@ -42,6 +42,17 @@ KILN_DEVICE void Rendezvous() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// A Rendezvous after which other blocks may overwrite the shared memory that this thread has used.
+// Before CUDA 12.8, PTX has no fence for shared memory alone.
+KILN_DEVICE void HandOverSharedMemory() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+  asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
+  Rendezvous();
+}
+
 }  // namespace cluster
 
 // An mbarrier: a phase ends once all arrivals and all expected bytes are in.
@@ -90,14 +101,20 @@ class Barrier {
     return done != 0;
   }
 
-  KILN_DEVICE void Wait(u32 parity) {
-    asm volatile(
-        "{ .reg .pred done;\n"
-        "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra retry; }" ::KILN_SHARED(this),
-        "r"(parity)
-        : "memory");
-  }
+#define KILN_WAIT(scope)                               \
+  asm volatile(                                        \
+      "{ .reg .pred done;\n"                           \
+      "retry: mbarrier.try_wait.parity.acquire." scope \
+      ".shared::cta.b64 done, [%0], %1;\n"             \
+      "@!done bra retry; }" ::KILN_SHARED(this),       \
+      "r"(parity)                                      \
+      : "memory")
+
+  KILN_DEVICE void Wait(u32 parity) { KILN_WAIT("cta"); }
+
+  // Also makes visible what threads of other blocks stored before they counted on the barrier.
+  KILN_DEVICE void WaitForCluster(u32 parity) { KILN_WAIT("cluster"); }
+#undef KILN_WAIT
 
  private:
   u64 state_;

@@ -2,6 +2,7 @@
 // multiply with mma.sync.
 #pragma once
 
+#include "kernels/device/padding.cuh"
 #include "kernels/mma/loader.cuh"
 #include "kernels/mma/multiply.cuh"
 
@@ -56,6 +57,7 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
   const int column = Warp() % C::kWarpsN * (C::kTileN / C::kWarpsN);
   WaitForPredecessor();
   LetSuccessorStart();
+  ZeroPadding<C>(args, Warp(), C::kThreads / 32);
   Scheduler<C> scheduler(args, blockIdx.x, gridDim.x);
   for (Tile tile; scheduler.Next(tile);) {
     const OutputTile<C> output(args, tile.d_batch, tile.row, tile.rows, tile.column);

@@ -28,6 +28,14 @@ KILN_DEVICE void Mma(float* quad, const u32 (&left)[4], const u32* right) {
 #undef KILN_MMA
 }
 
+// Tensor cores drop an fp32 operand's low 13 bits, which would pull every product toward zero.
+KILN_DEVICE void RoundToTf32(u32 (&values)[4]) {
+#pragma unroll
+  for (u32& value : values) {
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(value) : "f"(__uint_as_float(value)));
+  }
+}
+
 template <class C>
 KILN_DEVICE void Multiply(const Stage<C>& stage, int row, int column, Sums<C>& sums) {
   constexpr int kQuads = Sums<C>::kQuads;
@@ -35,7 +43,10 @@ KILN_DEVICE void Multiply(const Stage<C>& stage, int row, int column, Sums<C>& s
   for (int step = 0; step < C::kTileK * Stage<C>::kBBytes / 32; ++step) {
     u32 right[kQuads / 2][4];
 #pragma unroll
-    for (int i = 0; i < kQuads / 2; ++i) stage.b.LoadRight(column + 16 * i, step, right[i]);
+    for (int i = 0; i < kQuads / 2; ++i) {
+      stage.b.LoadRight(column + 16 * i, step, right[i]);
+      if constexpr (C::kInput == Input::kTf32) RoundToTf32(right[i]);
+    }
 #pragma unroll
     for (int strip = 0; strip < Sums<C>::kStrips; ++strip) {
       u32 left[4];

@@ -2,6 +2,7 @@
 // others multiply them with wgmma.
 #pragma once
 
+#include "kernels/device/padding.cuh"
 #include "kernels/wgmma/main_loop.cuh"
 #include "kernels/wgmma/producer.cuh"
 #include "kernels/wgmma/split_k.cuh"
@@ -13,6 +14,7 @@ template <class C>
 KILN_DEVICE void Consume(const Parameters<C>& parameters, Shared<C>& shared, int warp) {
   StageReader<C> stages(shared, warp);
   WaitForPredecessor();
+  ZeroPadding<C>(parameters.args, warp, Geometry<C>::kConsumerWarps);
   for (Ticket ticket; (ticket = stages.NextTicket()).k_blocks > 0;) {
     const OutputTile<C> output(parameters.args, ticket.d_batch, ticket.row, ticket.rows,
                                ticket.column);
@@ -58,8 +60,6 @@ KILN_DEVICE void Gemm(const Parameters<C>& parameters) {
     if (producer < Producer<C>::kWarps) Producer<C>(parameters, shared, producer).Run();
     if (Roles<C>::Teams() > 1) cluster::Rendezvous();  // With ReduceAcrossCluster.
   }
-  // A block's barriers must outlive its team's last arrival at them.
-  if (Roles<C>::kTeamSize > 1 && Roles<C>::Teams() == 1) cluster::Rendezvous();
 }
 
 }  // namespace kiln::hopper

@@ -49,6 +49,7 @@ class Producer {
     // No sooner, or a successor on an idle SM would prefetch while this kernel still needs memory.
     LetSuccessorStart();
     if (next_ == 0) PostLastTicket();
+    if (Roles<C>::kTeamSize > 1 && !fetches_scales_) Drain();
   }
 
  private:
@@ -122,6 +123,13 @@ class Producer {
       shared_.tickets[stage].k_blocks = 0;
       shared_.full[stage].Arrive();
     }
+    next_ += kTurns;
+  }
+
+  // Other blocks arrive at this one's barriers, so it must outlive their last release of a stage.
+  KILN_DEVICE void Drain() {
+#pragma unroll 1
+    for (; next_ < C::kStages; next_ += kTurns) AwaitEmptyStage();
   }
 
   const Parameters<C>& parameters_;

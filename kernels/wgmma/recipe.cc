@@ -40,6 +40,7 @@ RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bo
   RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, kLineBytes / element_bytes,
                                            ShareOfLines(k_major ? rows : TileK(problem), shares));
   map.l2_promotion_bytes = L2PromotionBytes(problem);
+  map.round_to_tf32 = view.type == v1::ELEMENT_TYPE_FP32;
   return map;
 }
 

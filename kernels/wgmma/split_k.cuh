@@ -25,7 +25,9 @@ KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
   u32 owner = warp * kPerWarp % teams;
   u32 slot = warp * kPerWarp - owner + team;
   if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * teams * sizeof(Piece));
-  cluster::Rendezvous();  // No block reads its stages any more.
+  // Every consumer waits here for all others, so no block still reads the stages that are its
+  // inbox.
+  cluster::HandOverSharedMemory();
 
 #pragma unroll
   for (int piece = 0; piece < kPerWarp; ++piece) {
@@ -42,7 +44,8 @@ KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
     }
   }
 
-  shared.partials_landed.Wait(0);
+  // The senders release at cluster scope, which only an acquire of that scope pairs with.
+  shared.partials_landed.WaitForCluster(0);
   constexpr int kAtOnce = Clamp(kPerWarp / 4, 1, 4);  // Enough loads to hide their latency.
 #pragma unroll 1
   for (int first = warp * kAtOnce; first < owned; first += G::kConsumerWarps * kAtOnce) {
