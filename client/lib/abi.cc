@@ -26,6 +26,16 @@ Status CreateClient(const kiln_client_options* given, kiln_client** client) {
   return {};
 }
 
+Status RequestPlan(kiln_client* client, const kiln_problem* given_problem, int64_t max_m,
+                   const kiln_launch_options* given_options, Client::Wait wait) {
+  kiln_problem problem;
+  kiln_launch_options options;
+  KILN_TRY(CheckNotNull("client", client));
+  KILN_TRY(ReadRequiredStruct("problem", given_problem, problem));
+  KILN_TRY(ReadLaunchOptions(given_options, options));
+  return client->Prepare(problem, max_m, options, wait);
+}
+
 }  // namespace
 
 kiln_status RecordError(kiln_status code, const char* message) noexcept {
@@ -39,7 +49,9 @@ kiln_status RecordError(kiln_status code, const char* message) noexcept {
 
 Status ReadLaunchOptions(const kiln_launch_options* given, kiln_launch_options& options) {
   constexpr uint32_t kKnownFlags = KILN_LAUNCH_PDL | KILN_LAUNCH_CONSTANT_WEIGHTS |
-                                   KILN_LAUNCH_BATCH_INVARIANT | KILN_LAUNCH_LOAD_ONLY;
+                                   KILN_LAUNCH_BATCH_INVARIANT | KILN_LAUNCH_LOAD_ONLY |
+                                   KILN_LAUNCH_ZERO_PADDING | KILN_LAUNCH_NO_FETCH |
+                                   KILN_LAUNCH_FETCH_PLAN;
   KILN_TRY(ReadStruct("options", given, options));
   if (const uint32_t unknown = options.flags & ~kKnownFlags; unknown != 0) {
     return Error(KILN_UNSUPPORTED, "libkiln " KILN_VERSION " lacks the launch flags ", unknown);
@@ -72,13 +84,21 @@ kiln_status kiln_client_get_stats(const kiln_client* client, kiln_client_stats* 
 
 kiln_status kiln_prepare(kiln_client* client, const kiln_problem* problem, int64_t max_m,
                          const kiln_launch_options* options) {
+  return Boundary(
+      [&] { return RequestPlan(client, problem, max_m, options, Client::Wait::kUntilLoaded); });
+}
+
+kiln_status kiln_announce(kiln_client* client, const kiln_problem* problem, int64_t max_m,
+                          const kiln_launch_options* options) {
+  return Boundary(
+      [&] { return RequestPlan(client, problem, max_m, options, Client::Wait::kUntilQueued); });
+}
+
+kiln_status kiln_report_calls(kiln_client* client, const kiln_call_count* counts, size_t size) {
   return Boundary([&] {
-    kiln_problem read_problem;
-    kiln_launch_options read_options;
     KILN_TRY(CheckNotNull("client", client));
-    KILN_TRY(ReadRequiredStruct("problem", problem, read_problem));
-    KILN_TRY(ReadLaunchOptions(options, read_options));
-    return client->Prepare(read_problem, max_m, read_options);
+    if (size > 0) KILN_TRY(CheckNotNull("counts", counts));
+    return client->ReportCalls({counts, size});
   });
 }
 

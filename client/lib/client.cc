@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 namespace kiln::client {
 namespace {
@@ -50,6 +51,7 @@ PlanKey MakePlanKey(const kiln_problem& problem, const kiln_launch_options& opti
           options.sm_count != 0 ? std::min(options.sm_count, device.sm_count) : device.sm_count,
       .accumulate = problem.accumulate != 0,
       .batch_invariant = (options.flags & KILN_LAUNCH_BATCH_INVARIANT) != 0,
+      .zero_padding = (options.flags & KILN_LAUNCH_ZERO_PADDING) != 0,
   };
 }
 
@@ -77,6 +79,7 @@ struct Client::RequestKey {
     key.groups = plan.groups;
     key.accumulate = plan.accumulate ? 1 : 0;
     key.batch_invariant = plan.batch_invariant ? 1 : 0;
+    key.zero_padding = plan.zero_padding ? 1 : 0;
     key.sm_count = plan.sm_count;
     key.arch = Field(device.arch.c_str());
     key.gpu_model = Field(device.model.c_str());
@@ -106,27 +109,15 @@ Client::~Client() {
 }
 
 Status Client::Prepare(const kiln_problem& problem, int64_t max_m,
-                       const kiln_launch_options& options) {
+                       const kiln_launch_options& options, Wait wait) {
   if (max_m < 0) return Error(KILN_INVALID_ARGUMENT, "max_m must not be negative, but is ", max_m);
   Context* context = nullptr;
   KILN_TRY(CurrentContext(options.stream, {}, context));
   const PlanKey key = MakePlanKey(problem, options, context->device());
-  Kiln__V1__MRange range = KILN__V1__MRANGE__INIT;
-  range.last = max_m != 0 ? std::min(max_m, kLargestM) : kLargestM;
-  if (const Plan* plan = context->FindPlan(key); plan != nullptr && plan->Covers(range.last)) {
-    return {};
-  }
-
-  RequestKey parts(*this, context->device(), key, 0);
-  Kiln__V1__GetPlanRequest request = KILN__V1__GET_PLAN_REQUEST__INIT;
-  request.key = &parts.key;
-  request.options = &parts.options;
-  request.range = &range;
-  request.compile = 1;
-  Unpacked<Kiln__V1__GetPlanResponse> response;
-  KILN_TRY(channel_.Call("/kiln.v1.Kernels/GetPlan", request.base,
-                         kiln__v1__get_plan_response__descriptor, response));
-  return context->Add(key, *response);
+  const int64_t last_m = max_m != 0 ? std::min(max_m, kLargestM) : kLargestM;
+  const Plan* plan = context->FindPlan(key);
+  return plan != nullptr && plan->Covers(last_m) ? Status()
+                                                 : FetchPlan(*context, key, last_m, wait);
 }
 
 Status Client::Launch(const kiln_problem& problem, int64_t m, Operands operands,
@@ -141,9 +132,30 @@ Status Client::Launch(const kiln_problem& problem, int64_t m, Operands operands,
     if (kernel == nullptr) return Error(KILN_INTERNAL, "kilnd's kernel does not serve m=", m);
   }
   uint32_t flags = options.flags;
-  if (!context->device().IsHopperOrLater()) flags &= ~uint32_t{KILN_LAUNCH_PDL};
+  if ((flags & KILN_LAUNCH_PDL) != 0 &&
+      !context->device().AllowsPdl(context->driver(), options.stream)) {
+    flags &= ~uint32_t{KILN_LAUNCH_PDL};
+  }
   return kernel->recipe.Launch(context->driver(), kernel->function, operands, options.stream,
                                flags);
+}
+
+Status Client::ReportCalls(std::span<const kiln_call_count> counts) {
+  using Count = Kiln__V1__ReportCallsRequest__Count;
+  std::vector<Count> messages(counts.size(), KILN__V1__REPORT_CALLS_REQUEST__COUNT__INIT);
+  std::vector<Count*> pointers;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    messages[i].function = Field(counts[i].function);
+    messages[i].reason = Field(counts[i].reason);
+    messages[i].calls = counts[i].calls;
+    pointers.push_back(&messages[i]);
+  }
+  Kiln__V1__ReportCallsRequest request = KILN__V1__REPORT_CALLS_REQUEST__INIT;
+  request.n_counts = pointers.size();
+  request.counts = pointers.data();
+  Unpacked<Kiln__V1__ReportCallsResponse> response;
+  return channel_.Call("/kiln.v1.Kernels/ReportCalls", request.base,
+                       kiln__v1__report_calls_response__descriptor, response);
 }
 
 kiln_client_stats Client::Stats() const {
@@ -174,10 +186,12 @@ Status Client::CurrentContext(void* stream, Operands operands, Context*& context
 }
 
 Status Client::AdmitMiss(uint32_t flags, std::string_view what) {
-  // A caller who only loads is preparing, and no launch waits.
-  if ((flags & KILN_LAUNCH_LOAD_ONLY) != 0) return {};
-  launch_misses_.fetch_add(1, std::memory_order_relaxed);
-  if (!fail_on_miss_) return {};
+  if ((flags & KILN_LAUNCH_NO_FETCH) == 0) {
+    // A caller who only loads is preparing, and no launch waits.
+    if ((flags & KILN_LAUNCH_LOAD_ONLY) != 0) return {};
+    launch_misses_.fetch_add(1, std::memory_order_relaxed);
+    if (!fail_on_miss_) return {};
+  }
   return Error(KILN_NOT_PREPARED, "this context has no kernel loaded for ", what,
                ": prepare it first");
 }
@@ -185,6 +199,8 @@ Status Client::AdmitMiss(uint32_t flags, std::string_view what) {
 Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags) {
   if (m < 0) return Error(KILN_INVALID_ARGUMENT, "m must not be negative, but is ", m);
   KILN_TRY(AdmitMiss(flags, Concat("m=", m, " of ", key.Describe())));
+  if ((flags & KILN_LAUNCH_FETCH_PLAN) != 0)
+    return FetchPlan(context, key, kLargestM, Wait::kUntilLoaded);
   RequestKey parts(*this, context.device(), key, m);
   parts.options.on_launch_path = (flags & KILN_LAUNCH_LOAD_ONLY) == 0 ? 1 : 0;
   Kiln__V1__GetKernelRequest request = KILN__V1__GET_KERNEL_REQUEST__INIT;
@@ -194,6 +210,22 @@ Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint
   KILN_TRY(channel_.Call("/kiln.v1.Kernels/GetKernel", request.base,
                          kiln__v1__get_kernel_response__descriptor, response));
   return context.Add(key, *response);
+}
+
+Status Client::FetchPlan(Context& context, const PlanKey& key, int64_t last_m, Wait wait) {
+  RequestKey parts(*this, context.device(), key, 0);
+  Kiln__V1__MRange range = KILN__V1__MRANGE__INIT;
+  range.last = last_m;
+  Kiln__V1__GetPlanRequest request = KILN__V1__GET_PLAN_REQUEST__INIT;
+  request.key = &parts.key;
+  request.options = &parts.options;
+  request.range = &range;
+  request.compile = wait == Wait::kUntilLoaded ? 1 : 0;
+  request.announce = wait == Wait::kUntilQueued ? 1 : 0;
+  Unpacked<Kiln__V1__GetPlanResponse> response;
+  KILN_TRY(channel_.Call("/kiln.v1.Kernels/GetPlan", request.base,
+                         kiln__v1__get_plan_response__descriptor, response));
+  return wait == Wait::kUntilLoaded ? context.Add(key, *response) : Status();
 }
 
 }  // namespace kiln::client

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "client/lib/channel.h"
@@ -18,9 +19,13 @@ class Client {
   Client& operator=(const Client&) = delete;
   ~Client();
 
-  Status Prepare(const kiln_problem& problem, int64_t max_m, const kiln_launch_options& options);
+  enum class Wait { kUntilQueued, kUntilLoaded };
+
+  Status Prepare(const kiln_problem& problem, int64_t max_m, const kiln_launch_options& options,
+                 Wait wait);
   Status Launch(const kiln_problem& problem, int64_t m, Operands operands,
                 const kiln_launch_options& options);
+  Status ReportCalls(std::span<const kiln_call_count> counts);
   kiln_client_stats Stats() const;
 
   // Binds the thread to a context first if it has none, going by the stream and the operands.
@@ -34,6 +39,7 @@ class Client {
   struct RequestKey;
 
   Status FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags);
+  Status FetchPlan(Context& context, const PlanKey& key, int64_t last_m, Wait wait);
 
   const std::string compiler_;
   const std::string force_tile_;

@@ -53,6 +53,10 @@ Status Context::LoadKernel(const Kiln__V1__Variant* variant, const Kiln__V1__Art
   KILN_TRY_CUDA(driver_, cuFuncSetAttribute, kernel->function,
                 CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                 CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+  int largest_cluster = 0;
+  KILN_TRY(modules_.LargestCluster(kernel->function, kernel->recipe.block_threads(),
+                                   kernel->recipe.shared_bytes(), largest_cluster));
+  kernel->recipe.LimitCluster(largest_cluster);
 
   if (const auto bytes = modules_.FirstParameterBytes(kernel->function);
       bytes && !kernel->recipe.FitsArgumentOf(*bytes)) {
@@ -66,6 +70,10 @@ Status Context::LoadKernel(const Kiln__V1__Variant* variant, const Kiln__V1__Art
 Status Context::Publish(const PlanKey& key, const Kiln__V1__RequestKey* normalised,
                         std::span<const Plan::Segment> segments) {
   if (normalised == nullptr) return IncompleteReply("a key");
+  // A daemon ignores the fields that it does not know, and leaves them out of its answer.
+  if (key.zero_padding && normalised->zero_padding == 0) {
+    return Error(KILN_UNSUPPORTED, "this kilnd cannot zero the padding: upgrade it");
+  }
   PlanKey normal = key;
   normal.op = normalised->op;
   normal.dtype = normalised->dtype;

@@ -57,6 +57,15 @@ Status Device::Query(const Driver& driver) {
   return driver.Check(driver.cuDriverGetVersion(&driver_version), "cuDriverGetVersion");
 }
 
+bool Device::AllowsPdl(const Driver& driver, void* stream) const {
+  constexpr int kFirstDriverWithPdlInGraphs = 12030;
+  if (!IsHopperOrLater()) return false;
+  if (driver_version >= kFirstDriverWithPdlInGraphs) return true;
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver.cuStreamIsCapturing(static_cast<CUstream>(stream), &capture) == CUDA_SUCCESS &&
+         capture == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 Status CurrentContextId(const Driver& driver, void* stream, const void* memory, ContextId& id) {
   if (driver.cuCtxGetId(nullptr, &id) == CUDA_SUCCESS) return {};
   CUcontext context = nullptr;

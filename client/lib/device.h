@@ -15,6 +15,8 @@ struct Device {
 
   // Hopper brought both clusters and programmatic dependent launch.
   bool IsHopperOrLater() const { return major >= 9; }
+  // Whether a launch on `stream` may be a programmatic dependent one.
+  bool AllowsPdl(const Driver& driver, void* stream) const;
 
   CUdevice handle = 0;
   int major = 0;

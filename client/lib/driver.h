@@ -7,31 +7,33 @@
 #include "client/lib/status.h"
 
 // The driver's functions that the library calls, by their exported names. All are in CUDA 12.0.
-#define KILN_DRIVER_FUNCTIONS(X)  \
-  X(cuCtxGetCurrent)              \
-  X(cuCtxGetDevice)               \
-  X(cuCtxGetId)                   \
-  X(cuCtxSetCurrent)              \
-  X(cuDeviceGet)                  \
-  X(cuDeviceGetAttribute)         \
-  X(cuDeviceGetName)              \
-  X(cuDevicePrimaryCtxGetState)   \
-  X(cuDevicePrimaryCtxRelease_v2) \
-  X(cuDevicePrimaryCtxRetain)     \
-  X(cuDriverGetVersion)           \
-  X(cuFuncGetAttribute)           \
-  X(cuFuncSetAttribute)           \
-  X(cuGetErrorName)               \
-  X(cuGetErrorString)             \
-  X(cuInit)                       \
-  X(cuLaunchKernelEx)             \
-  X(cuModuleGetFunction)          \
-  X(cuModuleLoadData)             \
-  X(cuModuleUnload)               \
-  X(cuPointerGetAttribute)        \
-  X(cuStreamGetCtx)               \
-  X(cuTensorMapEncodeTiled)       \
-  X(cuTensorMapReplaceAddress)    \
+#define KILN_DRIVER_FUNCTIONS(X)        \
+  X(cuCtxGetCurrent)                    \
+  X(cuCtxGetDevice)                     \
+  X(cuCtxGetId)                         \
+  X(cuCtxSetCurrent)                    \
+  X(cuDeviceGet)                        \
+  X(cuDeviceGetAttribute)               \
+  X(cuDeviceGetName)                    \
+  X(cuDevicePrimaryCtxGetState)         \
+  X(cuDevicePrimaryCtxRelease_v2)       \
+  X(cuDevicePrimaryCtxRetain)           \
+  X(cuDriverGetVersion)                 \
+  X(cuFuncGetAttribute)                 \
+  X(cuFuncSetAttribute)                 \
+  X(cuGetErrorName)                     \
+  X(cuGetErrorString)                   \
+  X(cuInit)                             \
+  X(cuLaunchKernelEx)                   \
+  X(cuModuleGetFunction)                \
+  X(cuModuleLoadData)                   \
+  X(cuModuleUnload)                     \
+  X(cuOccupancyMaxPotentialClusterSize) \
+  X(cuPointerGetAttribute)              \
+  X(cuStreamGetCtx)                     \
+  X(cuStreamIsCapturing)                \
+  X(cuTensorMapEncodeTiled)             \
+  X(cuTensorMapReplaceAddress)          \
   X(cuThreadExchangeStreamCaptureMode)
 
 namespace kiln::client {

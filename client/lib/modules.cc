@@ -67,6 +67,22 @@ Status Modules::GetFunction(CUmodule module, const char* entry, CUfunction& func
   return {};
 }
 
+Status Modules::LargestCluster(CUfunction function, unsigned threads, unsigned shared_bytes,
+                               int& blocks) const {
+  blocks = 1;
+  if (!device_.IsHopperOrLater()) return {};
+  const CUlaunchConfig config = {.gridDimX = 1,
+                                 .gridDimY = 1,
+                                 .gridDimZ = 1,
+                                 .blockDimX = threads,
+                                 .blockDimY = 1,
+                                 .blockDimZ = 1,
+                                 .sharedMemBytes = shared_bytes};
+  const RelaxedCapture relaxed(driver_);
+  KILN_TRY_CUDA(driver_, cuOccupancyMaxPotentialClusterSize, &blocks, function, &config);
+  return {};
+}
+
 std::optional<size_t> Modules::FirstParameterBytes(CUfunction function) const {
   size_t offset = 0;
   size_t size = 0;

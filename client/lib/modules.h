@@ -24,6 +24,11 @@ class Modules {
   // The function may use all the shared memory and the largest cluster that the GPU has.
   Status GetFunction(CUmodule module, const char* entry, CUfunction& function) const;
 
+  // The most blocks of this size that the context can run as one cluster. A share of a GPU, as MPS,
+  // MIG and green contexts give, may hold fewer than the whole.
+  Status LargestCluster(CUfunction function, unsigned threads, unsigned shared_bytes,
+                        int& blocks) const;
+
   // Nothing if the driver is too old to tell. Asking for a parameter that the kernel lacks would
   // show as an error under compute-sanitizer.
   std::optional<size_t> FirstParameterBytes(CUfunction function) const;

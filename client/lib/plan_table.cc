@@ -11,7 +11,8 @@ auto NamesOf(const PlanKey& key) {
 }
 
 auto NumbersOf(const PlanKey& key) {
-  return std::tuple(key.n, key.k, key.groups, key.sm_count, key.accumulate, key.batch_invariant);
+  return std::tuple(key.n, key.k, key.groups, key.sm_count, key.accumulate, key.batch_invariant,
+                    key.zero_padding);
 }
 
 }  // namespace
@@ -26,6 +27,7 @@ std::string PlanKey::Describe() const {
   if (*out_dtype != '\0') text += Concat(" out=", out_dtype);
   if (accumulate) text += " accumulate";
   if (batch_invariant) text += " batch-invariant";
+  if (zero_padding) text += " zero-padding";
   return Concat(text, " sms=", sm_count);
 }
 

@@ -28,6 +28,7 @@ struct PlanKey {
   int32_t sm_count;
   bool accumulate;
   bool batch_invariant;
+  bool zero_padding;
 };
 
 // The plans of one context. Find takes no lock and allocates nothing; one thread adds at a time.
@@ -48,7 +49,7 @@ class PlanTable {
     bool Matches(const PlanKey& other) const;
 
     std::array<std::string, 5> names;
-    std::tuple<int64_t, int64_t, int64_t, int32_t, bool, bool> numbers;
+    std::tuple<int64_t, int64_t, int64_t, int32_t, bool, bool, bool> numbers;
     Plan* plan;
   };
 

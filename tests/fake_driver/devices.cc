@@ -17,6 +17,8 @@ int GpuCount() { return NumberFromEnvironment("KILN_FAKE_GPUS", 1); }
 
 int Capability() { return NumberFromEnvironment("KILN_FAKE_CAPABILITY", 90); }
 
+int LargestCluster() { return NumberFromEnvironment("KILN_FAKE_LARGEST_CLUSTER", 16); }
+
 int MaxSharedBytes() {
   const int capability = Capability();
   if (capability == 80) return 163 << 10;
@@ -92,6 +94,17 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   };
   if (!values.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
   *value = values.at(attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction /*function*/,
+                                            const CUlaunchConfig* /*config*/) {
+  *blocks = LargestCluster();
+  return Capability() >= 90 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
   return CUDA_SUCCESS;
 }
 

@@ -3,7 +3,7 @@
 //
 // The GPUs are H100s unless the environment says otherwise, which is read on every query:
 //   KILN_FAKE_GPUS=1  KILN_FAKE_CAPABILITY=90  KILN_FAKE_SMS=132  KILN_FAKE_DRIVER_VERSION=13000
-//   KILN_FAKE_GPU_NAME="NVIDIA H100 80GB HBM3"
+//   KILN_FAKE_GPU_NAME="NVIDIA H100 80GB HBM3"  KILN_FAKE_LARGEST_CLUSTER=16
 // The functions below have C linkage, so Python can call them through ctypes.
 #pragma once
 

@@ -31,7 +31,8 @@ CUresult CheckLaunchShape(const FakeLaunch& launch, const CUfunc_st& function) {
     threads *= launch.block[axis];
     cluster_blocks *= cluster;
   }
-  if (cluster_blocks > (function.large_clusters ? 16 : 8)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  const uint64_t largest = std::min(function.large_clusters ? 16 : 8, LargestCluster());
+  if (cluster_blocks > largest) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   const bool fits = threads >= 1 && threads <= 1024 &&
                     launch.shared_bytes <= static_cast<uint32_t>(function.max_dynamic_shared_bytes);
   return fits ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -68,6 +68,7 @@ class Locked {
 uint64_t CurrentContextId();
 
 int Capability();
+int LargestCluster();
 int MaxSharedBytes();
 
 }  // namespace kiln::fake

@@ -69,6 +69,16 @@ typedef struct kiln_client_stats {
 
 kiln_status kiln_client_get_stats(const kiln_client* client, kiln_client_stats* stats);
 
+/* Calls to one function of a library that Kiln stands in for. */
+typedef struct kiln_call_count {
+  const char* function;
+  const char* reason; /* One word for why they were forwarded to that library; null if served. */
+  uint64_t calls;
+} kiln_call_count;
+
+/* Adds to the counts that `kiln stats` and the daemon's metrics show. */
+kiln_status kiln_report_calls(kiln_client* client, const kiln_call_count* counts, size_t size);
+
 /* ---- Tensors and problems ---- */
 
 typedef enum kiln_dtype {
@@ -113,6 +123,13 @@ enum {
   KILN_LAUNCH_BATCH_INVARIANT = 1 << 2,
   /* Check the operands and load the kernel, but launch nothing. Fetches under either policy. */
   KILN_LAUNCH_LOAD_ONLY = 1 << 3,
+  /* Contiguous groups only: write zeros to the rows of D that pad them. Selects another plan. */
+  KILN_LAUNCH_ZERO_PADDING = 1 << 4,
+  /* A miss returns KILN_NOT_PREPARED, whatever the policy and the other flags, and is not counted.
+   */
+  KILN_LAUNCH_NO_FETCH = 1 << 5,
+  /* A miss that fetches loads the problem's kernels for every M, or none if it fails. */
+  KILN_LAUNCH_FETCH_PLAN = 1 << 6,
 };
 
 typedef struct kiln_launch_options {
@@ -127,6 +144,11 @@ typedef struct kiln_launch_options {
  * call this before serving. */
 kiln_status kiln_prepare(kiln_client* client, const kiln_problem* problem, int64_t max_m,
                          const kiln_launch_options* options);
+
+/* Has the daemon start on the kernels that kiln_prepare would load, and returns without waiting
+ * for them. Call this as early as a problem is known, such as when its weights load. */
+kiln_status kiln_announce(kiln_client* client, const kiln_problem* problem, int64_t max_m,
+                          const kiln_launch_options* options);
 
 /* Launches any family. `m` chooses the variant; `operands` are in the order of its recipe. Once
  * the kernel is loaded this makes no RPC, allocation or sync, and can be captured in a graph. */
@@ -150,7 +172,7 @@ kiln_status kiln_bf16_gemm(kiln_client* client, const kiln_tensor* a, const kiln
                            const kiln_launch_options* options);
 
 /* How a tensor on the device assigns rows of A to the G matrices of B [G, N, K]. Rows of D outside
- * every group are left as they are. */
+ * every group are left as they are, unless KILN_LAUNCH_ZERO_PADDING covers them. */
 typedef enum kiln_group_layout {
   /* Contiguous: int32 [M], each row's group, or -1 for the padding that ends a group. Groups start
    * at multiples of 128. */

@@ -74,6 +74,11 @@ class Client {
     ThrowIfError(kiln_prepare(get(), &problem, max_m, &options));
   }
 
+  void Announce(const Problem& problem, int64_t max_m = 0,
+                const LaunchOptions& options = {}) const {
+    ThrowIfError(kiln_announce(get(), &problem, max_m, &options));
+  }
+
   void Launch(const Problem& problem, int64_t m, std::initializer_list<const kiln_tensor*> operands,
               const LaunchOptions& options = {}) const {
     ThrowIfError(kiln_launch(get(), &problem, m, operands.begin(), operands.size(), &options));

@@ -112,6 +112,34 @@ TEST(Launch, PdlIsSwitchedAtRunTimeAndIgnoredBeforeHopper) {
   EXPECT_FALSE(launched_with_pdl(pdl));
 }
 
+TEST(Launch, AClusterThatTheContextCannotRunIsRefusedWithItsCure) {
+  const ScopedVariable share("KILN_FAKE_LARGEST_CLUSTER", "1");
+  const Client client = Connect(SharedDaemon().socket());
+  Layer narrow{8};
+  narrow.a = Dense(KILN_FP8_E4M3, {8, 8192});
+  narrow.a_scales = Dense(KILN_FP32, {8, 64});
+  narrow.b = Dense(KILN_FP8_E4M3, {Layer::kN, 8192});
+  narrow.b_scales = Dense(KILN_FP32, {Layer::kN / 128, 64});
+  EXPECT_THAT(narrow.Run(client), FailsWith(KILN_UNSUPPORTED, HasSubstr("set sm_count")));
+  LaunchOptions one_sm;
+  one_sm.sm_count = 1;
+  EXPECT_THAT(narrow.Run(client, one_sm), Succeeds());
+}
+
+TEST(Launch, FlagsDecideWhatAMissFetches) {
+  const Client client = Connect(SharedDaemon().socket());
+  LaunchOptions no_fetch;
+  no_fetch.flags = KILN_LAUNCH_NO_FETCH;
+  LaunchOptions whole_plan;
+  whole_plan.flags = KILN_LAUNCH_FETCH_PLAN;
+  client.Announce(Layer::AsProblem());
+  EXPECT_EQ(Layer().Run(client, no_fetch), KILN_NOT_PREPARED);
+  EXPECT_EQ(client.Stats().launch_misses, 0);
+  ASSERT_THAT(Layer().Run(client, whole_plan), Succeeds());
+  EXPECT_THAT(Layer{100'000}.Run(client, no_fetch), Succeeds());
+  EXPECT_EQ(client.Stats().rpcs, 2);
+}
+
 TEST(Launch, NoRowsIsSuccessWithNoLaunch) {
   Layer empty{0};
   empty.a.data = empty.a_scales.data = empty.d.data = nullptr;
