@@ -6,6 +6,7 @@ All run in one process and take turns. A batch is too short to fill the launch q
 never waits for the GPU. Each figure is the median of the batches.
 """
 
+import os
 import statistics
 import sys
 import time
@@ -40,10 +41,11 @@ def compare(title: str, calls: dict[str, Callable[[], object]]) -> None:
 
 def main() -> None:
     sys.path.insert(0, stand_in.path())
+    os.environ["KILN_BATCH_INVARIANT"] = "0"  # As under an engine.
     import deep_gemm
-    from deep_gemm import _real
 
-    real_gemm = _real.lookup("fp8_gemm_nt")
+    stands_alone = deep_gemm.__version__.endswith("+kiln")
+    real_gemm = None if stands_alone else deep_gemm.fp8_gemm_nt.__wrapped__
     a, row_major = kiln.quantize_activations(torch.randn(M, K, device="cuda"))
     b, b_scales = kiln.quantize_weights(torch.randn(N, K, device="cuda"))
     d = torch.empty(M, N, dtype=torch.bfloat16, device="cuda")
@@ -68,11 +70,11 @@ def main() -> None:
     x, x_scales = kiln.quantize_activations(torch.zeros(16384, K, device="cuda"))
     y = torch.empty(16384, 2112, dtype=torch.bfloat16, device="cuda")
     deep_gemm.set_compile_mode(1)
-    rpcs, start = kiln.default_client().stats().rpcs, time.perf_counter()
+    start = time.perf_counter()
     for m in range(1, len(x) + 1):
         deep_gemm.fp8_gemm_nt((x[:m], x_scales[:m]), weights, y[:m])
-    seconds, rpcs = time.perf_counter() - start, kiln.default_client().stats().rpcs - rpcs
-    print(f"compile-only sweep of M = 1..{len(x)}, warm store: {seconds:.2f} s, {rpcs} RPCs")
+    seconds = time.perf_counter() - start
+    print(f"compile-only sweep of M = 1..{len(x)}, warm store: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

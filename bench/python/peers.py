@@ -33,9 +33,9 @@ DEEPSEEK_V3 = {
 
 
 def with_stand_in() -> dict[str, str]:
-    """This process's environment, but with `deep_gemm` resolving to Kiln."""
+    """This process's environment, but with `deep_gemm` resolving to Kiln as under an engine."""
     path = filter(None, (stand_in.path(), os.getenv("PYTHONPATH")))
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(path)}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(path), "KILN_BATCH_INVARIANT": "0"}
 
 
 @contextlib.contextmanager

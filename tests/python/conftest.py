@@ -1,10 +1,14 @@
 """These tests run a real kilnd and real libkiln. Only the CUDA driver is fake."""
 
+import importlib
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import peer
 import pytest
 from processes import KILND, is_listening, wait_until
 
@@ -30,3 +34,37 @@ def daemon():
                 yield process
             finally:
                 process.terminate()
+
+
+def forget_stand_in():
+    for name in list(sys.modules):
+        if name.startswith(("deep_gemm", "kiln.stand_in", "vllm", "sglang")):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def import_stand_in(monkeypatch, tmp_path):
+    """Imports it as a new process would, with a peer at the given place on the path, or none."""
+    import torch
+
+    import kiln
+
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    h100 = SimpleNamespace(multi_processor_count=132)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: h100)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(kiln._client, "_default", [])
+    # A whole plan takes long to compile, and most tests need one kernel of it.
+    monkeypatch.setenv("KILN_BATCH_INVARIANT", "0")
+
+    def load(place=None):
+        forget_stand_in()
+        if place:
+            peer.write(tmp_path / place)
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.syspath_prepend(importlib.import_module("kiln.stand_in").path())
+        return importlib.import_module("deep_gemm")
+
+    yield load
+    forget_stand_in()

@@ -27,6 +27,10 @@ class Launch(ctypes.Structure):
     def uses(self, tensor):
         return struct.pack("P", tensor.data_ptr()) in self.arguments()
 
+    def splits_k(self):
+        """Tells only for a few rows, whose tiles have no other use for a cluster."""
+        return self.cluster[0] > 1
+
     def essence(self):
         return self.entry, tuple(self.grid), self.pdl, self.arguments()
 

@@ -85,6 +85,14 @@ class DlpackArray:
         return capsule
 
 
+class ReadOnlyArray(DlpackArray):
+    def __dlpack__(self, **keywords):
+        capsule = super().__dlpack__(**keywords)
+        flags = _capsule_pointer(capsule, b"dltensor_versioned") + 24
+        ctypes.c_uint64.from_address(flags).value |= 1
+        return capsule
+
+
 class OldDlpackArray(DlpackArray):
     """The same, from before DLPack 1."""
 

@@ -25,6 +25,18 @@ def fp8(layout=None, m=M):
     )
 
 
+def narrow_fp8():
+    """So few tiles that the fastest kernel splits K."""
+    shapes = (8, 8192), (8, 64), (16, 8192), (1, 64), (8, 16)
+    dtypes = (torch.float8_e4m3fn, torch.float32) * 2 + (torch.bfloat16,)
+    return tuple(empty(dtype, *shape) for dtype, shape in zip(dtypes, shapes, strict=True))
+
+
+def paired(a, a_scales, b, b_scales, d):
+    """FP8 operands as DeepGEMM takes them."""
+    return (a, a_scales), (b, b_scales), d
+
+
 def bf16(layout=None):
     of_a, of_b = _leading(layout)
     shapes = (*of_a, M, K), (*of_b, N, K), (*of_a, M, N)

@@ -62,6 +62,17 @@ def test_streams():
     assert b.streams == [1, fake_gpu.CURRENT_STREAM]
 
 
+def test_a_read_only_array_is_read_but_never_written():
+    a, b, d = operands.bf16()
+    frozen_a, frozen_d = (fake_gpu.ReadOnlyArray(x.as_subclass(torch.Tensor)) for x in (a, d))
+    assert launch_of(kiln.bf16_gemm, frozen_a, b, d, frozen_d).uses(a)
+    with pytest.raises(kiln.InvalidArgumentError, match="d must be writable"):
+        kiln.bf16_gemm(a, b, frozen_d)
+    *inputs, sums = operands.hc_prenorm()
+    with pytest.raises(kiln.InvalidArgumentError, match="square_sums must be writable"):
+        kiln.hc_prenorm_gemm(*inputs, fake_gpu.ReadOnlyArray(sums.as_subclass(torch.Tensor)))
+
+
 def test_options_reach_the_launch():
     tensors = operands.fp8(m=4096)
     plain = launch_of(kiln.fp8_gemm, *tensors)

@@ -1,4 +1,4 @@
-import importlib
+import struct
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -7,56 +7,11 @@ import operands
 import pytest
 import torch
 from fake_driver import launch_count, launch_of
-from operands import K, N
-from processes import python, run
+from operands import K, N, paired
+from processes import daemon_stats, kiln_json, python, run, wait_until
 
 import kiln
 from kiln import stand_in
-
-# Records its calls. Like the real one, it imports its parts relatively.
-PEER = """
-from . import utils
-calls = []
-def _recorder(name):
-    return lambda *args, **kwargs: calls.append((name, args, kwargs)) or name
-for _name in '''fp8_gemm_nt fp8_m_grouped_gemm_nt_masked m_grouped_fp8_gemm_nt_contiguous fp8_einsum
-        brand_new set_num_sms set_pdl set_mk_alignment_for_contiguous_layout'''.split():
-    globals()[_name] = _recorder(_name)
-"""
-
-
-@pytest.fixture
-def import_stand_in(monkeypatch, tmp_path):
-    """Imports it afresh, with a peer at the given place on the path, or with none."""
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
-    h100 = SimpleNamespace(multi_processor_count=132)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: h100)
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-
-    def load(peer=None):
-        if peer:
-            (tmp_path / peer / "utils").mkdir(parents=True)
-            (tmp_path / peer / "__init__.py").write_text(PEER)
-            (tmp_path / peer / "utils/__init__.py").write_text("from . import math")
-            (tmp_path / peer / "utils/math.py").write_text("def cast(): return 'cast'")
-            (tmp_path / peer / "testing.py").write_text("ANSWER = 42")
-        monkeypatch.syspath_prepend(tmp_path)
-        monkeypatch.syspath_prepend(stand_in.path())
-        return importlib.import_module("deep_gemm")
-
-    yield load
-    for name in list(sys.modules):
-        if name.startswith(("deep_gemm", "_kiln_real_deep_gemm", "vllm")):
-            del sys.modules[name]
-
-
-def paired(a, a_scales, b, b_scales, d):
-    return (a, a_scales), (b, b_scales), d
-
-
-def peer_calls():
-    return sys.modules["_kiln_real_deep_gemm"].calls
 
 
 def test_each_name_makes_the_launch_that_kiln_would(import_stand_in):
@@ -70,15 +25,23 @@ def test_each_name_makes_the_launch_that_kiln_would(import_stand_in):
         lambda: dg.fp8_fp4_gemm_nt(*paired(*dense), recipe=(1, 128, 128), disable_ue8m0_cast=True),
         lambda: kiln.fp8_gemm(*dense),
     )
-    fp8, bf16 = operands.fp8("index"), operands.bf16("index")
-    index, ends = operands.groups("index"), operands.groups("prefix-sum")
+    a, b, d = paired(*dense)
     same(
-        lambda: dg.m_grouped_fp8_gemm_nt_contiguous(*paired(*fp8), m_indices=index),
-        lambda: kiln.fp8_grouped_gemm(*fp8, index, "index"),
+        lambda: dg.fp8_gemm_tn((a[0].T, a[1].T), (b[0].T, b[1].T), d, alpha=None),
+        lambda: kiln.fp8_gemm(*dense),
     )
+    fp8, bf16 = operands.fp8("index"), operands.bf16("index")
+    ends = operands.groups("prefix-sum")
+    as_they_are = {"use_psum_layout": True, "ensure_zero_padding": False}
     same(
-        lambda: dg.m_grouped_bf16_gemm_nt_contiguous(*bf16, ends, use_psum_layout=True),
-        lambda: kiln.bf16_grouped_gemm(*bf16, ends, "prefix-sum"),
+        lambda: dg.m_grouped_fp8_gemm_nt_contiguous(*paired(*fp8), m_indices=ends, **as_they_are),
+        lambda: kiln.fp8_grouped_gemm(*fp8, ends, "prefix-sum"),
+    )
+    a, b, d = bf16
+    bt = b.mT.contiguous()
+    same(
+        lambda: dg.m_grouped_bf16_gemm_nn_contiguous(a, bt, d, ends, **as_they_are),
+        lambda: kiln.bf16_grouped_gemm(a, bt.mT, d, ends, "prefix-sum"),
     )
     fp8, bf16, counts = operands.fp8("counts"), operands.bf16("counts"), operands.groups("counts")
     same(
@@ -105,6 +68,68 @@ def test_each_name_makes_the_launch_that_kiln_would(import_stand_in):
     same(
         lambda: dg.fp8_gemm_nt(*paired(*dense)), lambda: kiln.fp8_gemm(*dense, pdl=True, sm_count=2)
     )
+
+
+@pytest.mark.parametrize("layout", ["index", "prefix-sum"])
+def test_one_launch_of_the_usual_kernel_also_zeroes_the_padding(import_stand_in, layout):
+    dg = import_stand_in()
+    tensors, groups = operands.fp8(layout), operands.groups(layout)
+    ours = launch_of(kiln.fp8_grouped_gemm, *tensors, groups, layout)
+    loads = kiln.default_client().stats().module_loads
+    gemm = dg.m_grouped_fp8_gemm_nt_contiguous
+    theirs = launch_of(gemm, *paired(*tensors), groups, use_psum_layout=layout == "prefix-sum")
+    assert kiln.default_client().stats().module_loads == loads
+    # The switch is the last of the kernel's arguments.
+    assert ours.arguments().endswith(struct.pack("i", 0))
+    assert theirs.arguments() == ours.arguments()[:-4] + struct.pack("i", 1)
+
+
+def engine(name, deterministic):
+    """The modules that an engine has imported by its first GEMM, as far as the stand-in reads."""
+    if name == "vllm":
+        envs = SimpleNamespace(VLLM_BATCH_INVARIANT=deterministic)
+        return {"vllm.utils.deep_gemm": object(), "vllm.envs": envs}
+    flag = SimpleNamespace(get=lambda: deterministic)
+    environ = SimpleNamespace(envs=SimpleNamespace(SGLANG_ENABLE_DETERMINISTIC_INFERENCE=flag))
+    return {"sglang.srt.layers.deep_gemm_wrapper": object(), "sglang.srt.environ": environ}
+
+
+@pytest.mark.parametrize(
+    ("modules", "is_invariant"),
+    [
+        ({}, True),
+        (engine("vllm", False), False),
+        (engine("vllm", True), True),
+        (engine("sglang", False), False),
+        (engine("sglang", True), True),
+        (engine("vllm", False) | {"vllm.envs": object()}, True),
+    ],
+)
+def test_k_is_split_only_under_an_engine_that_asked_for_no_determinism(
+    import_stand_in, monkeypatch, modules, is_invariant
+):
+    monkeypatch.delenv("KILN_BATCH_INVARIANT")
+    dg = import_stand_in()
+    sys.modules.update(modules)
+    narrow = paired(*operands.narrow_fp8())
+    assert launch_of(dg.fp8_gemm_nt, *narrow).splits_k() != is_invariant
+
+    assert not dg.get_deterministic_algorithms()
+    dg.use_deterministic_algorithms(True)
+    assert dg.get_deterministic_algorithms()
+    assert not launch_of(dg.fp8_gemm_nt, *narrow).splits_k()
+
+
+def test_weights_that_load_start_their_whole_plan(import_stand_in):
+    dg = import_stand_in()
+    n, k = 128, 384
+    scales = operands.empty(torch.float32, 1, n // 128, k // 128)
+    before = daemon_stats()["compiles"]
+    for _ in range(3):
+        dg.transform_sf_into_required_layout(scales, n, k, (1, 128, 128), 1, is_sfa=False)
+    assert kiln.default_client().stats() == (1, 0, 0)
+    wait_until(lambda: daemon_stats()["compiles"] > before)
+    wait_until(lambda: kiln_json("explain", "--shape", f"100000x{n}x{k}")["cached"])
 
 
 def test_a_compile_only_sweep_makes_one_call_and_no_launch(import_stand_in):
@@ -158,52 +183,6 @@ def test_with_no_deep_gemm_what_kiln_lacks_is_an_error(import_stand_in):
             call()
     assert launch_count() == launches
     assert not hasattr(dg, "fp8_fp4_mega_moe")
-
-
-def test_what_kiln_lacks_goes_to_deep_gemm_with_the_settings(import_stand_in, caplog):
-    dg = import_stand_in("deep_gemm")
-    dense = paired(*operands.fp8())
-    einsum = dg.fp8_einsum
-    launch_of(dg.fp8_gemm_nt, *dense)
-    assert "_kiln_real_deep_gemm" not in sys.modules
-
-    dg.set_num_sms(100)
-    dg.set_pdl(True)
-    dg.set_mk_alignment_for_contiguous_layout(64)
-    for _ in range(3):
-        assert dg.fp8_gemm_nt(*dense, recipe=(1, 1, 128)) == "fp8_gemm_nt"
-    assert {name: args for name, args, _ in peer_calls()[:3]} == {
-        "set_num_sms": (100,),
-        "set_pdl": (True,),
-        "set_mk_alignment_for_contiguous_layout": (64,),
-    }
-    assert peer_calls()[3][1][2] is dense[2] and peer_calls()[3][2] == {"recipe": (1, 1, 128)}
-    assert [record.getMessage().count("recipe must be") for record in caplog.records] == [1]
-
-    launches = launch_count()
-    dg.m_grouped_fp8_gemm_nt_contiguous(*paired(*operands.fp8("index")), operands.groups("index"))
-    dg.fp8_gemm_nt((dense[0][0].view(torch.int8), dense[0][1]), *dense[1:])
-    assert (einsum(), dg.brand_new()) == ("fp8_einsum", "brand_new")
-    assert launch_count() == launches
-    assert dg.forwarded_calls() == {
-        "fp8_gemm_nt": 4,
-        "m_grouped_fp8_gemm_nt_contiguous": 1,
-        "fp8_einsum": 1,
-        "brand_new": 1,
-    }
-
-    # This peer would launch, since it has no compile-only mode.
-    dg.set_compile_mode(1)
-    assert dg.fp8_gemm_nt(*dense, recipe=(1, 1, 128)) is None
-
-    from deep_gemm.testing import ANSWER
-    from deep_gemm.utils.math import cast
-
-    assert (ANSWER, cast()) == (42, "cast")
-
-
-def test_vllms_own_copy_serves_as_deep_gemm(import_stand_in):
-    assert import_stand_in("vllm/third_party/deep_gemm").fp8_einsum() == "fp8_einsum"
 
 
 def test_the_launcher_reaches_grandchildren_and_beats_an_installed_deep_gemm(tmp_path):

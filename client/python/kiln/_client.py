@@ -14,6 +14,7 @@ _LONGEST_TIMEOUT_MS = 2**31 - 1
 
 # KILN_LAUNCH_*
 _PDL, _CONSTANT_WEIGHTS, _BATCH_INVARIANT, _LOAD_ONLY = 1, 2, 4, 8
+ZERO_PADDING, NO_FETCH, FETCH_PLAN = 16, 32, 64
 
 
 class ClientStats(NamedTuple):
@@ -67,6 +68,11 @@ class Client:
                 os.fsencode(_programs.find("kilnd")),
             )
         )
+
+    @property
+    def socket(self) -> str:
+        """Where the client looks for its daemon."""
+        return _native.client_socket(options(self)[0])
 
     def stats(self) -> ClientStats:
         """What the client has asked for and loaded so far."""

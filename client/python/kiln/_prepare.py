@@ -28,6 +28,7 @@ def prepare(
     sm_count: int | None = None,
     device: int | None = None,
     client: Client | None = None,
+    wait: bool = True,
 ) -> None:
     """Compiles in parallel and loads every kernel of one problem, so that no launch of it waits.
 
@@ -49,8 +50,10 @@ def prepare(
         sm_count: As the launches will pass it.
         device: The GPU's index. Default: the current one.
         client: As the launches will pass it.
+        wait: If false, only has the daemon start compiling, and loads nothing.
     """
-    _native.prepare(
+    request = _native.prepare if wait else _native.announce
+    request(
         options(client, batch_invariant=batch_invariant, sm_count=sm_count),
         (op, dtype, layout, group_layout, out_dtype, n, k, groups, accumulate),
         max_m or 0,

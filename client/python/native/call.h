@@ -25,6 +25,9 @@ class Call {
   kiln_tensor Read(const char* name, PyObject* array, const char* wanted) {
     return operands_.Read(name, array, wanted);
   }
+  kiln_tensor ReadOutput(const char* name, PyObject* array, const char* wanted) {
+    return operands_.ReadOutput(name, array, wanted);
+  }
   void* ReadAddress(const char* name, PyObject* array) {
     return operands_.ReadAddress(name, array);
   }

@@ -22,6 +22,12 @@ ClientState* StateOf(PyObject* capsule) {
   return static_cast<ClientState*>(PyCapsule_GetPointer(capsule, kClientCapsule));
 }
 
+const ClientState& CheckedStateOf(PyObject* capsule) {
+  const ClientState* state = StateOf(capsule);
+  if (state == nullptr) throw PythonError();
+  return *state;
+}
+
 // libkiln calls this, without the GIL, whenever nothing listens at a private socket.
 const char* StartDaemon(void* context) {
   const auto& state = *static_cast<const ClientState*>(context);
@@ -65,10 +71,10 @@ Reference ClientStats(Arguments args) {
   return Own(Py_BuildValue("KKK", stats.rpcs, stats.module_loads, stats.launch_misses));
 }
 
-kiln_client* ClientOf(PyObject* capsule) {
-  const ClientState* state = StateOf(capsule);
-  if (state == nullptr) throw PythonError();
-  return state->client;
+Reference ClientSocket(Arguments args) {
+  return Own(PyUnicode_DecodeFSDefault(CheckedStateOf(args[0]).endpoint.socket.c_str()));
 }
+
+kiln_client* ClientOf(PyObject* capsule) { return CheckedStateOf(capsule).client; }
 
 }  // namespace kiln::python

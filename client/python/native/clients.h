@@ -15,6 +15,7 @@ Reference CreateClient(Arguments args);
 Reference DestroyWhenUnused(Arguments args);
 
 Reference ClientStats(Arguments args);
+Reference ClientSocket(Arguments args);
 
 kiln_client* ClientOf(PyObject* capsule);
 

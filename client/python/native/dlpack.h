@@ -16,6 +16,8 @@ inline constexpr uint8_t kFloat = 2;
 inline constexpr uint8_t kBfloat = 4;
 inline constexpr uint8_t kFloat8E4m3fn = 10;
 
+inline constexpr uint64_t kReadOnlyFlag = 1;
+
 struct Tensor {
   void* data;
   int32_t device_type;

@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <optional>
+#include <vector>
 
 #include "client/python/native/call.h"
 #include "client/python/native/clients.h"
@@ -15,7 +16,9 @@ namespace {
 
 Reference Version(Arguments /*unused*/) { return Own(PyUnicode_FromString(kiln_version())); }
 
-Reference Prepare(Arguments args) {
+// `Request` is kiln_prepare or kiln_announce.
+template <auto Request>
+Reference RequestPlan(Arguments args) {
   Call call(args[0]);
   kiln_problem problem{.struct_size = sizeof(problem)};
   Unpack(args[1], "zzzzzLLLp", &problem.op, &problem.dtype, &problem.layout, &problem.group_layout,
@@ -23,9 +26,25 @@ Reference Prepare(Arguments args) {
   const int64_t max_m = AsInt64(args[2]);
   call.Run(
       [&](kiln_client* client, const kiln_launch_options* options) {
-        return kiln_prepare(client, &problem, max_m, options);
+        return Request(client, &problem, max_m, options);
       },
       AsInt32(args[3]));
+  return None();
+}
+
+Reference ReportCalls(Arguments args) {
+  kiln_client* client = ClientOf(args[0]);
+  std::vector<kiln_call_count> counts(SizeOf(args[1]));
+  for (size_t i = 0; i < counts.size(); ++i) {
+    Unpack(PyTuple_GetItem(args[1], i), "szK", &counts[i].function, &counts[i].reason,
+           &counts[i].calls);
+  }
+  kiln_status status = KILN_OK;
+  {
+    const ReleasedGil released;
+    status = kiln_report_calls(client, counts.data(), counts.size());
+  }
+  Check(status);
   return None();
 }
 
@@ -41,7 +60,7 @@ Reference Fp8Gemm(Arguments args) {
   const kiln_tensor a_scales = call.Read("a_scales", args[2], kFp32);
   const kiln_tensor b = call.Read("b", args[3], kFp8);
   const kiln_tensor b_scales = call.Read("b_scales", args[4], kFp32);
-  const kiln_tensor d = call.Read("d", args[5], kBf16);
+  const kiln_tensor d = call.ReadOutput("d", args[5], kBf16);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_fp8_gemm(client, &a, &a_scales, &b, &b_scales, &d, options);
   });
@@ -52,7 +71,7 @@ Reference Bf16Gemm(Arguments args) {
   Call call(args[0]);
   const kiln_tensor a = call.Read("a", args[1], kBf16);
   const kiln_tensor b = call.Read("b", args[2], kBf16);
-  const kiln_tensor d = call.Read("d", args[3], kBf16OrFp32);
+  const kiln_tensor d = call.ReadOutput("d", args[3], kBf16OrFp32);
   std::optional<kiln_tensor> c;
   if (args[4] != Py_None) c = call.Read("c", args[4], "of d's dtype");
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
@@ -67,7 +86,7 @@ Reference Fp8GroupedGemm(Arguments args) {
   const kiln_tensor a_scales = call.Read("a_scales", args[2], kFp32);
   const kiln_tensor b = call.Read("b", args[3], kFp8);
   const kiln_tensor b_scales = call.Read("b_scales", args[4], kFp32);
-  const kiln_tensor d = call.Read("d", args[5], kBf16);
+  const kiln_tensor d = call.ReadOutput("d", args[5], kBf16);
   const kiln_tensor groups = call.Read("groups", args[6], kIndices);
   const auto layout = static_cast<kiln_group_layout>(AsInt32(args[7]));
   const int64_t expected_m = AsInt64(args[8]);
@@ -82,7 +101,7 @@ Reference Bf16GroupedGemm(Arguments args) {
   Call call(args[0]);
   const kiln_tensor a = call.Read("a", args[1], kBf16);
   const kiln_tensor b = call.Read("b", args[2], kBf16);
-  const kiln_tensor d = call.Read("d", args[3], kBf16);
+  const kiln_tensor d = call.ReadOutput("d", args[3], kBf16);
   const kiln_tensor groups = call.Read("groups", args[4], kIndices);
   const auto layout = static_cast<kiln_group_layout>(AsInt32(args[5]));
   const int64_t expected_m = AsInt64(args[6]);
@@ -96,8 +115,8 @@ Reference HcPrenormGemm(Arguments args) {
   Call call(args[0]);
   const kiln_tensor a = call.Read("a", args[1], kBf16);
   const kiln_tensor b = call.Read("b", args[2], kFp32);
-  const kiln_tensor d = call.Read("d", args[3], kFp32);
-  const kiln_tensor square_sums = call.Read("square_sums", args[4], kFp32);
+  const kiln_tensor d = call.ReadOutput("d", args[3], kFp32);
+  const kiln_tensor square_sums = call.ReadOutput("square_sums", args[4], kFp32);
   call.Run([&](kiln_client* client, const kiln_launch_options* options) {
     return kiln_hc_prenorm_gemm(client, &a, &b, &d, &square_sums, options);
   });
@@ -129,7 +148,10 @@ PyObject* CreateModule() {
       Method<CreateClient, 1>("create_client"),
       Method<DestroyWhenUnused, 1>("destroy_when_unused"),
       Method<ClientStats, 1>("client_stats"),
-      Method<Prepare, 4>("prepare"),
+      Method<ClientSocket, 1>("client_socket"),
+      Method<ReportCalls, 2>("report_calls"),
+      Method<RequestPlan<kiln_prepare>, 4>("prepare"),
+      Method<RequestPlan<kiln_announce>, 4>("announce"),
       Method<Fp8Gemm, 6>("fp8_gemm"),
       Method<Bf16Gemm, 5>("bf16_gemm"),
       Method<Fp8GroupedGemm, 9>("fp8_grouped_gemm"),

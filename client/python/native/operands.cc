@@ -79,6 +79,12 @@ kiln_tensor Operands::Read(const char* name, PyObject* array, const char* wanted
   return tensor;
 }
 
+kiln_tensor Operands::ReadOutput(const char* name, PyObject* array, const char* wanted) {
+  const kiln_tensor tensor = Read(name, array, wanted);
+  if (read_only_) Raise(KILN_INVALID_ARGUMENT, "%s must be writable, but is read-only", name);
+  return tensor;
+}
+
 void* Operands::ReadAddress(const char* name, PyObject* array) {
   return AddressOf(View(name, array));
 }
@@ -86,6 +92,7 @@ void* Operands::ReadAddress(const char* name, PyObject* array) {
 dlpack::Tensor Operands::View(const char* name, PyObject* array) {
   const dlpack::ExchangeTable* table = ExchangeTableOf(array);
   dlpack::Tensor source{};
+  read_only_ = false;
   if (table == nullptr) {
     source = ViewThroughPython(name, array);
   } else if (table->view(array, &source) != 0) {
@@ -127,6 +134,7 @@ dlpack::Tensor Operands::ViewThroughPython(const char* name, PyObject* array) {
   if (managed == nullptr || managed->major_version != dlpack::kMajorVersion) {
     Refuse(name, "export a capsule of DLPack 0 or 1", array, "type");
   }
+  read_only_ = (managed->flags & dlpack::kReadOnlyFlag) != 0;
   return managed->tensor;
 }
 

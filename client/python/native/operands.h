@@ -23,6 +23,9 @@ class Operands {
   // for the error about a dtype that libkiln has no number for. It checks the others itself.
   kiln_tensor Read(const char* name, PyObject* array, const char* wanted);
 
+  // The same for an array that the kernel writes.
+  kiln_tensor ReadOutput(const char* name, PyObject* array, const char* wanted);
+
   // The same for an array of any dtype and rank.
   void* ReadAddress(const char* name, PyObject* array);
 
@@ -36,6 +39,7 @@ class Operands {
   dlpack::Tensor ViewThroughPython(const char* name, PyObject* array);
   void CheckDevice(const char* name, PyObject* array, const dlpack::Tensor& source);
 
+  bool read_only_ = false;  // Of the array that was viewed last.
   int device_ = -1;
   const char* first_name_ = nullptr;
   std::optional<void*> stream_;

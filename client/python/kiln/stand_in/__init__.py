@@ -5,6 +5,9 @@ import sys
 from pathlib import Path
 
 from kiln._programs import replace_process
+from kiln.stand_in._counts import Stats, stats
+
+__all__ = ["Stats", "main", "path", "stats"]
 
 _USAGE = """\
 usage: kiln-deep-gemm COMMAND [ARGUMENT...]   run COMMAND with Kiln standing in for deep_gemm

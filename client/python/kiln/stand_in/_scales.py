@@ -5,11 +5,16 @@ from typing import Any
 import torch
 
 import kiln
-from deep_gemm._dispatch import check_unknown, served
 from kiln._fp8 import BLOCK, ceil_div
+from kiln.stand_in._keywords import check_unknown
+from kiln.stand_in._launch import announce, check_gpu
 
 
-@served(launches=False)
+def get_mn_major_tma_aligned_tensor(sf: torch.Tensor) -> torch.Tensor:
+    check_gpu(sf)
+    return kiln.align_scales(sf)
+
+
 def transform_sf_into_required_layout(
     sf: torch.Tensor,
     mn: int,
@@ -24,7 +29,9 @@ def transform_sf_into_required_layout(
     """Checks the scales, and aligns those of activations. Those of weights come back as they are.
 
     `recipe` is the block's (rows, columns), or (rows of A, rows of B, columns) with `is_sfa`.
+    vLLM calls this for each weight as it loads, long before the first GEMM.
     """
+    check_gpu(sf)
     check_unknown(unknown)
     block = (recipe[0 if is_sfa else 1], recipe[2]) if len(recipe) == 3 else tuple(recipe)
     if sf.dtype != torch.float32 or block not in ((1, BLOCK), (BLOCK, BLOCK)):
@@ -35,4 +42,8 @@ def transform_sf_into_required_layout(
     shape = (*groups, ceil_div(mn, block[0]), ceil_div(k, BLOCK))
     if sf.shape != shape:
         raise kiln.InvalidArgumentError(f"sf's shape must be {shape}, but is {tuple(sf.shape)}")
-    return kiln.align_scales(sf) if block[0] == 1 else sf
+    if block[0] == 1:
+        return kiln.align_scales(sf)
+    if sf.is_cuda:
+        announce(mn, k, num_groups or 1, sf.get_device())
+    return sf

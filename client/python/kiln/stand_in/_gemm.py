@@ -4,44 +4,48 @@
 only chooses how it packs scales, which Kiln reads as the float32 that they are.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from torch import Tensor
 
-from deep_gemm._dispatch import (
-    Recipe,
-    check_recipes,
-    check_unknown,
-    contiguous_layout,
-    launch_options,
-    prepare_sweep,
-    served,
-)
-from deep_gemm._settings import current
 from kiln import GroupLayout, InvalidArgumentError, UnsupportedError, _native
+from kiln._client import ZERO_PADDING
 from kiln._gemm import layout_code
+from kiln.stand_in._keywords import Recipe, check_recipes, check_unknown
+from kiln.stand_in._launch import launch
+from kiln.stand_in._settings import GROUP_ALIGNMENT, current
 
 Scaled: TypeAlias = tuple[Tensor, Tensor]
+# A BF16 tensor alone, or an FP8 one and its scales.
+Operand: TypeAlias = tuple[Tensor, ...]
 
 
 def _grouped(
-    a: tuple[Tensor, ...],
-    b: tuple[Tensor, ...],
+    a: Operand,
+    b: Operand,
     d: Tensor,
     groups: Tensor | None,
     layout: GroupLayout,
     expected_m: int = 0,
+    flags: int = 0,
 ) -> None:
-    """`a` and `b` are each a BF16 tensor alone, or an FP8 one and its scales."""
-    is_fp8 = len(a) == 2
-    if current.compile_mode and b[0].dim() == 3:
-        op = "grouped-masked" if layout == "counts" else "grouped-contiguous"
-        prepare_sweep(b[0], d, op=op, dtype="fp8" if is_fp8 else "bf16", group_layout=layout)
-    launch: Any = _native.fp8_grouped_gemm if is_fp8 else _native.bf16_grouped_gemm
-    launch(launch_options(), *a, *b, d, groups, layout_code(layout), expected_m)
+    kernel = _native.fp8_grouped_gemm if len(a) == 2 else _native.bf16_grouped_gemm
+    launch(kernel, b[0], *a, *b, d, groups, layout_code(layout), expected_m, flags=flags)
 
 
-@served("fp8_fp4_gemm_nt")
+def _contiguous(
+    a: Operand, b: Operand, d: Tensor, groups: Tensor | None, prefix_sums: bool, zeroes: bool
+) -> None:
+    # Indices spell out where each group starts, so there any multiple of our alignment will do.
+    alignment = current.group_alignment
+    if alignment % GROUP_ALIGNMENT or (prefix_sums and alignment != GROUP_ALIGNMENT):
+        raise UnsupportedError(f"groups must be aligned to {GROUP_ALIGNMENT}, not {alignment}")
+    # DeepGEMM writes the padding too, and only with prefix sums can a caller say that it need not.
+    flags = ZERO_PADDING if zeroes or not prefix_sums else 0
+    _grouped(a, b, d, groups, "prefix-sum" if prefix_sums else "index", flags=flags)
+
+
 def fp8_gemm_nt(
     a: Scaled,
     b: Scaled,
@@ -59,12 +63,9 @@ def fp8_gemm_nt(
         check_recipes(recipe, recipe_a, recipe_b)
     if c is not None:
         raise UnsupportedError("Kiln's FP8 GEMM does not add c")
-    if current.compile_mode:
-        prepare_sweep(b[0], d, dtype="fp8")
-    _native.fp8_gemm(launch_options(), a[0], a[1], b[0], b[1], d)
+    launch(_native.fp8_gemm, b[0], a[0], a[1], b[0], b[1], d)
 
 
-@served("m_grouped_fp8_fp4_gemm_nt_contiguous")
 def m_grouped_fp8_gemm_nt_contiguous(
     a: Scaled,
     b: Scaled,
@@ -85,10 +86,9 @@ def m_grouped_fp8_gemm_nt_contiguous(
     check_unknown(unknown)
     check_recipes(recipe, recipe_a, recipe_b)
     groups = m_indices if grouped_layout is None else grouped_layout
-    _grouped(a, b, d, groups, contiguous_layout(use_psum_layout, ensure_zero_padding))
+    _contiguous(a, b, d, groups, use_psum_layout, ensure_zero_padding)
 
 
-@served("fp8_m_grouped_gemm_nt_masked", "m_grouped_fp8_fp4_gemm_nt_masked")
 def m_grouped_fp8_gemm_nt_masked(
     a: Scaled,
     b: Scaled,
@@ -107,30 +107,18 @@ def m_grouped_fp8_gemm_nt_masked(
     _grouped(a, b, d, masked_m, "counts", expected_m)
 
 
-def _bf16_gemm(layout: str) -> Any:
-    def gemm(
-        a: Tensor,
-        b: Tensor,
-        d: Tensor,
-        c: Tensor | None = None,
-        compiled_dims: str = "nk",
-        **unknown: Any,
-    ) -> None:
-        check_unknown(unknown)
-        a = a.t() if layout[0] == "t" else a
-        b = b.t() if layout[1] == "n" else b
-        if current.compile_mode:
-            prepare_sweep(b, d, dtype="bf16", layout=layout, accumulate=c is not None)
-        _native.bf16_gemm(launch_options(), a, b, d, c)
-
-    gemm.__name__ = gemm.__qualname__ = f"bf16_gemm_{layout}"
-    return served()(gemm)
+def bf16_gemm_nt(
+    a: Tensor,
+    b: Tensor,
+    d: Tensor,
+    c: Tensor | None = None,
+    compiled_dims: str = "nk",
+    **unknown: Any,
+) -> None:
+    check_unknown(unknown)
+    launch(_native.bf16_gemm, b, a, b, d, c)
 
 
-bf16_gemm_nt, bf16_gemm_nn, bf16_gemm_tn, bf16_gemm_tt = map(_bf16_gemm, ("nt", "nn", "tn", "tt"))
-
-
-@served()
 def m_grouped_bf16_gemm_nt_contiguous(
     a: Tensor,
     b: Tensor,
@@ -146,10 +134,9 @@ def m_grouped_bf16_gemm_nt_contiguous(
 ) -> None:
     check_unknown(unknown)
     groups = m_indices if grouped_layout is None else grouped_layout
-    _grouped((a,), (b,), d, groups, contiguous_layout(use_psum_layout, ensure_zero_padding))
+    _contiguous((a,), (b,), d, groups, use_psum_layout, ensure_zero_padding)
 
 
-@served("bf16_m_grouped_gemm_nt_masked")
 def m_grouped_bf16_gemm_nt_masked(
     a: Tensor,
     b: Tensor,
@@ -163,13 +150,40 @@ def m_grouped_bf16_gemm_nt_masked(
     _grouped((a,), (b,), d, masked_m, "counts", expected_m)
 
 
-@served()
 def tf32_hc_prenorm_gemm(
     a: Tensor, b: Tensor, d: Tensor, sqr_sum: Tensor, num_splits: int | None = None, **unknown: Any
 ) -> None:
     check_unknown(unknown)
     if d.shape[:-2] != (() if num_splits is None else (num_splits,)):
         raise InvalidArgumentError(f"d's shape {d.shape} does not fit num_splits={num_splits}")
-    if current.compile_mode:
-        prepare_sweep(b, d, op="hc-prenorm")
-    _native.hc_prenorm_gemm(launch_options(), a, b, d, sqr_sum)
+    launch(_native.hc_prenorm_gemm, b, a, b, d, sqr_sum)
+
+
+def _transposed(operand: Tensor | Scaled) -> Tensor | Operand:
+    return operand.mT if isinstance(operand, Tensor) else tuple(part.mT for part in operand)
+
+
+def _in_layout(gemm_nt: Callable[..., None], layout: str) -> Callable[..., None]:
+    """The same GEMM for A given as [K, M] ("t" first) or B given as [K, N] ("n" second)."""
+
+    def gemm(a: Any, b: Any, *args: Any, **kwargs: Any) -> None:
+        a = _transposed(a) if layout[0] == "t" else a
+        b = _transposed(b) if layout[1] == "n" else b
+        gemm_nt(a, b, *args, **kwargs)
+
+    gemm.__name__ = gemm.__qualname__ = gemm_nt.__name__.replace("_nt", f"_{layout}")
+    return gemm
+
+
+GEMMS: tuple[Callable[..., None], ...] = (
+    fp8_gemm_nt,
+    bf16_gemm_nt,
+    *(_in_layout(gemm, to) for gemm in (fp8_gemm_nt, bf16_gemm_nt) for to in ("nn", "tn", "tt")),
+    m_grouped_fp8_gemm_nt_contiguous,
+    m_grouped_bf16_gemm_nt_contiguous,
+    _in_layout(m_grouped_fp8_gemm_nt_contiguous, "nn"),
+    _in_layout(m_grouped_bf16_gemm_nt_contiguous, "nn"),
+    m_grouped_fp8_gemm_nt_masked,
+    m_grouped_bf16_gemm_nt_masked,
+    tf32_hc_prenorm_gemm,
+)
