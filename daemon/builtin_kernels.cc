@@ -88,9 +88,19 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(request.key()));
   v1::GetKernelResponse response;
   KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
-  KILN_ASSIGN_OR_RETURN(auto artifacts, provider_.FetchAll({&order, 1}, request.options(), caller));
-  Record(resolution, m, m, request.options());
-  *response.mutable_artifact() = std::move(artifacts.front());
+  const KeyedPlan& keyed = *resolution.keyed;
+  const v1::FetchOptions& options = request.options();
+  const auto start_the_rest = [&](bool missed) {
+    if (!options.on_launch_path() || !resolution.problem.force_tile.empty()) return;
+    // A later miss means that they found no room, were evicted or have a new compiler.
+    if (!keyed.launched.exchange(true) || missed) {
+      provider_.StartAhead(keyed.orders, options.driver_version(), caller);
+    }
+  };
+  KILN_ASSIGN_OR_RETURN(
+      *response.mutable_artifact(),
+      std::move(provider_.FetchEach({&order, 1}, options, caller, start_the_rest)[0]));
+  Record(resolution, m, m, options);
   return response;
 }
 
@@ -104,7 +114,13 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
   v1::GetPlanResponse response;
   *response.mutable_key() = resolution.key;
   KILN_ASSIGN_OR_RETURN(const auto orders, Slice(*resolution.keyed, first_m, last_m, response));
-  if (!request.compile()) return response;
+  if (!request.compile()) {
+    if (request.announce() &&
+        provider_.StartAhead(orders, request.options().driver_version(), caller)) {
+      Record(resolution, first_m, last_m, request.options());
+    }
+    return response;
+  }
   KILN_ASSIGN_OR_RETURN(auto artifacts, provider_.FetchAll(orders, request.options(), caller));
   Record(resolution, first_m, last_m, request.options());
   for (v1::Artifact& artifact : artifacts) *response.add_artifacts() = std::move(artifact);

@@ -5,14 +5,22 @@
 
 namespace kiln::daemon {
 
+// What limits and turns count by.
+struct Account {
+  uint32_t uid = 0;
+  int64_t process = 0;
+};
+
 // Who is behind a call, by the kernel's word.
 struct Caller {
-  // What limits and fairness count by: one value for each process.
+  // One value for each process.
   int64_t client = 0;
   uint32_t uid = 0;
   bool admin = false;
   // True once the caller has hung up or passed its deadline.
   std::function<bool()> gone = [] { return false; };
+
+  Account account() const { return {uid, client}; }
 };
 
 }  // namespace kiln::daemon

@@ -1,58 +1,67 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <map>
 #include <optional>
-#include <unordered_map>
 #include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/caller.h"
 
 namespace kiln::daemon {
 
-enum class Priority { kLive, kPrewarm };
-
-// Hands out all live items before any prewarming. Within a priority, clients take turns, so the
-// wait of one does not grow with the backlog of another. Not thread-safe.
+// Users take turns, and within a user's turns so do its processes. So the wait of one does not grow
+// with the backlog of another. Not thread-safe.
 template <typename Item>
 class FairQueue {
  public:
-  // In its client's backlog, the item stands as if it had come `head_start` items earlier. So only
+  // In its process's backlog, the item stands as if it had come `head_start` items earlier. So only
   // so many can overtake another, and none starves.
-  void Push(Priority priority, int64_t client, int head_start, Item item) {
-    Level& level = levels_[static_cast<size_t>(priority)];
-    Backlog& backlog = level.backlogs[client];
-    if (backlog.items.empty()) level.turns.push_back(client);
-    backlog.items.emplace(backlog.arrivals++ - head_start, std::move(item));
+  void Push(Account account, int head_start, Item item) {
+    Process& process = FindOrAppend(FindOrAppend(users_, account.uid).processes, account.process);
+    process.items.emplace(process.arrivals++ - head_start, std::move(item));
   }
 
-  std::optional<Item> Pop() {
-    for (Level& level : levels_) {
-      if (level.turns.empty()) continue;
-      const int64_t client = level.turns.front();
-      level.turns.pop_front();
-      std::multimap<int64_t, Item>& items = level.backlogs[client].items;
-      Item item = std::move(items.extract(items.begin()).mapped());
-      if (items.empty()) {
-        level.backlogs.erase(client);
-      } else {
-        level.turns.push_back(client);
-      }
-      return item;
-    }
-    return std::nullopt;
+  // A user that `may_go` turns down keeps its place.
+  std::optional<Item> Pop(absl::FunctionRef<bool(uint32_t uid)> may_go) {
+    const auto user = std::ranges::find_if(users_, may_go, &User::id);
+    if (user == users_.end()) return std::nullopt;
+    const auto process = user->processes.begin();
+    Item item = std::move(process->items.extract(process->items.begin()).mapped());
+    EndTurn(user->processes, process, process->items.empty());
+    EndTurn(users_, user, user->processes.empty());
+    return item;
   }
 
  private:
-  struct Backlog {
+  struct Process {
+    int64_t id;
     int64_t arrivals = 0;
     std::multimap<int64_t, Item> items;
   };
-  struct Level {
-    std::deque<int64_t> turns;  // The clients with a backlog.
-    std::unordered_map<int64_t, Backlog> backlogs;
+  struct User {
+    uint32_t id;
+    std::list<Process> processes;
   };
-  std::array<Level, 2> levels_;
+
+  template <typename Party>
+  static Party& FindOrAppend(std::list<Party>& turns, decltype(Party::id) id) {
+    const auto found = std::ranges::find(turns, id, &Party::id);
+    return found != turns.end() ? *found : turns.emplace_back(Party{.id = id});
+  }
+
+  template <typename Party>
+  static void EndTurn(std::list<Party>& turns, std::list<Party>::iterator party, bool done) {
+    if (done) {
+      turns.erase(party);
+    } else {
+      turns.splice(turns.end(), turns, party);
+    }
+  }
+
+  std::list<User> users_;  // Those with a backlog, the next to go first.
 };
 
 }  // namespace kiln::daemon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -19,6 +20,8 @@ namespace kiln::daemon {
 struct KeyedPlan {
   kernels::Plan plan;
   std::vector<std::shared_ptr<const Order>> orders;  // One for each of `plan.sources`.
+  // A launch has asked for one of its kernels, and the rest have been started.
+  mutable std::atomic<bool> launched = false;
 };
 
 // What a request key comes to.

@@ -55,12 +55,19 @@ absl::Status BlameDamagedBundle(const Tiers& tiers, absl::Status refusal) {
   return refusal;
 }
 
-int64_t QueueSlots(const compiler::Job& job) {
+// What the daemon holds for this job alone. Built-in kernels share their headers.
+int64_t OwnBytes(const compiler::Job& job) {
+  if (!job.user) return 0;
   size_t bytes = job.prefix.size() + job.body.size();
   if (job.headers) {
     for (const auto& [name, content] : *job.headers) bytes += content.size();
   }
-  return 1 + static_cast<int64_t>(bytes >> 18);
+  return static_cast<int64_t>(bytes);
+}
+
+Lane LaneOf(const Order& order, const v1::FetchOptions& options) {
+  if (order.job.user) return options.prewarm() ? Lane::kPrewarmSource : Lane::kLiveSource;
+  return options.prewarm() ? Lane::kPrewarmKernel : Lane::kLiveKernel;
 }
 
 }  // namespace
@@ -69,8 +76,9 @@ Provider::Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& lim
     : tiers_(tiers),
       compiler_(compiler),
       builder_(tiers, compiler, counters_, limits.error_memory),
-      waiting_calls_(limits.waiting_calls),
-      scheduler_(compiler.workers(), limits.queue_slots) {}
+      live_kernel_waits_(limits.live_kernel_waits),
+      other_waits_(limits.other_waits),
+      scheduler_(compiler.workers(), limits.queue) {}
 
 absl::StatusOr<compiler::Identity> Provider::CompilerOf(const Order& order) {
   absl::StatusOr<compiler::Identity> identity = compiler_.Identify(order.job.backend);
@@ -123,38 +131,59 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
     outcome = *std::move(recalled);
     return {};
   }
-  absl::StatusOr<Flight> flight = scheduler_.Submit({
-      .key = query.source_key + query.compiler_build,
-      .priority = options.prewarm() ? Priority::kPrewarm : Priority::kLive,
-      .client = caller.client,
-      .slots = QueueSlots(order->job),
-      // A prewarm ends when its last compile does, so that should be a short one.
-      .head_start = options.prewarm() ? order->effort : 0,
-      .build = [this, order, identity = *identity] { return builder_.Build(*order, identity); },
-  });
+  absl::StatusOr<Flight> flight = Enqueue(order, *identity, LaneOf(*order, options), caller);
   if (flight.ok()) return *std::move(flight);
   ++counters_.refusals;
   outcome = flight.status();
   return {};
 }
 
-Provider::Outcome Provider::Await(const Flight& flight, const Caller& caller) {
-  if (!waiting_calls_.TryTake(caller.client, 1)) {
+absl::StatusOr<Provider::Flight> Provider::Enqueue(const std::shared_ptr<const Order>& order,
+                                                   const compiler::Identity& identity, Lane lane,
+                                                   const Caller& caller) {
+  return scheduler_.Submit({
+      .key = order->source_key + identity.build,
+      .lane = lane,
+      .account = caller.account(),
+      .slots = 1 + (OwnBytes(order->job) >> 16),
+      // A prewarm ends when its last compile does, so that should be a short one.
+      .head_start = lane == Lane::kPrewarmKernel ? order->effort : 0,
+      .build = [this, order, identity] { return builder_.Build(*order, identity); },
+  });
+}
+
+bool Provider::StartAhead(Orders orders, int driver_version, const Caller& caller) {
+  for (const size_t i : SlowestFirst(orders)) {
+    const absl::StatusOr<compiler::Identity> identity = CompilerOf(*orders[i]);
+    const cache::Query query = {orders[i]->source_key, identity.ok() ? identity->build : "",
+                                driver_version};
+    if (Lookup(query, Use::kPeek)) continue;
+    if (!CheckBuildable(*orders[i], identity, driver_version).ok()) return false;
+    if (!Enqueue(orders[i], *identity, Lane::kAhead, caller).ok()) break;
+  }
+  return true;
+}
+
+Provider::Outcome Provider::Await(const Flight& flight, const Order& order, Lane lane,
+                                  const Caller& caller) {
+  Quota& waits = lane == Lane::kLiveKernel ? live_kernel_waits_ : other_waits_;
+  const int64_t weight = 1 + (OwnBytes(order.job) >> 18);
+  if (!waits.TryTake(caller.account(), weight)) {
     ++counters_.refusals;
     return absl::ResourceExhaustedError(
-        absl::StrCat("too many calls are waiting for compiles: ", waiting_calls_.limit().per_client,
-                     " may for one process and ", waiting_calls_.limit().total, " in all"));
+        absl::StrCat("too many calls are waiting for compiles: the limit is ", waits.Describe()));
   }
   bool landed = false;
   while (!landed && !caller.gone()) {
     landed = flight.wait_for(kHangUpPoll) == std::future_status::ready;
   }
-  waiting_calls_.Return(caller.client, 1);
+  waits.Return(caller.account(), weight);
   return landed ? flight.get() : absl::UnavailableError("the call ended before its compile");
 }
 
-std::vector<Provider::Outcome> Provider::FetchEach(Orders orders, const v1::FetchOptions& options,
-                                                   const Caller& caller) {
+std::vector<Provider::Outcome> Provider::FetchEach(
+    Orders orders, const v1::FetchOptions& options, const Caller& caller,
+    const std::function<void(bool missed)>& before_waiting) {
   if (options.on_launch_path()) ++counters_.launch_path_requests;
   std::vector<Outcome> outcomes(orders.size());
   std::vector<Flight> flights(orders.size());
@@ -166,9 +195,11 @@ std::vector<Provider::Outcome> Provider::FetchEach(Orders orders, const v1::Fetc
     flights[i] = Begin(orders[i], options, caller, outcomes[i]);
     trim(outcomes[i]);
   }
+  if (before_waiting) before_waiting(std::ranges::any_of(flights, &Flight::valid));
   for (size_t i = 0; i < orders.size(); ++i) {
     if (!flights[i].valid()) continue;
-    outcomes[i] = Await(std::exchange(flights[i], {}), caller);
+    outcomes[i] =
+        Await(std::exchange(flights[i], {}), *orders[i], LaneOf(*orders[i], options), caller);
     trim(outcomes[i]);
   }
   return outcomes;

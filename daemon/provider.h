@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <future>
 #include <memory>
 #include <span>
@@ -27,21 +28,28 @@ class Provider {
   using Orders = std::span<const std::shared_ptr<const Order>>;
 
   struct Limits {
-    // A job takes a slot, and one more for each 256 KiB of its source and headers.
-    Quota::Limit queue_slots = {4096, 16384};
-    // Each holds a thread.
-    Quota::Limit waiting_calls = {512, 2048};
+    // A user's source takes a slot, and one more for each 64 KiB of its text and headers.
+    Scheduler::Limits queue;
+    // A call that waits holds a thread, and a source counts once more for each 256 KiB.
+    Quota::Limit live_kernel_waits = {512, 1024, 2048};
+    Quota::Limit other_waits = {512, 512, 1024};
     std::chrono::milliseconds error_memory = std::chrono::seconds(30);
   };
 
   Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& limits);
 
   // One outcome for each order. The misses are built in parallel, and go on if the caller leaves.
+  // `before_waiting` is called once they are queued, and is told whether there are any.
   std::vector<Outcome> FetchEach(Orders orders, const v1::FetchOptions& options,
-                                 const Caller& caller);
+                                 const Caller& caller,
+                                 const std::function<void(bool missed)>& before_waiting = {});
   // The same, or the first error.
   absl::StatusOr<std::vector<v1::Artifact>> FetchAll(Orders orders, const v1::FetchOptions& options,
                                                      const Caller& caller);
+
+  // Queues the built-in kernels that are not at hand, as far as there is room, and counts neither
+  // hits nor misses. False if this node cannot build them for that driver.
+  bool StartAhead(Orders orders, int driver_version, const Caller& caller);
 
   struct Presence {
     std::string compiler_build;  // Empty if the order's compiler is unusable.
@@ -52,6 +60,7 @@ class Provider {
 
   const Counters& counters() const { return counters_; }
   Scheduler::Load load() { return scheduler_.load(); }
+  void DropQueued() { scheduler_.DropQueued(); }
 
  private:
   using Flight = std::shared_future<Outcome>;
@@ -61,13 +70,17 @@ class Provider {
   // A hit or a refusal goes to `outcome`, and the result is then not valid().
   Flight Begin(const std::shared_ptr<const Order>& order, const v1::FetchOptions& options,
                const Caller& caller, Outcome& outcome);
-  Outcome Await(const Flight& flight, const Caller& caller);
+  absl::StatusOr<Flight> Enqueue(const std::shared_ptr<const Order>& order,
+                                 const compiler::Identity& identity, Lane lane,
+                                 const Caller& caller);
+  Outcome Await(const Flight& flight, const Order& order, Lane lane, const Caller& caller);
 
   Tiers& tiers_;
   compiler::Compiler& compiler_;
   Counters counters_;
   Builder builder_;
-  Quota waiting_calls_;
+  Quota live_kernel_waits_;
+  Quota other_waits_;
   Scheduler scheduler_;  // Last: its threads use the rest.
 };
 

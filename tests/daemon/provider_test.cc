@@ -18,6 +18,8 @@ using testing::Eventually;
 using testing::FailsWith;
 using testing::Must;
 
+enum class Priority { kLive, kPrewarm };
+
 // One worker, whose pace and faults the test decides. A job's body says how it ends.
 class ScriptedCompiler : public compiler::Compiler {
  public:
@@ -30,7 +32,7 @@ class ScriptedCompiler : public compiler::Compiler {
       const std::lock_guard lock(mutex_);
       started_.push_back(job.body);
     }
-    if (job.body == "slow") finish_slow.acquire();
+    if (job.body.starts_with("slow")) finish_slow.acquire();
     if (job.body == "broken") return absl::InvalidArgumentError("line 1: error");
     if (job.body == "crash") return absl::AbortedError("worker died");
     if (job.body == "hang") return absl::DeadlineExceededError("too slow");
@@ -45,7 +47,7 @@ class ScriptedCompiler : public compiler::Compiler {
   }
 
   std::string build = "one";
-  std::binary_semaphore finish_slow{0};
+  std::counting_semaphore<> finish_slow{0};
 
  private:
   std::mutex mutex_;
@@ -59,19 +61,28 @@ class ProviderTest : public ::testing::Test {
   }
   void SetUp() override { Start(); }
 
+  // A body that ends in ".cu" is a user's source.
+  static std::shared_ptr<const Order> OrderOf(const std::string& body, int effort = 0) {
+    Order order = {
+        .job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body), .effort = effort};
+    if (body.ends_with(".cu")) order.job.user.emplace();
+    return std::make_shared<const Order>(std::move(order));
+  }
+
   Provider::Outcome Fetch(const std::string& body, const Caller& caller = {},
                           const v1::FetchOptions& options = {}, int effort = 0) {
-    const auto order = std::make_shared<const Order>(Order{
-        .job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body), .effort = effort});
+    const auto order = OrderOf(body, effort);
     return provider_->FetchEach({&order, 1}, options, caller).at(0);
   }
 
-  // Asks, and hangs up at once.
+  // Asks, and hangs up at once. Processes 10 to 19 are user 1's, and so on.
   absl::Status Leave(const std::string& body, int64_t client, Priority priority = Priority::kLive,
                      int effort = 0) {
     v1::FetchOptions options;
     options.set_prewarm(priority == Priority::kPrewarm);
-    return Fetch(body, {.client = client, .gone = [] { return true; }}, options, effort).status();
+    const Caller leaver = {
+        .client = client, .uid = static_cast<uint32_t>(client / 10), .gone = [] { return true; }};
+    return Fetch(body, leaver, options, effort).status();
   }
 
   void OccupyWorker() {
@@ -79,8 +90,12 @@ class ProviderTest : public ::testing::Test {
     ASSERT_TRUE(Eventually([&] { return provider_->load().running == 1; }));
   }
 
-  void ReleaseWorker() {
-    compiler_.finish_slow.release();
+  void AwaitStarted(size_t compiles) {
+    ASSERT_TRUE(Eventually([&] { return compiler_.started().size() == compiles; }));
+  }
+
+  void ReleaseWorker(int slow_compiles = 1) {
+    compiler_.finish_slow.release(slow_compiles);
     ASSERT_TRUE(Eventually([&] {
       const Scheduler::Load load = provider_->load();
       return load.queued + load.running == 0;
@@ -131,20 +146,79 @@ TEST_F(ProviderTest, ALongPrewarmCompileOvertakesAFewOfItsOwnClient) {
 }
 
 TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
-  Start({.queue_slots = {.per_client = 2, .total = 3}});
-  const auto full = FailsWith(StatusCode::kResourceExhausted, "2 compiles for one process and 3");
+  Start({.queue = {.kernel_slots = {.per_process = 2, .per_user = 3, .total = 4}}});
+  const auto full =
+      FailsWith(StatusCode::kResourceExhausted, "2 for one process, 3 for one user and 4");
   OccupyWorker();
   for (const char* body : {"a", "a", "b"}) EXPECT_TRUE(absl::IsUnavailable(Leave(body, 1)));
   EXPECT_THAT(Leave("c", 1), full);
   EXPECT_TRUE(absl::IsUnavailable(Leave("d", 2)));
   EXPECT_THAT(Leave("e", 3), full);
+  EXPECT_TRUE(absl::IsUnavailable(Leave("e", 10)));
+  EXPECT_THAT(Leave("f", 20), full);
   ReleaseWorker();
   EXPECT_EQ(Must(Fetch("c", {.client = 1})).cubin(), "c by one");
-  EXPECT_EQ(provider_->counters().refusals, 2);
+  EXPECT_EQ(provider_->counters().refusals, 3);
+}
+
+TEST_F(ProviderTest, UsersTakeTurnsHoweverManyProcessesTheyHave) {
+  OccupyWorker();
+  for (const int process : {1, 2, 3, 10}) Leave(std::to_string(process), process).IgnoreError();
+  Leave("10 again", 10).IgnoreError();
+  ReleaseWorker();
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow", "1", "10", "2", "10 again", "3"));
+}
+
+TEST_F(ProviderTest, PrewarmingTakesNoRoomFromLiveRequestsNorMoreWhenRepeated) {
+  Start({.queue = {.kernel_slots = {.per_process = 2, .per_user = 2, .total = 2}}});
+  OccupyWorker();
+  for (const int process : {1, 2, 3}) Leave("a", process, Priority::kPrewarm).IgnoreError();
+  EXPECT_TRUE(absl::IsUnavailable(Leave("b", 4, Priority::kPrewarm)));
+  EXPECT_TRUE(absl::IsResourceExhausted(Leave("c", 4, Priority::kPrewarm)));
+  EXPECT_TRUE(absl::IsUnavailable(Leave("live", 4)));
+  ReleaseWorker();
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow", "live", "a", "b"));
+}
+
+TEST_F(ProviderTest, SlowSourcesHoldUpNeitherABuiltInKernelNorAnotherUser) {
+  for (const char* body : {"slow 1.cu", "slow 2.cu"}) Leave(body, 10).IgnoreError();
+  AwaitStarted(1);
+  Must(Fetch("quick.cu", {.client = 20, .uid = 2}));
+  for (const int process : {20, 30}) {
+    Leave("slow " + std::to_string(process) + ".cu", process).IgnoreError();
+  }
+  AwaitStarted(3);
+  Must(Fetch("built-in"));
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow 1.cu", "quick.cu", "slow 20.cu", "built-in"));
+  ReleaseWorker(4);
+}
+
+TEST_F(ProviderTest, NoMoreSourcesRunThanTheMemoryAllows) {
+  Start({.queue = {.running_sources = 1}});
+  Leave("slow.cu", 10).IgnoreError();
+  Leave("other.cu", 20).IgnoreError();
+  AwaitStarted(1);
+  Must(Fetch("built-in"));
+  EXPECT_THAT(compiler_.started(), ElementsAre("slow.cu", "built-in"));
+  ReleaseWorker();
+}
+
+TEST_F(ProviderTest, WorkAheadRunsBetweenLiveAndPrewarmAndDropsWhatFindsNoRoom) {
+  Start({.queue = {.kernel_slots = {.per_process = 2, .per_user = 8, .total = 8}}});
+  Must(Fetch("stored"));
+  OccupyWorker();
+  Leave("warm", 1, Priority::kPrewarm).IgnoreError();
+  const std::vector plan = {OrderOf("stored"), OrderOf("a"), OrderOf("b"), OrderOf("no room")};
+  EXPECT_TRUE(provider_->StartAhead(plan, 0, {.client = 1}));
+  EXPECT_FALSE(provider_->StartAhead(plan, /*driver_version=*/11000, {.client = 2}));
+  Leave("live", 1).IgnoreError();
+  ReleaseWorker();
+  EXPECT_THAT(compiler_.started(), ElementsAre("stored", "slow", "live", "a", "b", "warm"));
+  EXPECT_EQ(provider_->counters().refusals, 0);
 }
 
 TEST_F(ProviderTest, WaitingCallsAreBoundedAndHitsNeverWait) {
-  Start({.waiting_calls = {.per_client = 1, .total = 8}});
+  Start({.live_kernel_waits = {.per_process = 1, .per_user = 8, .total = 8}});
   Must(Fetch("stored"));
   OccupyWorker();
   std::atomic<bool> waiting = false;

@@ -160,6 +160,57 @@ TEST(Kernels, AfterAPrewarmNoMMisses) {
   EXPECT_EQ(rpc.Stats().compiles(), plan.artifacts_size());
 }
 
+// On a GPU of two SMs, a narrow problem has a plan of few cubins.
+v1::GetPlanRequest SmallPlan() {
+  v1::GetPlanRequest request;
+  *request.mutable_key() = GemmKey(16);
+  request.mutable_key()->set_arch("sm_89");
+  request.mutable_key()->set_sm_count(2);
+  return request;
+}
+
+int64_t CubinsOf(const v1::GetPlanResponse& plan) {
+  std::set<uint32_t> cubins;
+  for (const auto& segment : plan.segments()) cubins.insert(segment.artifact());
+  return std::ssize(cubins);
+}
+
+TEST(Kernels, ALaunchThatWaitsStartsTheRestOfItsPlan) {
+  const Node node;
+  const v1::GetPlanRequest request = SmallPlan();
+  const auto plan = Must(node.rpc().Call<v1::GetPlanResponse>("Kernels/GetPlan", request));
+  ASSERT_GT(CubinsOf(plan), 1);
+  v1::FetchOptions options;
+  options.set_on_launch_path(true);
+  v1::RequestKey forced = request.key();
+  forced.set_force_tile("mma");
+  Must(node.rpc().Get(request.key()));
+  Must(node.rpc().Get(forced, options));
+  EXPECT_EQ(node.SettledStats().compiles(), 1);
+
+  EXPECT_TRUE(Must(node.rpc().Get(request.key(), options)).cache_hit());
+  EXPECT_EQ(node.SettledStats().entries(), CubinsOf(plan));
+  Must(node.rpc().EvictAll());
+  Must(node.rpc().Get(request.key(), options));
+  EXPECT_EQ(node.SettledStats().entries(), CubinsOf(plan));
+  EXPECT_EQ(node.Stats().misses(), 2);
+}
+
+TEST(Kernels, AnAnnouncementIsAnsweredAtOnceThenCompiledAndRemembered) {
+  Node node({.workers = 1});
+  node.FreezeWorkers();
+  v1::GetPlanRequest request = SmallPlan();
+  request.set_announce(true);
+  const auto plan = Must(node.rpc().Call<v1::GetPlanResponse>("Kernels/GetPlan", request));
+  EXPECT_EQ(plan.artifacts_size(), 0);
+  node.ThawWorkers();
+  EXPECT_EQ(node.SettledStats().compiles(), 1 + CubinsOf(plan));
+  const auto history =
+      Must(node.rpc().Call<v1::HistoryResponse>("Admin/History", v1::HistoryRequest()));
+  EXPECT_EQ(history.entries(0).key().arch(), "sm_89");
+  EXPECT_EQ(history.entries(0).range().last(), 1 << 30);
+}
+
 TEST(Kernels, ExplainShowsWhatWasHashedAndCompilesNothing) {
   const Node node;
   v1::RequestKey key = GemmKey(128);

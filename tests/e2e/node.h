@@ -54,6 +54,15 @@ class Node : public TestDaemon {
     for (const pid_t pid : std::exchange(frozen_, {})) kill(pid, SIGCONT);
   }
 
+  // Once nothing is queued or compiling.
+  v1::StatsResponse SettledStats() const {
+    EXPECT_TRUE(Eventually([&] {
+      const v1::StatsResponse stats = Stats();
+      return stats.queue_depth() + stats.running_compiles() == 0;
+    }));
+    return Stats();
+  }
+
   void AwaitMisses(int64_t count) const {
     EXPECT_TRUE(Eventually([&] { return Stats().misses() >= count; })) << Log();
   }
