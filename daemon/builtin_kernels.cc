@@ -3,9 +3,11 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
+#include "proto/causes.h"
 
 namespace kiln::daemon {
 namespace {
@@ -60,6 +62,16 @@ absl::StatusOr<std::vector<std::shared_ptr<const Order>>> Slice(const KeyedPlan&
   return orders;
 }
 
+// The provider's InvalidArgument is a source that does not compile. The caller did not write it.
+template <typename Value>
+absl::StatusOr<Value> Blameless(absl::StatusOr<Value> fetched) {
+  if (!absl::IsInvalidArgument(fetched.status())) return fetched;
+  absl::Status error = absl::AbortedError(
+      absl::StrCat("a built-in kernel does not compile:\n", fetched.status().message()));
+  error.SetPayload(kCauseTrailer, absl::Cord(kCompileFailed));
+  return error;
+}
+
 void AddHashed(const std::string& name, const std::string& value, v1::ExplainResponse& response) {
   v1::ExplainResponse::HashedInput& input = *response.add_hashed();
   input.set_name(name);
@@ -99,7 +111,7 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   };
   KILN_ASSIGN_OR_RETURN(
       *response.mutable_artifact(),
-      std::move(provider_.FetchEach({&order, 1}, options, caller, start_the_rest)[0]));
+      Blameless(std::move(provider_.FetchEach({&order, 1}, options, caller, start_the_rest)[0])));
   Record(resolution, m, m, options);
   return response;
 }
@@ -121,7 +133,8 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
     }
     return response;
   }
-  KILN_ASSIGN_OR_RETURN(auto artifacts, provider_.FetchAll(orders, request.options(), caller));
+  KILN_ASSIGN_OR_RETURN(auto artifacts,
+                        Blameless(provider_.FetchAll(orders, request.options(), caller)));
   Record(resolution, first_m, last_m, request.options());
   for (v1::Artifact& artifact : artifacts) *response.add_artifacts() = std::move(artifact);
   return response;
@@ -162,7 +175,7 @@ absl::StatusOr<std::vector<v1::Artifact>> BuiltinKernels::Replay(const cache::Hi
   v1::FetchOptions options;
   options.set_prewarm(true);
   options.set_omit_cubins(true);
-  return provider_.FetchAll(orders, options, caller);
+  return Blameless(provider_.FetchAll(orders, options, caller));
 }
 
 }  // namespace kiln::daemon

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "base/log.h"
 #include "base/unique_fd.h"
+#include "proto/causes.h"
 
 namespace kiln::daemon {
 namespace {
@@ -109,6 +110,9 @@ grpc::Status Gate::Serve(grpc::ServerContext* context, Access access,
     status = absl::InternalError(error.what());
   }
   if (!status.ok()) log::Debug("call_failed", {{"status", status.ToString()}});
+  if (const auto cause = status.GetPayload(kCauseTrailer)) {
+    context->AddTrailingMetadata(kCauseTrailer, std::string(*cause));
+  }
   lock.lock();
   --in_flight_;
   last_call_ = std::chrono::steady_clock::now();

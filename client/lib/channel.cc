@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "client/lib/connection.h"
+#include "proto/causes.h"
 
 namespace kiln::client {
 namespace {
@@ -65,12 +66,9 @@ Status Channel::CallWithRetries(std::string_view path, std::string_view request,
 }
 
 Status Channel::ToStatus(const GrpcReply& failure) const {
+  if (failure.cause == kCompileFailed) return {KILN_COMPILE_FAILED, failure.payload};
   switch (failure.code) {
     case GrpcCode::kInvalidArgument:
-      if (failure.payload.starts_with("compilation failed")) {
-        return {KILN_COMPILE_FAILED, failure.payload};
-      }
-      [[fallthrough]];
     case GrpcCode::kNotFound:
     case GrpcCode::kOutOfRange:
       return {KILN_INVALID_ARGUMENT, failure.payload};

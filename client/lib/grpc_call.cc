@@ -8,6 +8,7 @@
 #include <new>
 
 #include "client/lib/status.h"
+#include "proto/causes.h"
 
 namespace kiln::client {
 namespace {
@@ -99,6 +100,8 @@ struct GrpcCall::Callbacks {
         call.status_ = number ? static_cast<GrpcCode>(*number) : GrpcCode::kUnknown;
       } else if (AsText(name, name_size) == "grpc-message") {
         call.status_message_ = PercentDecode(text);
+      } else if (AsText(name, name_size) == kCauseTrailer) {
+        call.cause_ = text;
       }
     });
   }
@@ -194,7 +197,7 @@ void GrpcCall::Feed(std::string_view input) {
 }
 
 void GrpcCall::Finish(GrpcCode code, std::string payload) {
-  if (!reply_) reply_ = {code, std::move(payload)};
+  if (!reply_) reply_ = {code, std::move(payload), std::move(cause_)};
 }
 
 void GrpcCall::FinishWithTrailers() {

@@ -33,6 +33,7 @@ enum class GrpcCode {
 struct GrpcReply {
   GrpcCode code = GrpcCode::kOk;
   std::string payload;  // The serialised response, or the error's text.
+  std::string cause;    // Of proto/causes.h, if the error has one.
 };
 
 // One unary gRPC call on an HTTP/2 connection of its own. It does no I/O: send what TakeOutput()
@@ -59,6 +60,7 @@ class GrpcCall {
   std::string body_;
   std::optional<GrpcCode> status_;
   std::string status_message_;
+  std::string cause_;
   std::optional<GrpcReply> reply_;
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_;
 };

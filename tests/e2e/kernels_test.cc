@@ -92,7 +92,7 @@ TEST(Kernels, AChangedNestedHeaderGivesANewKeyAndNewCodeAndRevertingHitsTheOld) 
   for (int i = 0; i < 90; ++i)
     broken += "int \u00e9\u00e9" + std::to_string(i) + " = undefined_" + std::string(200, 'x') +
               std::to_string(i) + ";\n";
-  EXPECT_THAT(get_with(broken, 128), FailsWith(StatusCode::kInvalidArgument, "prelude.cuh"));
+  EXPECT_THAT(get_with(broken, 128), FailsWith(StatusCode::kAborted, "prelude.cuh"));
   EXPECT_EQ(node.Stats().entries(), 3);
 
   const v1::Artifact reverted = Must(get_with(prelude, 128));

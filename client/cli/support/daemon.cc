@@ -13,11 +13,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/unique_fd.h"
 #include "client/autostart/autostart.h"
 #include "client/cli/support/text.h"
+#include "proto/causes.h"
 
 namespace kiln::cli {
 namespace {
@@ -74,8 +76,8 @@ absl::StatusOr<std::string> MethodPath(const Message& request, const Message& re
   return absl::InternalError(absl::StrCat("no method takes a ", request.GetTypeName()));
 }
 
-absl::Status FromGrpc(const grpc::Status& status, const std::string& socket,
-                      const std::string& method) {
+absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context,
+                      const std::string& socket, const std::string& method) {
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
   if (IsDaemonLost(result)) {
     return {result.code(), absl::StrCat("the daemon at ", socket, ": ", result.message())};
@@ -83,6 +85,11 @@ absl::Status FromGrpc(const grpc::Status& status, const std::string& socket,
   if (absl::IsUnimplemented(result) && result.message().empty()) {
     return {result.code(),
             absl::StrCat("the daemon at ", socket, " lacks ", method, ": upgrade it")};
+  }
+  const auto& trailers = context.GetServerTrailingMetadata();
+  if (const auto cause = trailers.find(kCauseTrailer); cause != trailers.end()) {
+    result.SetPayload(kCauseTrailer,
+                      absl::Cord(absl::string_view(cause->second.data(), cause->second.size())));
   }
   return result;
 }
@@ -182,7 +189,7 @@ absl::Status Daemon::StreamUntil(absl::Time deadline,
   grpc::Status status;
   call->Finish(&status, tag);
   succeeded();
-  return own.ok() ? FromGrpc(status, socket_, method) : own;
+  return own.ok() ? FromGrpc(status, context, socket_, method) : own;
 }
 
 }  // namespace kiln::cli
