@@ -93,6 +93,7 @@ v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request) {
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);
   AddCounters(provider_.counters(), stats);
+  for (auto& count : calls_.List()) *stats.add_calls() = std::move(count);
   if (request.probe_remote() && tiers_.remote) tiers_.remote->Ping();
   AddTiers(tiers_, stats);
   if (request.probe_compilers()) AddCompilers(compiler_, stats);

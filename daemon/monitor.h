@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "absl/status/status.h"
+#include "daemon/call_counts.h"
 #include "daemon/provider.h"
 #include "daemon/tiers.h"
 #include "kiln/v1/admin.pb.h"
@@ -13,8 +14,8 @@ namespace kiln::daemon {
 // Thread-safe.
 class Monitor {
  public:
-  Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider)
-      : tiers_(tiers), compiler_(compiler), provider_(provider) {}
+  Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider, CallCounts& calls)
+      : tiers_(tiers), compiler_(compiler), provider_(provider), calls_(calls) {}
 
   v1::StatsResponse Stats(const v1::StatsRequest& request);
 
@@ -25,6 +26,7 @@ class Monitor {
   Tiers& tiers_;
   compiler::Compiler& compiler_;
   Provider& provider_;
+  CallCounts& calls_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -12,7 +12,8 @@ using grpc::Status;
 
 class KernelsService final : public v1::Kernels::Service {
  public:
-  KernelsService(Gate& gate, BuiltinKernels& kernels) : gate_(gate), kernels_(kernels) {}
+  KernelsService(Gate& gate, BuiltinKernels& kernels, CallCounts& calls)
+      : gate_(gate), kernels_(kernels), calls_(calls) {}
 
   Status GetKernel(ServerContext* context, const v1::GetKernelRequest* request,
                    v1::GetKernelResponse* response) override {
@@ -32,9 +33,16 @@ class KernelsService final : public v1::Kernels::Service {
                        [&](const Caller&) { return kernels_.Explain(*request); });
   }
 
+  Status ReportCalls(ServerContext* context, const v1::ReportCallsRequest* request,
+                     v1::ReportCallsResponse* /*response*/) override {
+    return gate_.Serve(context, Access::kAnyone,
+                       [&](const Caller& caller) { return calls_.Add(*request, caller.uid); });
+  }
+
  private:
   Gate& gate_;
   BuiltinKernels& kernels_;
+  CallCounts& calls_;
 };
 
 class CalibrationService final : public v1::Calibration::Service {
@@ -140,8 +148,9 @@ class AdminService final : public v1::Admin::Service {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeKernelsService(Gate& gate, BuiltinKernels& kernels) {
-  return std::make_unique<KernelsService>(gate, kernels);
+std::unique_ptr<grpc::Service> MakeKernelsService(Gate& gate, BuiltinKernels& kernels,
+                                                  CallCounts& calls) {
+  return std::make_unique<KernelsService>(gate, kernels, calls);
 }
 
 std::unique_ptr<grpc::Service> MakeCalibrationService(Gate& gate, CostModels& cost_models) {

@@ -12,6 +12,20 @@
 namespace kiln::daemon {
 namespace {
 
+prometheus::MetricFamily CallsFamily(const v1::StatsResponse& stats) {
+  prometheus::MetricFamily family = {"kiln_calls_total",
+                                     "Calls that the deep_gemm stand-in served or forwarded.",
+                                     prometheus::MetricType::Counter};
+  for (const auto& count : stats.calls()) {
+    prometheus::ClientMetric& series = family.metric.emplace_back();
+    series.label = {{"function", count.function()},
+                    {"outcome", count.reason().empty() ? "served" : "forwarded"},
+                    {"reason", count.reason()}};
+    series.counter.value = static_cast<double>(count.calls());
+  }
+  return family;
+}
+
 class StatsCollector : public prometheus::Collectable {
  public:
   explicit StatsCollector(Monitor& monitor) : monitor_(monitor) {}
@@ -45,6 +59,7 @@ class StatsCollector : public prometheus::Collectable {
     counter("repairs", stats.repairs(), "Damaged entries and databases set aside.");
     counter("store_errors", stats.store_errors(), "Failed reads and writes of the store.");
     counter("refusals", stats.refusals(), "Requests refused by a full queue.");
+    families.push_back(CallsFamily(stats));
     gauge("ready", stats.ready(), "1 with a usable compiler or a bundle.");
     gauge("workers", stats.workers(), "Compiles that can run at once.");
     gauge("queue_depth", stats.queue_depth(), "Compiles waiting for a worker.");

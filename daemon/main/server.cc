@@ -30,12 +30,12 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
       planner_(cost_models_, std::move(headers)),
       kernels_(planner_, provider_, tiers.history),
       sources_(config.sources, config.compiler.toolkit, provider_, tiers.history),
-      monitor_(tiers, compiler, provider_),
+      monitor_(tiers, compiler, provider_, calls_),
       administration_(tiers,
                       {{BuiltinKernels::kHistoryKind, &kernels_},
                        {sources::UserSources::kHistoryKind, &sources_}},
                       config.state_dir) {
-  services_.push_back(MakeKernelsService(gate_, kernels_));
+  services_.push_back(MakeKernelsService(gate_, kernels_, calls_));
   services_.push_back(sources::MakeSourcesService(gate_, sources_));
   services_.push_back(MakeCalibrationService(gate_, cost_models_));
   services_.push_back(MakeAdminService(gate_, administration_, monitor_, tiers.store));

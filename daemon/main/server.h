@@ -41,6 +41,7 @@ class Server {
   Planner planner_;
   BuiltinKernels kernels_;
   sources::UserSources sources_;
+  CallCounts calls_;
   Monitor monitor_;
   Administration administration_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

@@ -108,7 +108,15 @@ TEST(Service, MetricsAreOffUntilAskedForAndThenCount) {
   node.Restart();
   v1::FetchOptions options;
   options.set_on_launch_path(true);
-  for (int i = 0; i < 3; ++i) Must(node.rpc().Get(GemmKey(128), options));
+  v1::RequestKey key = GemmKey(128);
+  key.set_force_tile("mma");  // So that nothing compiles in the background.
+  for (int i = 0; i < 3; ++i) Must(node.rpc().Get(key, options));
+  v1::ReportCallsRequest report;
+  report.add_counts()->set_function("gemm");
+  report.mutable_counts(0)->set_reason("no-kernel");
+  report.mutable_counts(0)->set_calls(4);
+  for (int i = 0; i < 2; ++i)
+    Must(node.rpc().CallRaw("Kernels/ReportCalls", report.SerializeAsString()));
   Must(node.rpc().EvictAll());
   const std::string metrics = FetchMetrics(node);
   for (const char* line : {"hits_total 2", "misses_total 1", "compiles_total 1", "queue_depth 0",
@@ -116,6 +124,8 @@ TEST(Service, MetricsAreOffUntilAskedForAndThenCount) {
                            "evictions_total 1", "repairs_total 0", "pch_hits_total 0", "ready 1"}) {
     EXPECT_THAT(metrics, HasSubstr(std::string("\nkiln_") + line + "\n"));
   }
+  EXPECT_THAT(metrics, HasSubstr(R"(calls_total{function="gemm",outcome="forwarded",)"
+                                 R"(reason="no-kernel"} 8)"));
 }
 
 TEST(Service, AConfigFileAsPeopleSaveItYieldsToFlagsAndNamesItsMistakes) {

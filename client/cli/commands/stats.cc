@@ -35,6 +35,12 @@ void PrintStats(const v1::StatsResponse& s) {
                                     {"rejected fleet entries", s.remote_rejections()}}) {
     if (count > 0) fields.push_back({name, absl::StrCat(count)});
   }
+  for (const auto& count : s.calls()) {
+    const bool served = count.reason().empty();
+    fields.push_back({served ? "served" : "forwarded",
+                      absl::StrCat(count.function(), ": ", count.calls(),
+                                   served ? "" : absl::StrCat(" (", count.reason(), ")"))});
+  }
   for (const std::string& problem : s.problems()) fields.push_back({"problem", problem});
   PrintFields(fields);
 }
