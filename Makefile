@@ -9,10 +9,16 @@ UNITY = -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
 WITH_TESTS = -DKILN_BUILD_TESTS=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j$(JOBS)
 
+define BUILD_EVERYTHING
+@deploy/setup.sh $@
+$(CONFIGURE) -B $(BUILD) $(UNITY) $(WITH_TESTS) -DKILN_BUILD_BENCHMARKS=ON $(CMAKE_FLAGS)
+cmake --build $(BUILD) -j$(JOBS)
+endef
+
 # Where the build and the daemon find the toolkit that the set-up installs, if it had to.
 export PATH := $(CURDIR)/.toolkit/bin:$(PATH)
 
-.PHONY: all demo deb wheel test lint format sanitize sanitize-address sanitize-thread clean
+.PHONY: all demo deb wheel test test-engines lint format sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 all:
@@ -31,15 +37,15 @@ wheel:
 	client/python/build_wheel.sh
 
 test:
-	@deploy/setup.sh test
-	$(CONFIGURE) -B $(BUILD) $(UNITY) $(WITH_TESTS) -DKILN_BUILD_BENCHMARKS=ON $(CMAKE_FLAGS)
-	cmake --build $(BUILD) -j$(JOBS)
-	$(CTEST) --test-dir $(BUILD)
+	$(BUILD_EVERYTHING)
+	$(CTEST) --test-dir $(BUILD) -LE engines
+
+test-engines:
+	$(BUILD_EVERYTHING)
+	$(CTEST) --test-dir $(BUILD) -L engines
 
 lint:
-	@deploy/setup.sh lint
-	$(CONFIGURE) -B $(BUILD) $(UNITY) $(WITH_TESTS) -DKILN_BUILD_BENCHMARKS=ON $(CMAKE_FLAGS)
-	cmake --build $(BUILD) -j$(JOBS)
+	$(BUILD_EVERYTHING)
 	.ci/lint $(BUILD) $(JOBS)
 
 format:

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12 or Ubuntu 24.04, and does nothing when nothing is.
 #
-#   deploy/setup.sh [build|test|sanitize|lint]    What that `make` target needs. Default: build.
+#   deploy/setup.sh [build|test|test-engines|sanitize|lint]
+#
+# The argument names the `make` target to install for. The default is build.
 #
 # System packages come from apt, through sudo if need be. Everything else stays in the checkout:
 # Python packages in .venv, and a CUDA toolkit in .toolkit if the machine has none.
@@ -41,6 +43,17 @@ install_python_packages() {
   cp deploy/packages/python.txt .venv/installed.txt
 }
 
+# The tests import only Python files from these wheels, so any Python's wheel will do.
+install_engines() {
+  cmp -s deploy/packages/engines.txt .venv/engines/installed.txt && return
+  echo "setup: installing the engines into .venv/engines"
+  rm -rf .venv/engines
+  pip_install --no-deps --no-compile --target .venv/engines --only-binary :all: \
+    --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux_2_34_x86_64 \
+    -r deploy/packages/engines.txt
+  cp deploy/packages/engines.txt .venv/engines/installed.txt
+}
+
 # Looks where the build does, in the same order.
 has_toolkit() {
   local nvcc version
@@ -67,15 +80,16 @@ install_toolkit() {
 level=${1:-build}
 case $level in
   build) install_system_packages build.txt ;;
-  test) install_system_packages build.txt test.txt ;;
+  test | test-engines) install_system_packages build.txt test.txt ;;
   sanitize | lint)
     install_system_packages build.txt test.txt lint.txt
     if apt-cache show clang-tidy-22 &>/dev/null; then install_system_packages fast-lint.txt; fi
     ;;
   *)
-    echo "usage: $0 [build|test|sanitize|lint]" >&2
+    echo "usage: $0 [build|test|test-engines|sanitize|lint]" >&2
     exit 2
     ;;
 esac
 has_toolkit || install_toolkit
 [[ $level == build || $level == sanitize ]] || install_python_packages
+[[ $level != test-engines ]] || install_engines

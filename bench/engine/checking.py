@@ -29,7 +29,7 @@ def defined_rows(name: str, d: torch.Tensor, groups: Any, prefix_sums: bool) -> 
         return torch.ge(groups, 0)
     ends = groups[:, None]
     starts = torch.cat([ends[:1] * 0, -(-ends[:-1] // GROUP_ALIGNMENT) * GROUP_ALIGNMENT])
-    return ((starts <= rows) & (rows < ends)).any(0)
+    return torch.any((starts <= rows) & (rows < ends), dim=0)
 
 
 def relative_difference(ours: torch.Tensor, theirs: torch.Tensor, rows: torch.Tensor) -> Any:

@@ -100,6 +100,6 @@ def test_the_real_deep_gemm_takes_what_kiln_lacks():
         deep_gemm.fp8_gemm_nt(a, b, d, c=d, recipe=(1, 1, 128))
         assert calc_diff(d, kiln.dequantize(*a) @ kiln.dequantize(*b).T) < 1e-5
         assert deep_gemm.forwarded_calls()["fp8_gemm_nt"] == 1
-        assert deep_gemm._real.lookup("get_num_sms")() == 64
+        assert deep_gemm._C.get_num_sms() == 64
         """
     run_with_stand_in("-c", script)

@@ -7,10 +7,14 @@ set(environment
     PYTHONPATH=${PROJECT_BINARY_DIR}/python
     LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_driver
     KILN_BUILD=${PROJECT_BINARY_DIR})
-add_test(NAME python.package
-         COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+set(pytest ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider)
+set(engine_tests ${CMAKE_CURRENT_SOURCE_DIR}/engines)
+add_test(NAME python.package COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${engine_tests})
 # The longest test: a cost makes CTest start it first.
 set_tests_properties(python.package PROPERTIES ENVIRONMENT "${environment}" COST 200)
+
+add_test(NAME python.engines COMMAND ${pytest} -rs ${engine_tests})
+set_tests_properties(python.engines PROPERTIES ENVIRONMENT "${environment}" LABELS engines)
 
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
 add_test(NAME python.install

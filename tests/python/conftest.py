@@ -3,10 +3,8 @@
 import importlib
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import peer
 import pytest
@@ -36,25 +34,12 @@ def daemon():
                 process.terminate()
 
 
-def forget_stand_in():
-    for name in list(sys.modules):
-        if name.startswith(("deep_gemm", "kiln.stand_in", "vllm", "sglang")):
-            del sys.modules[name]
-
-
 @pytest.fixture
 def import_stand_in(monkeypatch, tmp_path):
     """Imports it as a new process would, with a peer at the given place on the path, or none."""
-    import torch
+    from new_process import forget_stand_in, pretend_to_start_on_h100
 
-    import kiln
-
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    h100 = SimpleNamespace(multi_processor_count=132)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: h100)
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    monkeypatch.setattr(kiln._client, "_default", [])
+    pretend_to_start_on_h100(monkeypatch)
     # A whole plan takes long to compile, and most tests need one kernel of it.
     monkeypatch.setenv("KILN_BATCH_INVARIANT", "0")
 

@@ -32,7 +32,9 @@ _OWN_SETTINGS = (
     "use_deterministic_algorithms",
 )
 # The names of DeepGEMM's kernels, as against its helpers.
-_KERNEL = re.compile(r"(?!get_|set_|transform_)\w*(gemm|einsum|logits)\w*|(b?f\w+_|nvfp4_)?mega_\w+")
+_KERNEL = re.compile(
+    r"(?!get_|set_|transform_)\w*(gemm|einsum|logits)\w*|(b?f\w+_|nvfp4_)?mega_\w+"
+)
 # Engines bind these whatever the model, so with no DeepGEMM they exist, and fail when called.
 _BOUND_BY_ENGINES = (
     "einsum",
@@ -46,6 +48,10 @@ _BOUND_BY_ENGINES = (
 )
 
 
+def align(count: int, size: int) -> int:
+    return ceil_div(count, size) * size
+
+
 def _synonyms(name: str) -> list[str]:
     return [name, _SYNONYMS[name]] if name in _SYNONYMS else [name]
 
@@ -57,12 +63,11 @@ def _spellings(name: str) -> list[str]:
 
 def _own_names() -> dict[str, Function]:
     """All that the package holds when there is no real DeepGEMM."""
+    as_they_are: tuple[Function, ...] = (*_settings.SETTERS, align, ceil_div)
     return {
         **{name: _dispatch.served(ours) for ours in _SERVED for name in _spellings(ours.__name__)},
-        **{setter.__name__: setter for setter in _settings.SETTERS},
+        **{function.__name__: function for function in as_they_are},
         **_settings.GETTERS,
-        "align": lambda count, size: ceil_div(count, size) * size,
-        "ceil_div": ceil_div,
         "get_tma_aligned_size": tma_aligned_size,
     }
 
