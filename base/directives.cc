@@ -108,6 +108,39 @@ std::vector<Directive> ScanDirectives(absl::string_view source) {
   return directives;
 }
 
+std::optional<HeaderName> HeaderNameAt(absl::string_view text, size_t offset) {
+  if (offset >= text.size() || (text[offset] != '"' && text[offset] != '<')) return std::nullopt;
+  const bool quoted = text[offset] == '"';
+  const size_t close = text.find(quoted ? '"' : '>', offset + 1);
+  if (close == text.npos || close == offset + 1) return std::nullopt;
+  return HeaderName{std::string(text.substr(offset + 1, close - offset - 1)), quoted, offset};
+}
+
+std::vector<HeaderName> ProbedHeaders(absl::string_view argument) {
+  constexpr absl::string_view kProbe = "__has_include";
+  std::vector<HeaderName> probed;
+  for (size_t at = argument.find(kProbe); at != argument.npos; at = argument.find(kProbe, at)) {
+    at = argument.find_first_not_of(" \t(", at + kProbe.size());
+    if (std::optional<HeaderName> header = HeaderNameAt(argument, at)) {
+      at = header->end();
+      probed.push_back(*std::move(header));
+    } else if (at != argument.npos && argument[at] == '<') {
+      break;  // Nothing closes this bracket, or any later one.
+    }
+  }
+  return probed;
+}
+
+std::string WithoutCommentsAndLiterals(absl::string_view source) {
+  std::string code;
+  for (Lexer lexer(source); !lexer.done();) {
+    const absl::string_view piece = lexer.Next();
+    const bool literal = absl::StrContains(piece, '"') || absl::StartsWith(piece, "'");
+    absl::StrAppend(&code, literal ? " " : piece);
+  }
+  return code;
+}
+
 std::string NormalizeSource(absl::string_view source) {
   return absl::StrReplaceAll(absl::StripPrefix(source, "\xEF\xBB\xBF"),
                              {{"\r\n", "\n"}, {"\r", "\n"}});

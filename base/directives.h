@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,31 @@ struct Directive {
   size_t begin = 0;      // The offset of its '#'.
   size_t end = 0;        // The offset of the line break that ends it, or the size of the source.
   bool follows_code = false;  // Something other than directives and comments comes before it.
+
+  // #if, #ifdef, #elif and their like.
+  bool IsCondition() const { return name.starts_with("if") || name.starts_with("elif"); }
 };
 
 // The directives of a C++ source, in order. Evaluates no condition and expands no macro.
 std::vector<Directive> ScanDirectives(absl::string_view source);
+
+// A header as a directive spells it.
+struct HeaderName {
+  std::string name;
+  bool quoted = false;
+  size_t begin = 0;  // The offset of its opening quote or bracket.
+
+  size_t end() const { return begin + name.size() + 2; }
+};
+
+// The "name" or <name> at `offset` in `text`, if there is one.
+std::optional<HeaderName> HeaderNameAt(absl::string_view text, size_t offset = 0);
+
+// What each __has_include in a directive's argument asks about.
+std::vector<HeaderName> ProbedHeaders(absl::string_view argument);
+
+// `source` with a space for each comment, string and character literal.
+std::string WithoutCommentsAndLiterals(absl::string_view source);
 
 // Drops a byte order mark and ends every line with '\n', as compilers do when they read a file.
 std::string NormalizeSource(absl::string_view source);

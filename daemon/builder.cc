@@ -55,6 +55,9 @@ Builder::Outcome Builder::Compile(const Order& order, const compiler::Identity& 
     return absl::IsDeadlineExceeded(output.status()) ? absl::AbortedError(output.status().message())
                                                      : output.status();
   }
+  if (output->binaries != identity.binaries) {
+    return absl::UnavailableError("the compiler was replaced while this waited for it: ask again");
+  }
   ++counters_.compiles;
   counters_.compile_microseconds += output->duration.count();
   if (output->used_pch) ++counters_.pch_hits;

@@ -17,8 +17,8 @@ struct Order {
   std::string label;
   std::string source_key;  // cache::SourceKey of everything that shapes the artifact.
   int effort = 0;          // See kernels::KernelSource.
-  // Of the toolkit's headers, if the job can read them. They count as part of the compiler's build,
-  // so that a bundle still serves nodes with another toolkit or none.
+  // Of the toolkit's and the system's headers, if the job can read them. They count as part of the
+  // compiler's build, so that a bundle still serves nodes with another toolkit or none.
   std::string toolkit_headers_digest;
   // If set, turns a compile's output into the artifact's `details`. An error discards the output.
   std::function<absl::StatusOr<std::string>(const compiler::Output&)> details;

@@ -28,6 +28,16 @@ class HeaderTree {
 };
 using HeaderTrees = std::vector<std::shared_ptr<const HeaderTree>>;
 
+// What NVRTC reads before a user's source.
+enum class Preamble {
+  // What NVCC declares unasked, with its types: int64_t is long.
+  kAsNvcc,
+  // For sources written for NVRTC. The same names with its types, where int64_t is long long; or
+  // else, if the source cannot bear those, nothing.
+  kNative,
+  kNone,
+};
+
 // What a source that came from a client adds to a job. It compiles in a process of its own, which
 // can read nothing but the compiler and its header trees.
 struct UserSource {
@@ -41,6 +51,9 @@ struct UserSource {
   // Searched in this order, after the job's own headers.
   HeaderTrees libraries;
   HeaderTrees toolkit_headers;
+  // What NVCC's preprocessor searches by itself.
+  HeaderTrees system_headers;
+  Preamble preamble = Preamble::kAsNvcc;
   bool want_ptx = false;
 };
 
@@ -79,6 +92,8 @@ struct Output {
   // One for each of `user->kernels`, or else every kernel in the cubin, sorted by name.
   std::vector<KernelInfo> kernels;
   std::string ptx;  // If `user->want_ptx`.
+  // As in Identity. An upgrade may have replaced the compiler since the job's key was taken.
+  std::string binaries;
 };
 
 // Which compiler a back end runs.
@@ -87,6 +102,11 @@ struct Identity {
   int toolkit_version = 0;
   // For the operator, if the back end works with less than it should.
   std::string caveat;
+  // The digest that `build` starts as, and that its users leave alone.
+  std::string binaries;
+  // Where a user's source finds the toolkit's headers and, under NVCC, the system's.
+  std::vector<std::string> toolkit_headers;
+  std::vector<std::string> system_headers;
 };
 
 // Compiles in worker processes. Thread-safe.
@@ -95,14 +115,18 @@ class Compiler {
   virtual ~Compiler() = default;
 
   // FailedPrecondition, naming what was found and what is needed, if the back end is unusable.
+  // The answer follows what is installed.
   virtual absl::StatusOr<Identity> Identify(Backend backend) = 0;
 
-  // Blocks until a worker has run `job`. The caller queues: at most workers() calls run at once.
+  // Blocks until a worker has run `job`. The caller queues, so that about workers() run at once.
   // InvalidArgument carries the log of a source that does not compile; any other error (a crash,
   // the deadline, the memory cap) might not happen again.
   virtual absl::StatusOr<Output> Compile(const Job& job) = 0;
 
   virtual int workers() const = 0;
+
+  // Deletes the precompiled headers of users' sources, which hold their headers and defines.
+  virtual void ForgetUsersHeaders() {}
 };
 
 // All that shapes the output of `job` but its text, its in-memory headers and the toolkit. It holds

@@ -56,8 +56,9 @@ absl::StatusOr<std::shared_ptr<ForkServer>> ForkServer::Start(const wire::Setup&
   auto server = std::make_shared<ForkServer>(pid, std::move(ends.first));
   if (!server->control_.Send(setup, ControlDeadline()).ok() ||
       !server->control_.Receive(server->hello_, ControlDeadline()).ok()) {
-    return absl::UnavailableError("the compile workers' parent failed while loading " +
-                                  setup.nvrtc_library());
+    return absl::UnavailableError(
+        "the compile workers' parent failed while loading " +
+        (setup.nvrtc_library().empty() ? "itself" : setup.nvrtc_library()));
   }
   return server;
 }

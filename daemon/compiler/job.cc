@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "daemon/compiler/driver.h"
@@ -26,12 +25,48 @@ std::vector<std::string> CompilerFlags(const Job& job) {
     }
   }
   flags.insert(flags.end(), {"--ptxas-options=-v", "--frandom-seed=1"});
-  if (job.user) flags.insert(flags.end(), job.user->options.begin(), job.user->options.end());
-  const auto sets_dialect = [](const std::string& flag) {
-    return absl::StartsWith(flag, "--std=");
-  };
-  if (std::none_of(flags.begin(), flags.end(), sets_dialect)) flags.emplace_back("--std=c++20");
+  if (job.user) {
+    flags.insert(flags.end(), job.user->options.begin(), job.user->options.end());
+  } else {
+    flags.emplace_back("--std=c++20");
+  }
   return flags;
+}
+
+std::vector<Job> Readings(const Job& job) {
+  const auto sets_dialect = [](const std::string& flag) { return flag.starts_with("--std="); };
+  const auto reading = [&](Preamble preamble, const std::string& dialect) {
+    Job read = job;
+    read.user->preamble = preamble;
+    std::erase_if(read.user->options, sets_dialect);
+    read.user->options.push_back(dialect);
+    return read;
+  };
+  const std::string cxx17 = "--std=c++17";
+  const std::string cxx20 = "--std=c++20";
+  const auto given = std::ranges::find_if(job.user->options, sets_dialect);
+  const bool open = given == job.user->options.end();
+  if (job.user->preamble == Preamble::kAsNvcc) {
+    if (!open) return {job};
+    return {reading(Preamble::kAsNvcc, cxx17), reading(Preamble::kAsNvcc, cxx20)};
+  }
+  // The stand-ins for the standard library need C++17.
+  return {reading(Preamble::kNative, open ? cxx20 : std::max(*given, cxx17)),
+          reading(Preamble::kNone, open ? cxx17 : *given)};
+}
+
+bool ConfiguresCompilersHeaders(const std::string& macro) {
+  return macro == "NDEBUG" || macro.starts_with("_") || macro.starts_with("CUDA_");
+}
+
+std::string DefineDirectives(const UserSource& user, Defines which) {
+  std::string directives;
+  for (const auto& [name, value] : user.defines) {
+    if (ConfiguresCompilersHeaders(name) != (which == Defines::kEarly)) continue;
+    absl::StrAppend(&directives, "#undef ", name.substr(0, name.find('(')), "\n#define ", name, " ",
+                    value, "\n");
+  }
+  return directives;
 }
 
 std::vector<std::string> CodeOptions(const Job& job) {
@@ -45,13 +80,14 @@ std::vector<std::string> CodeOptions(const Job& job) {
   for (const std::string& kernel : user.kernels) options.push_back("kernel " + kernel);
   for (const auto& library : user.libraries) options.push_back("library " + library->digest());
   if (job.backend != Backend::kNvcc) options.push_back("stand-ins " + StandInsDigest());
+  if (user.preamble != Preamble::kAsNvcc) options.emplace_back("native types");
   if (user.want_ptx) options.emplace_back("ptx");
   return options;
 }
 
 absl::Status CheckHeadersUnchanged(const Job& job) {
   absl::Status status;
-  for (const auto& tree : TreesOf(job)) status.Update(tree->CheckUnchanged());
+  for (const auto& tree : KeyedTrees(job)) status.Update(tree->CheckUnchanged());
   return status;
 }
 

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,8 @@
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/driver.h"
+#include "daemon/compiler/file_digests.h"
+#include "daemon/compiler/preprocessor.h"
 #include "daemon/compiler/reports.h"
 #include "daemon/compiler/scratch.h"
 #include "daemon/compiler/versions.h"
@@ -25,16 +28,15 @@ namespace fs = std::filesystem;
 using Arguments = std::vector<std::string>;
 
 constexpr size_t kMaxOutputBytes = 256 << 20;
+// gcc lists the files that it opens, where NVCC's own list would believe a #line.
+constexpr char kListHeaders[] = "-Xcompiler=-MD,-MF,kernel.d,-fno-canonical-system-headers";
 constexpr char kNameMarker[] = "kiln_lowered_name_";
 
 // NVCC has no name expressions. A pointer to each kernel instantiates it, and shows in the PTX
 // what it is called.
 std::string NvccSource(const Job& job) {
   if (!job.user) return job.prefix + job.body;
-  std::string source;
-  for (const auto& [name, value] : job.user->defines) {
-    absl::StrAppend(&source, "#define ", name, " ", value, "\n");
-  }
+  std::string source = DefineDirectives(*job.user, Defines::kLate);
   absl::StrAppend(&source, "#line 1 \"", absl::Utf8SafeCEscape(job.user->file_name), "\"\n",
                   job.prefix, job.body, "\n\n#line 1 \"kernel names\"\n");
   for (size_t i = 0; i < job.user->kernels.size(); ++i) {
@@ -77,18 +79,32 @@ std::string SharedLibraryDirectory() {
   return fs::path(libc.dli_fname).parent_path();
 }
 
+// A compiler can read the folders of its programs and shared libraries too, which no key covers.
+absl::Status CheckReadOnlyKeyedFiles(const Job& job, const fs::path& directory) {
+  KILN_ASSIGN_OR_RETURN(const std::string rule, ReadFile(directory / "kernel.d", kMaxOutputBytes));
+  std::error_code gone;
+  std::vector<fs::path> roots = {fs::canonical(directory, gone)};
+  for (const auto& tree : KeyedTrees(job)) roots.emplace_back(tree->directory());
+  const auto is_keyed = [&](const fs::path& file) {
+    return std::ranges::any_of(roots, [&](const fs::path& root) { return IsWithin(file, root); });
+  };
+  for (const std::string& name : Prerequisites(rule)) {
+    // A tree's key follows its links, so the path may lie in it either way.
+    const fs::path file = directory / name;
+    if (!is_keyed(file.lexically_normal()) && !is_keyed(fs::canonical(file, gone))) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "error: ", name, " is in none of the folders that a source may include from"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 class NvccDriver final : public Driver {
  public:
   explicit NvccDriver(const DriverContext& context) : context_(context) {}
 
   absl::StatusOr<Installation> Probe() override {
     const Toolkit& toolkit = context_.toolkit;
-    if (toolkit.nvcc.empty()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "NVCC ", VersionName(kOldestToolkit), " or later is needed, and none was found ",
-          toolkit.nvrtc_library.empty() ? "in " + toolkit.searched
-                                        : "in the toolkit of " + toolkit.nvrtc_library));
-    }
     if (toolkit.host_compiler.empty()) {
       return absl::FailedPreconditionError("NVCC needs gcc, and there is none on kilnd's PATH");
     }
@@ -112,7 +128,12 @@ class NvccDriver final : public Driver {
           preprocessor}) {
       if (FileStamp::Of(path).size > 0) found.binaries.push_back(path);
     }
-    for (const std::string& path : found.binaries) stamps_.emplace_back(path, FileStamp::Of(path));
+    if (found.version < kOldestToolkit) return found;
+
+    KILN_ASSIGN_OR_RETURN(found.implicit_headers, ImplicitHeaders());
+    KILN_ASSIGN_OR_RETURN(const std::string search,
+                          Ask({toolkit.host_compiler, "-E", "-v", "-x", "c++", "/dev/null"}));
+    found.system_headers = SystemIncludeDirectories(search);
     return found;
   }
 
@@ -126,32 +147,34 @@ class NvccDriver final : public Driver {
     wire::Task task = TaskIn(directory, NvccArguments(job, installation.version));
     if (job.user && context_.confine)
       *task.mutable_sandbox() = SandboxFor(job, installation, directory);
-    const auto run = [&](const char* phase, const char* input, const char* output) {
+    const auto run = [&](std::initializer_list<const char*> words) {
       wire::Task step = task;
-      for (const char* word : {phase, input, "-o", output})
-        step.mutable_command()->add_arguments(word);
+      for (const char* word : words) step.mutable_command()->add_arguments(word);
       return context_.pool.Run(step, WorkerUseFor(job), deadline);
     };
 
     wire::Result result;
     if (job.user) {
-      KILN_ASSIGN_OR_RETURN(result, run("--ptx", "kernel.cu", "kernel.ptx"));
+      // The preprocessor reads macros from such a file before it includes anything.
+      KILN_RETURN_IF_ERROR(
+          WriteFile(directory / "kernel.macros", DefineDirectives(*job.user, Defines::kEarly)));
+      KILN_ASSIGN_OR_RETURN(result, run({"-Xcompiler=-imacros,kernel.macros", kListHeaders, "--ptx",
+                                         "kernel.cu", "-o", "kernel.ptx"}));
       if (result.outcome() != wire::Result::SUCCEEDED) return Compiled{std::move(result)};
+      if (context_.confine) KILN_RETURN_IF_ERROR(CheckReadOnlyKeyedFiles(job, directory));
       KILN_ASSIGN_OR_RETURN(const std::string ptx,
                             ReadFile(directory / "kernel.ptx", kMaxOutputBytes));
       TakeLoweredNames(ptx, job.user->kernels.size(), result);
       KILN_RETURN_IF_ERROR(WriteFile(directory / "kernel.ptx", result.ptx()));
     }
-    KILN_ASSIGN_OR_RETURN(const wire::Result last,
-                          run("--cubin", job.user ? "kernel.ptx" : "kernel.cu", "kernel.cubin"));
+    KILN_ASSIGN_OR_RETURN(
+        const wire::Result last,
+        run({"--cubin", job.user ? "kernel.ptx" : "kernel.cu", "-o", "kernel.cubin"}));
     result.set_outcome(last.outcome());
     result.mutable_log()->append(last.log());
     if (result.outcome() == wire::Result::SUCCEEDED) {
       KILN_ASSIGN_OR_RETURN(*result.mutable_cubin(),
                             ReadFile(directory / "kernel.cubin", kMaxOutputBytes));
-    }
-    for (const auto& [path, stamp] : stamps_) {
-      if (FileStamp::Of(path) != stamp) return CompilerChangedError(path);
     }
     return Compiled{std::move(result)};
   }
@@ -186,14 +209,9 @@ class NvccDriver final : public Driver {
     wire::Sandbox sandbox;
     sandbox.add_writable(directory);
     sandbox.add_writable("/dev/null");
-    for (const auto& tree : TreesOf(job)) sandbox.add_readable(tree->directory());
+    for (const auto& tree : KeyedTrees(job)) sandbox.add_readable(tree->directory());
+    sandbox.add_readable("/etc/ld.so.cache");
     std::error_code gone;
-    const fs::path gcc =
-        fs::canonical(context_.toolkit.host_compiler, gone).parent_path().parent_path();
-    for (const fs::path& path : {gcc / "include", gcc / "lib/gcc", fs::path("/usr/include"),
-                                 fs::path("/etc/ld.so.cache")}) {
-      sandbox.add_readable(path);
-    }
     sandbox.add_executable("/bin/sh");
     sandbox.add_executable(SharedLibraryDirectory());
     for (const std::string& binary : installation.binaries) {
@@ -203,9 +221,28 @@ class NvccDriver final : public Driver {
     return sandbox;
   }
 
+  // What every compile includes unasked. Listing them also shows that NVCC accepts this gcc.
+  absl::StatusOr<std::vector<std::string>> ImplicitHeaders() {
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+    Arguments arguments = {context_.toolkit.nvcc, kListHeaders, "-E",       "-x", "cu",
+                           "/dev/null",           "-o",         "kernel.ii"};
+    for (const std::string& directory : context_.toolkit.include_directories) {
+      arguments.push_back("-I" + directory);
+    }
+    KILN_RETURN_IF_ERROR(AskIn(scratch, arguments).status());
+    KILN_ASSIGN_OR_RETURN(const std::string rule, ReadFile(scratch.path() + "/kernel.d"));
+    std::vector<std::string> headers = Prerequisites(rule);
+    std::erase(headers, "/dev/null");
+    return headers;
+  }
+
   // The output of a command that asks a compiler about itself.
   absl::StatusOr<std::string> Ask(const Arguments& arguments) {
     KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+    return AskIn(scratch, arguments);
+  }
+
+  absl::StatusOr<std::string> AskIn(const ScratchDirectory& scratch, const Arguments& arguments) {
     KILN_ASSIGN_OR_RETURN(
         const wire::Result result,
         context_.pool.Run(TaskIn(scratch.path(), arguments), WorkerPool::Use::kShared,
@@ -218,8 +255,6 @@ class NvccDriver final : public Driver {
   }
 
   const DriverContext& context_;
-  // Set by Probe(), before any compile.
-  std::vector<std::pair<std::string, FileStamp>> stamps_;
 };
 
 }  // namespace

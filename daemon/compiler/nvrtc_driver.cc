@@ -3,7 +3,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/driver.h"
@@ -15,6 +14,21 @@ namespace kiln::compiler {
 namespace {
 
 constexpr char kStandInsFolder[] = "kiln-stand-ins";
+constexpr char kOverridesFolder[] = "kiln-overrides";
+constexpr char kPreambleName[] = "kiln_preamble.cuh";
+
+// What a user's source finds after all its other headers, and the preamble.
+Headers StandInsFor(const Job& job) {
+  const bool bare = job.user->preamble == Preamble::kNone;
+  Headers headers = bare ? Headers() : StandIns();
+  headers[kPreambleName] =
+      bare ? "" : PreambleText(job) + DefineDirectives(*job.user, Defines::kLate);
+  return headers;
+}
+
+Headers OverridesFor(const Job& job) {
+  return job.user->preamble == Preamble::kAsNvcc ? Overrides() : Headers();
+}
 
 // Older versions refuse the options that they lack, and do the right thing without them.
 std::vector<std::string> NvrtcOptions(const Job& job, int version) {
@@ -26,10 +40,13 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
     options.emplace_back("--no-cache");  // NVRTC's own cache would initialise the GPU driver.
   }
   if (job.user) {
-    options.insert(options.end(), {absl::StrCat("--pre-include=", kPrelude),
+    options.insert(options.end(), {absl::StrCat("--pre-include=", kPreambleName),
+                                   absl::StrCat("--include-path=", kOverridesFolder),
                                    absl::StrCat("--include-path=", kHeadersFolder)});
     for (const auto& [name, value] : job.user->defines) {
-      options.push_back(absl::StrCat("--define-macro=", name, "=", value));
+      if (job.user->preamble == Preamble::kNone || ConfiguresCompilersHeaders(name)) {
+        options.push_back(absl::StrCat("--define-macro=", name, "=", value));
+      }
     }
     for (const auto& tree : TreesOf(job)) options.push_back("--include-path=" + tree->directory());
     options.push_back(absl::StrCat("--include-path=", kStandInsFolder));
@@ -38,7 +55,7 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
 }
 
 // NVRTC does not notice that a header has changed, so the key covers the content of them all.
-// Blank lines do not count: files that differ only in their opening comments share a header.
+// A header can also see the name of the source and its line numbers.
 std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
   Sha256 hash;
   hash.AddField(absl::StrCat(program.options_size(), " ", program.header_names_size(), " ",
@@ -48,10 +65,8 @@ std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
   if (job.headers) {
     for (const auto& [name, content] : *job.headers) hash.AddField(name).AddField(content);
   }
-  for (const absl::string_view line : absl::StrSplit(job.prefix, '\n', absl::SkipWhitespace())) {
-    hash.AddField(line);
-  }
-  return hash.Finish();
+  if (job.user) hash.AddField(StandInsFor(job).at(kPreambleName));
+  return hash.AddField(program.name()).AddField(job.prefix).Finish();
 }
 
 constexpr char kEndOfPrefix[] = "\n#pragma nv_hdrstop\n";
@@ -76,12 +91,6 @@ class NvrtcDriver final : public Driver {
 
   absl::StatusOr<Installation> Probe() override {
     const std::string& library = context_.toolkit.nvrtc_library;
-    if (library.empty()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "NVRTC ", VersionName(kOldestToolkit), " or later is needed, and none was found in ",
-          context_.toolkit.searched,
-          ": install the CUDA toolkit or the nvidia-cuda-nvrtc wheel, or pass --toolkit"));
-    }
     KILN_ASSIGN_OR_RETURN(const wire::Hello hello, context_.pool.Hello());
     if (!hello.nvrtc_error().empty()) return absl::FailedPreconditionError(hello.nvrtc_error());
     Installation found{"NVRTC", hello.nvrtc_version(), {library}};
@@ -109,6 +118,8 @@ class NvrtcDriver final : public Driver {
                           context_.pool.Run(task, WorkerUseFor(job), deadline));
     return Compiled{std::move(result)};
   }
+
+  void ForgetUsersHeaders() override { pchs_.DiscardThoseOfUsers(); }
 
  private:
   wire::Task PlainTask(const Job& job, int version) const {
@@ -138,7 +149,8 @@ class NvrtcDriver final : public Driver {
       KILN_ASSIGN_OR_RETURN(auto created, ScratchDirectory::Create(context_.scratch_directory));
       directory.emplace(std::move(created));
       KILN_RETURN_IF_ERROR(directory->Write(kHeadersFolder, headers));
-      return directory->Write(kStandInsFolder, StandIns());
+      KILN_RETURN_IF_ERROR(directory->Write(kOverridesFolder, OverridesFor(job)));
+      return directory->Write(kStandInsFolder, StandInsFor(job));
     }();
     if (written.ok()) {
       task.mutable_nvrtc()->set_directory(directory->path());
@@ -149,7 +161,8 @@ class NvrtcDriver final : public Driver {
     for (const auto& [name, content] : headers) {
       if (absl::StrContains(name, '/')) return written;
     }
-    headers.insert(StandIns().begin(), StandIns().end());
+    headers.merge(OverridesFor(job));
+    headers.merge(StandInsFor(job));
     AddInMemory(headers, *task.mutable_nvrtc());
     return absl::OkStatus();
   }
@@ -188,7 +201,7 @@ class NvrtcDriver final : public Driver {
   absl::StatusOr<std::shared_ptr<const Pch>> BuildPch(const Job& job, wire::Task task,
                                                       Deadline deadline) {
     KILN_ASSIGN_OR_RETURN(auto directory, ScratchDirectory::Create(context_.scratch_directory));
-    auto pch = std::make_shared<Pch>(Pch{std::move(directory)});
+    auto pch = std::make_shared<Pch>(Pch{std::move(directory), job.user.has_value()});
     wire::NvrtcProgram& program = *task.mutable_nvrtc();
     program.set_source(job.prefix + kEndOfPrefix);
     program.clear_name_expressions();

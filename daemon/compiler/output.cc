@@ -16,13 +16,24 @@ absl::StatusOr<KernelInfo> KernelNamed(const std::vector<KernelInfo>& kernels,
   return absl::InvalidArgumentError(spelling + " is not a __global__ function of the source");
 }
 
+// Under NVCC, CUB adds an empty kernel to whatever includes it. That would keep the source's only
+// kernel from being found without its name.
+std::vector<KernelInfo> WithoutCubsProbe(std::vector<KernelInfo> kernels) {
+  const auto probe = std::ranges::find_if(kernels, [](const KernelInfo& kernel) {
+    return kernel.name.starts_with("_ZN3cub") && kernel.name.ends_with("11EmptyKernelIvEEvv");
+  });
+  if (probe != kernels.end() && kernels.size() > 1) kernels.erase(probe);
+  return kernels;
+}
+
 absl::StatusOr<std::vector<KernelInfo>> UserKernels(const UserSource& user,
                                                     const std::vector<KernelInfo>& all,
                                                     const wire::Result& result) {
   if (static_cast<size_t>(result.lowered_names_size()) != user.kernels.size()) {
     return absl::InternalError("the compiler did not name every kernel");
   }
-  std::vector<KernelInfo> kernels = user.kernels.empty() ? all : std::vector<KernelInfo>();
+  std::vector<KernelInfo> kernels =
+      user.kernels.empty() ? WithoutCubsProbe(all) : std::vector<KernelInfo>();
   for (int i = 0; i < result.lowered_names_size(); ++i) {
     KILN_ASSIGN_OR_RETURN(kernels.emplace_back(),
                           KernelNamed(all, result.lowered_names(i), user.kernels[i]));

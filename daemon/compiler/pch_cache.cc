@@ -39,6 +39,12 @@ void PchCache::Discard(const std::string& key, const Pch& pch) {
   if (found != entries_.end() && found->second.pch.get() == &pch) entries_.erase(found);
 }
 
+void PchCache::DiscardThoseOfUsers() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_,
+                [](const auto& keyed) { return keyed.second.pch && keyed.second.pch->of_user; });
+}
+
 void PchCache::Trim() {
   std::vector<decltype(entries_)::iterator> built;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {

@@ -17,6 +17,7 @@ struct Pch {
   std::string path() const { return directory.path() + "/prefix.pch"; }
 
   ScratchDirectory directory;
+  bool of_user = false;
   FileStamp stamp;  // As it was when complete.
 };
 
@@ -37,6 +38,7 @@ class PchCache {
   void Finish(const std::string& key, std::shared_ptr<const Pch> pch);
   // For a header that NVRTC refused. The next compile rebuilds it.
   void Discard(const std::string& key, const Pch& pch);
+  void DiscardThoseOfUsers();
 
  private:
   struct Entry {
@@ -48,7 +50,7 @@ class PchCache {
   void Trim();
 
   const int64_t budget_bytes_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards entries_.
   std::map<std::string, Entry> entries_;
 };
 

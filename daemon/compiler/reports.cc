@@ -1,8 +1,10 @@
 #include "daemon/compiler/reports.h"
 
+#include <fnmatch.h>
 #include <google/protobuf/stubs/common.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -57,7 +59,51 @@ int DeclaredBytes(absl::string_view declaration) {
   return 0;
 }
 
+int CountLines(absl::string_view log, std::initializer_list<const char*> patterns) {
+  constexpr size_t kLongestDiagnostic = 4096;
+  int count = 0;
+  for (const absl::string_view piece : absl::StrSplit(log, '\n')) {
+    if (absl::StartsWith(piece, " ") || absl::StartsWith(piece, "\t")) continue;
+    const std::string line(piece.substr(0, kLongestDiagnostic));
+    count += std::ranges::any_of(
+        patterns, [&](const char* pattern) { return fnmatch(pattern, line.c_str(), 0) == 0; });
+  }
+  return count;
+}
+
 }  // namespace
+
+bool HasLine(absl::string_view log, std::initializer_list<const char*> patterns) {
+  return CountLines(log, patterns) > 0;
+}
+
+bool ReportsLackOfMemory(absl::string_view log) {
+  return HasLine(log, {"*[Cc]atastrophic error: out of memory",
+                       "*[Cc]atastrophic error: unable to obtain mapped memory*",
+                       "nvrtc: error: out of memory*", "cc1plus: out of memory*",
+                       "virtual memory exhausted: *", "LLVM ERROR: out of memory*",
+                       "terminate called after throwing an instance of 'std::bad_alloc'",
+                       "ptxas*: Memory allocation failure",
+                       "*: error while loading shared libraries: *: failed to map segment*"});
+}
+
+bool ReportsBreakdown(absl::string_view log) {
+  return HasLine(log, {"nvcc error *: '*' died due to signal *",
+                       "*gcc*: * error: * signal terminated program *",
+                       "*[cl] error: *writing*: No space left on device*",
+                       "*[cl] error: *closing*: No space left on device*"});
+}
+
+absl::string_view MoreTellingLog(absl::string_view first, absl::string_view second) {
+  const auto noise = [](absl::string_view log) {
+    // Errors of the preprocessor end a compile as a missing header does.
+    if (HasLine(log, {"*: catastrophic error*", "*: fatal error: *", "*: error: #error *"})) {
+      return std::numeric_limits<int>::max();
+    }
+    return CountLines(log, {"*: error*"});
+  };
+  return noise(second) < noise(first) ? second : first;
+}
 
 std::vector<KernelInfo> ParsePtxasReport(absl::string_view log) {
   std::map<absl::string_view, KernelInfo> kernels;

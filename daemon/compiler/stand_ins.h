@@ -4,14 +4,20 @@
 
 #include "daemon/compiler/compiler.h"
 
+// What brings NVRTC's dialect close to NVCC's.
 namespace kiln::compiler {
-
-// The stand-in that precedes every user's source, with what NVCC declares unasked.
-inline constexpr char kPrelude[] = "kiln_prelude.cuh";
 
 // NVRTC has no standard library. These headers, searched last, let code written for NVCC include
 // <cstdint>, <type_traits> and their like, mostly by forwarding to the toolkit's <cuda/std/...>.
 const Headers& StandIns();
+
+// These are searched first, under Preamble::kAsNvcc. They wrap headers of the same names.
+const Headers& Overrides();
+
+// What NVCC declares unasked, for a user's `job` whose preamble is not kNone.
+std::string PreambleText(const Job& job);
+
+// Of all the text that the functions above can give.
 const std::string& StandInsDigest();
 
 }  // namespace kiln::compiler

@@ -1,16 +1,15 @@
 #include "daemon/compiler/start.h"
 
 #include <filesystem>
-#include <mutex>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/sha256.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/cores.h"
-#include "daemon/compiler/driver.h"
+#include "daemon/compiler/installed.h"
 #include "daemon/compiler/output.h"
 #include "daemon/compiler/reports.h"
+#include "daemon/compiler/scratch.h"
 #include "daemon/compiler/versions.h"
 #include "daemon/compiler/worker/sandbox.h"
 
@@ -24,123 +23,114 @@ absl::Status WithLastingCode(const absl::Status& status) {
   return misleads ? absl::InternalError(status.message()) : status;
 }
 
-// A driver, and what it found when first asked.
-class Installed {
- public:
-  struct Found {
-    Installation installation;
-    std::string build;
-  };
-
-  Installed(std::unique_ptr<Driver> driver, FileDigests& digests)
-      : driver_(std::move(driver)), digests_(digests) {}
-
-  Driver& driver() { return *driver_; }
-
-  // Remembers a compiler and the lack of one, but not a passing failure to look.
-  absl::StatusOr<const Found*> Find() {
-    const std::lock_guard lock(mutex_);
-    if (!found_.ok() && !absl::IsFailedPrecondition(found_.status())) found_ = Examine();
-    if (!found_.ok()) return WithLastingCode(found_.status());
-    return &*found_;
-  }
-
- private:
-  absl::StatusOr<Found> Examine() {
-    KILN_ASSIGN_OR_RETURN(Installation installation, driver_->Probe());
-    if (installation.version < kOldestToolkit) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(installation.binaries.front(), " is ", installation.name, " ",
-                       VersionName(installation.version), ", and ", VersionName(kOldestToolkit),
-                       " or later is needed"));
-    }
-    Sha256 build;
-    for (const std::string& path : installation.binaries) {
-      KILN_ASSIGN_OR_RETURN(const std::string digest, digests_.Digest(path, FileStamp::Of(path)));
-      build.AddField(digest);
-    }
-    digests_.Save();
-    return Found{std::move(installation), build.Finish()};
-  }
-
-  const std::unique_ptr<Driver> driver_;
-  FileDigests& digests_;
-  std::mutex mutex_;
-  absl::StatusOr<Found> found_;
-};
-
-absl::Status RejectionError(const Job& job, const Installation& installation,
-                            const std::string& log) {
-  if (absl::StartsWith(log, "nvrtc: error: invalid value for --gpu-architecture") ||
-      absl::StartsWith(log, "nvcc fatal   : Unsupported gpu architecture")) {
-    return absl::FailedPreconditionError(absl::StrCat(installation.name, " ",
-                                                      VersionName(installation.version),
-                                                      " cannot compile for ", job.arch));
-  }
-  return absl::InvalidArgumentError(ErrorLog(log));
+absl::Status TargetError(const std::string& arch, const Installation& installation) {
+  const int first = FirstToolkitFor(arch);
+  return absl::FailedPreconditionError(absl::StrCat(
+      installation.name, " ", VersionName(installation.version), " cannot compile for ", arch,
+      first > installation.version
+          ? absl::StrCat(", which needs CUDA ", VersionName(first), " or later: install that")
+          : ": check the name, or install a version of CUDA that has this target",
+      ", and give it to kilnd with --toolkit"));
 }
 
-wire::Setup SetupFor(const Options& options, const Toolkit& toolkit, const std::string& scratch) {
-  wire::Setup setup;
-  setup.set_nvrtc_library(toolkit.nvrtc_library);
-  setup.set_scratch_directory(scratch);
-  setup.set_memory_limit_bytes(options.memory_limit_bytes);
-  return setup;
+absl::StatusOr<Output> CompileOnce(const Job& job, Toolchain& toolchain, Deadline deadline) {
+  absl::StatusOr<Driver::Compiled> compiled =
+      toolchain.driver().Compile(job, toolchain.installation(), deadline);
+  if (!toolchain.Intact()) {
+    return absl::UnavailableError(toolchain.installation().name +
+                                  " was replaced during the compile: ask again");
+  }
+  if (!compiled.ok()) return WithLastingCode(compiled.status());
+  KILN_RETURN_IF_ERROR(CheckHeadersUnchanged(job));
+  if (compiled->result.outcome() != wire::Result::SUCCEEDED) {
+    const std::string& log = compiled->result.log();
+    if (HasLine(log, {"nvrtc: error: invalid value for --gpu-architecture*",
+                      "nvcc fatal *: Unsupported gpu architecture*"})) {
+      return TargetError(job.arch, toolchain.installation());
+    }
+    return absl::InvalidArgumentError(ErrorLog(log));
+  }
+  KILN_ASSIGN_OR_RETURN(Output output, MakeOutput(job, std::move(compiled->result)));
+  output.used_pch = compiled->used_pch;
+  return output;
+}
+
+absl::StatusOr<Output> CompileUserSource(const Job& job, Toolchain& toolchain, Deadline deadline) {
+  std::string log;
+  for (const Job& reading : Readings(job)) {
+    absl::StatusOr<Output> output = CompileOnce(reading, toolchain, deadline);
+    if (!absl::IsInvalidArgument(output.status())) return output;
+    const absl::string_view rejection = output.status().message();
+    log = std::string(log.empty() ? rejection : MoreTellingLog(log, rejection));
+  }
+  return absl::InvalidArgumentError(log);
+}
+
+std::string Caveat(Backend backend, const Toolchain& toolchain) {
+  const int version = toolchain.installation().version;
+  std::vector<std::string> caveats = {toolchain.missing_headers()};
+  if (backend == Backend::kNvrtc && version < kFirstWithPch) {
+    caveats.push_back(absl::StrCat("NVRTC ", VersionName(version),
+                                   " compiles without precompiled headers, which need ",
+                                   VersionName(kFirstWithPch)));
+  }
+  std::erase(caveats, "");
+  return absl::StrJoin(caveats, "; ");
 }
 
 class ProcessCompiler final : public Compiler {
  public:
-  ProcessCompiler(const Options& options, const Toolkit& toolkit, const std::string& scratch)
-      : workers_(options.workers > 0 ? options.workers : AvailableCores()),
+  explicit ProcessCompiler(const Options& options)
+      : options_(options),
         digests_(options.directory + "/digests"),
-        pool_(options, SetupFor(options, toolkit, scratch)),
-        context_{options, toolkit, scratch, CanConfine(), pool_},
-        nvrtc_(MakeNvrtcDriver(context_), digests_),
-        nvcc_(MakeNvccDriver(context_), digests_) {}
+        nvrtc_(Backend::kNvrtc, options, digests_),
+        nvcc_(Backend::kNvcc, options, digests_) {}
 
   absl::StatusOr<Identity> Identify(Backend backend) override {
-    KILN_ASSIGN_OR_RETURN(const Installed::Found* found, InstalledFor(backend).Find());
-    Identity identity{found->build, found->installation.version};
-    if (backend == Backend::kNvrtc && identity.toolkit_version < kFirstWithPch) {
-      identity.caveat = absl::StrCat("NVRTC ", VersionName(identity.toolkit_version),
-                                     " compiles without precompiled headers, which need ",
-                                     VersionName(kFirstWithPch));
-    }
-    return identity;
+    KILN_ASSIGN_OR_RETURN(const auto toolchain, ToolchainFor(backend));
+    return Identity{.build = toolchain->build(),
+                    .toolkit_version = toolchain->installation().version,
+                    .caveat = Caveat(backend, *toolchain),
+                    .binaries = toolchain->build(),
+                    .toolkit_headers = toolchain->toolkit().include_directories,
+                    .system_headers = toolchain->installation().system_headers};
   }
 
   absl::StatusOr<Output> Compile(const Job& job) override {
-    if (job.user && !context_.confine && !context_.options.allow_unconfined) {
+    if (job.user && !CanConfine() && !options_.allow_unconfined) {
       return absl::PermissionDeniedError(
           "this kernel has no Landlock to confine the compiler, so kilnd refuses users' sources; "
           "the operator can allow them with --user-sources=unconfined");
     }
-    Installed& installed = InstalledFor(job.backend);
-    KILN_ASSIGN_OR_RETURN(const Installed::Found* found, installed.Find());
-
-    const Clock::time_point start = Clock::now();
-    absl::StatusOr<Driver::Compiled> compiled =
-        installed.driver().Compile(job, found->installation, start + context_.options.deadline);
-    if (!compiled.ok()) return WithLastingCode(compiled.status());
-    KILN_RETURN_IF_ERROR(CheckHeadersUnchanged(job));
-    if (compiled->result.outcome() != wire::Result::SUCCEEDED) {
-      return RejectionError(job, found->installation, compiled->result.log());
+    KILN_ASSIGN_OR_RETURN(const auto toolchain, ToolchainFor(job.backend));
+    if (FirstToolkitFor(job.arch) > toolchain->installation().version) {
+      return TargetError(job.arch, toolchain->installation());
     }
-    KILN_ASSIGN_OR_RETURN(Output output, MakeOutput(job, std::move(compiled->result)));
-    output.used_pch = compiled->used_pch;
+    const Clock::time_point start = Clock::now();
+    const auto compile = job.user ? CompileUserSource : CompileOnce;
+    KILN_ASSIGN_OR_RETURN(Output output, compile(job, *toolchain, start + options_.deadline));
     output.duration = std::chrono::ceil<std::chrono::microseconds>(Clock::now() - start);
+    output.binaries = toolchain->build();
     return output;
   }
 
-  int workers() const override { return workers_; }
+  int workers() const override { return options_.workers; }
+
+  void ForgetUsersHeaders() override {
+    if (const auto toolchain = nvrtc_.Current(); toolchain.ok()) {
+      (*toolchain)->driver().ForgetUsersHeaders();
+    }
+  }
 
  private:
-  Installed& InstalledFor(Backend backend) { return backend == Backend::kNvcc ? nvcc_ : nvrtc_; }
+  absl::StatusOr<std::shared_ptr<Toolchain>> ToolchainFor(Backend backend) {
+    auto toolchain = (backend == Backend::kNvcc ? nvcc_ : nvrtc_).Current();
+    if (!toolchain.ok()) return WithLastingCode(toolchain.status());
+    return toolchain;
+  }
 
-  const int workers_;
+  const Options options_;
   FileDigests digests_;
-  WorkerPool pool_;
-  const DriverContext context_;
   Installed nvrtc_;
   Installed nvcc_;
 };
@@ -151,12 +141,13 @@ absl::StatusOr<std::unique_ptr<Compiler>> StartCompiler(const Options& options) 
   if (options.directory.empty())
     return absl::InvalidArgumentError("the compiler needs a directory");
   std::error_code error;
-  const std::filesystem::path scratch =
-      std::filesystem::absolute(options.directory, error) / "scratch";
+  Options resolved = options;
+  resolved.workers = options.workers > 0 ? options.workers : AvailableCores();
+  resolved.directory = std::filesystem::absolute(options.directory, error);
   // A full or read-only disk is no reason not to start: NVRTC can work without it.
-  std::filesystem::remove_all(scratch, error);
-  std::filesystem::create_directories(scratch, error);
-  return std::make_unique<ProcessCompiler>(options, FindToolkit(options.toolkit), scratch);
+  std::filesystem::remove_all(ScratchRoot(resolved.directory), error);
+  std::filesystem::create_directories(ScratchRoot(resolved.directory), error);
+  return std::make_unique<ProcessCompiler>(resolved);
 }
 
 }  // namespace kiln::compiler

@@ -14,8 +14,9 @@ struct Options {
   // A directory that is this compiler's alone, created if missing. It holds precompiled headers
   // and NVCC's files, which each start deletes, and remembered digests, which it keeps.
   std::string directory;
-  // A CUDA toolkit, or the folder of NVIDIA's pip wheels. Empty: the first found through CUDA_HOME,
-  // CUDA_PATH, the nvcc on PATH, /usr/local/cuda and the Python environments in sight.
+  // A CUDA toolkit, or the folder of NVIDIA's pip wheels. Empty: the first that works and suits the
+  // GPU driver, of CUDA_HOME, CUDA_PATH, the nvcc on PATH, /usr/local/cuda and the Python
+  // environments in sight.
   std::string toolkit;
   // 0: one for each core that the affinity mask and the cgroup allow.
   int workers = 0;

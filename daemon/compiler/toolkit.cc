@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <initializer_list>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -90,10 +91,19 @@ Paths RootsUnder(const std::string& location) {
 }
 
 Paths IncludeDirectories(const std::string& root) {
-  // CUDA 12 has a wheel for each part.
+  // CUDA 12 has a wheel for each part. What those lack may be among the wheels of CUDA 13 that Kiln
+  // depends on, whose CCCL supports both versions.
   if (fs::path(root).filename() == "cuda_nvrtc") {
-    return Glob(fs::path(root).parent_path(),
-                {"cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include"});
+    const std::string wheels = fs::path(root).parent_path();
+    Paths directories =
+        Glob(wheels, {"cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include"});
+    const bool has_cccl = !Glob(wheels, {"cuda_cccl/include/cub"}).empty();
+    for (const std::string& newer : Glob(wheels, {"cu13/include"})) {
+      if (!has_cccl) directories.push_back(FirstOf(Glob(newer, {"cccl"})));
+      directories.push_back(newer);
+    }
+    std::erase(directories, "");
+    return directories;
   }
   // A confined compiler needs the real folder, and not one of links to it.
   const fs::path header =
@@ -104,38 +114,63 @@ Paths IncludeDirectories(const std::string& root) {
   return directories;
 }
 
+}  // namespace
+
+Paths ToolkitLocations(const std::string& location) {
+  return location.empty() ? DefaultLocations() : Paths{location};
+}
+
 Toolkit ToolkitAt(const std::string& root) {
-  return {.nvrtc_library =
+  return {.root = root,
+          .nvrtc_library =
               FirstOf(Glob(root, {"lib64/libnvrtc.so.*", "lib/libnvrtc.so.*",
                                   "targets/*/lib/libnvrtc.so.*", "lib/*-linux-gnu/libnvrtc.so.*"})),
           .nvcc = FirstOf(Glob(root, {"bin/nvcc"})),
-          .include_directories = IncludeDirectories(root)};
+          .include_directories = IncludeDirectories(root),
+          .host_compiler = FindOnPath("gcc")};
 }
 
-// The first toolkit with NVRTC, or else the first with NVCC.
-Toolkit BestToolkit(const Paths& locations) {
-  Toolkit fallback;
-  for (const std::string& location : locations) {
-    for (const std::string& root : RootsUnder(location)) {
+std::vector<Toolkit> FindToolkits(const std::string& location) {
+  std::vector<Toolkit> toolkits;
+  for (const std::string& place : ToolkitLocations(location)) {
+    for (const std::string& root : RootsUnder(place)) {
       // Resolved now, so that retargeting /usr/local/cuda does not disturb a running daemon.
       const std::string real_root = RealPath(root);
-      if (real_root.empty()) continue;
+      if (real_root.empty() || std::ranges::count(toolkits, real_root, &Toolkit::root) > 0)
+        continue;
       Toolkit toolkit = ToolkitAt(real_root);
-      if (!toolkit.nvrtc_library.empty()) return toolkit;
-      if (fallback.nvcc.empty()) fallback = std::move(toolkit);
+      if (!toolkit.nvrtc_library.empty() || !toolkit.nvcc.empty()) {
+        toolkits.push_back(std::move(toolkit));
+      }
     }
   }
-  return fallback;
+  return toolkits;
 }
 
-}  // namespace
-
 Toolkit FindToolkit(const std::string& location) {
-  const Paths locations = location.empty() ? DefaultLocations() : Paths{location};
-  Toolkit toolkit = BestToolkit(locations);
-  toolkit.host_compiler = FindOnPath("gcc");
-  toolkit.searched = absl::StrJoin(locations, ", ");
-  return toolkit;
+  for (Toolkit& toolkit : FindToolkits(location)) {
+    if (!toolkit.nvrtc_library.empty()) return std::move(toolkit);
+  }
+  return {};
+}
+
+std::string MissingHeaders(const Toolkit& toolkit) {
+  Paths headers;
+  Paths wheels;
+  for (const auto& [header, wheel] : {std::pair("cuda_fp16.h", "nvidia-cuda-runtime"),
+                                      {"cub/cub.cuh", "nvidia-cuda-cccl"},
+                                      {"crt/mma.h", "nvidia-cuda-crt"}}) {
+    const auto has_it = [name = header](const std::string& directory) {
+      return !RealPath(directory + "/" + name).empty();
+    };
+    if (std::ranges::any_of(toolkit.include_directories, has_it)) continue;
+    headers.emplace_back(header);
+    wheels.emplace_back(wheel);
+  }
+  if (headers.empty()) return "";
+  return absl::StrCat("the toolkit in ", toolkit.root, " lacks headers that users' sources need (",
+                      absl::StrJoin(headers, ", "), "): install the whole toolkit, or pip install ",
+                      absl::StrJoin(wheels, " "));
 }
 
 }  // namespace kiln::compiler

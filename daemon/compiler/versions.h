@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "absl/strings/str_cat.h"
 
@@ -13,6 +14,16 @@ inline constexpr int kFirstWithPch = 12080;
 inline constexpr int kFirstWithOwnCache = 12090;  // Also the first with --frandom-seed.
 
 constexpr int ToolkitVersion(int major, int minor) { return 1000 * major + 10 * minor; }
+
+// For a target such as "sm_100a". 0 if every toolkit that Kiln takes has it, or none that it knows.
+inline int FirstToolkitFor(std::string_view arch) {
+  if (arch.starts_with("sm_88") || arch.starts_with("sm_110")) return 13000;
+  if (arch.starts_with("sm_103") || arch.starts_with("sm_121") || arch.ends_with("f")) return 12090;
+  if (arch.starts_with("sm_100") || arch.starts_with("sm_101") || arch.starts_with("sm_120")) {
+    return 12080;
+  }
+  return 0;
+}
 
 inline std::string VersionName(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);

@@ -41,9 +41,7 @@ class WorkerPool::Worker {
 };
 
 WorkerPool::WorkerPool(const Options& options, wire::Setup setup)
-    : time_limit_(options.deadline),
-      setup_(std::move(setup)),
-      nvrtc_stamp_(FileStamp::Of(setup_.nvrtc_library())) {}
+    : time_limit_(options.deadline), max_idle_(options.workers + 1), setup_(std::move(setup)) {}
 
 WorkerPool::~WorkerPool() = default;
 
@@ -68,7 +66,7 @@ absl::StatusOr<wire::Result> WorkerPool::Run(const wire::Task& task, Use use, De
   KILN_RETURN_IF_ERROR(Verdict(result));
   if (use == Use::kShared) {
     const std::lock_guard lock(idle_mutex_);
-    idle_.push_back(std::move(worker));
+    if (std::ssize(idle_) < max_idle_) idle_.push_back(std::move(worker));
   }
   return result;
 }
@@ -90,9 +88,6 @@ absl::Status WorkerPool::Verdict(const wire::Result& result) const {
 absl::StatusOr<std::shared_ptr<ForkServer>> WorkerPool::Server() {
   const std::lock_guard lock(server_mutex_);
   if (server_ == nullptr || !server_->alive()) {
-    if (FileStamp::Of(setup_.nvrtc_library()) != nvrtc_stamp_) {
-      return CompilerChangedError(setup_.nvrtc_library());
-    }
     KILN_ASSIGN_OR_RETURN(server_, ForkServer::Start(setup_));
   }
   return server_;
@@ -114,10 +109,6 @@ std::unique_ptr<WorkerPool::Worker> WorkerPool::TakeIdleWorker() {
     if (worker->alive()) return worker;
   }
   return nullptr;
-}
-
-absl::Status CompilerChangedError(const std::string& path) {
-  return absl::FailedPreconditionError(path + " has changed since kilnd started: restart kilnd");
 }
 
 }  // namespace kiln::compiler

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <vector>
 
-#include "daemon/compiler/file_digests.h"
 #include "daemon/compiler/fork_server.h"
 #include "daemon/compiler/start.h"
 
@@ -35,17 +34,14 @@ class WorkerPool {
   absl::Status Verdict(const wire::Result& result) const;
 
   const std::chrono::milliseconds time_limit_;
+  const int max_idle_;
   const wire::Setup setup_;
-  const FileStamp nvrtc_stamp_;
 
-  std::mutex server_mutex_;
+  std::mutex server_mutex_;  // Guards server_.
   std::shared_ptr<ForkServer> server_;
 
-  std::mutex idle_mutex_;
+  std::mutex idle_mutex_;  // Guards idle_.
   std::vector<std::unique_ptr<Worker>> idle_;
 };
-
-// The error for a compiler binary that is no longer the one whose digest keys the cache.
-absl::Status CompilerChangedError(const std::string& path);
 
 }  // namespace kiln::compiler

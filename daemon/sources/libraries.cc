@@ -149,12 +149,9 @@ absl::StatusOr<compiler::HeaderTrees> Snapshots(
 
 }  // namespace
 
-Libraries::Libraries(const std::map<std::string, std::string>& registered,
-                     const std::vector<std::string>& toolkit_directories) {
+Libraries::Libraries(const std::map<std::string, std::string>& registered) {
   for (const auto& [name, directory] : registered)
     registered_[name] = std::make_shared<Root>(directory);
-  for (const std::string& directory : toolkit_directories)
-    toolkit_.push_back(std::make_shared<Root>(directory));
 }
 
 absl::StatusOr<compiler::HeaderTrees> Libraries::Named(
@@ -175,6 +172,28 @@ absl::StatusOr<compiler::HeaderTrees> Libraries::Named(
   return Snapshots(roots);
 }
 
-absl::StatusOr<compiler::HeaderTrees> Libraries::OfToolkit() const { return Snapshots(toolkit_); }
+absl::StatusOr<compiler::HeaderTrees> Libraries::At(
+    const std::vector<std::string>& directories) const {
+  std::vector<std::shared_ptr<Root>> roots;
+  for (const std::string& directory : directories) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Root>& root = by_directory_[directory];
+    if (root == nullptr) root = std::make_shared<Root>(directory);
+    roots.push_back(root);
+  }
+  return Snapshots(roots);
+}
+
+std::vector<std::string> Libraries::Holding(const std::string& header) const {
+  std::vector<std::string> names;
+  for (const auto& [name, root] : registered_) {
+    const absl::StatusOr<std::shared_ptr<const TreeState>> state = root->Current();
+    if (state.ok() &&
+        std::ranges::count((*state)->listing, header, &Listing::value_type::first) > 0) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
 
 }  // namespace kiln::sources

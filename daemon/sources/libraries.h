@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -10,24 +11,28 @@
 
 namespace kiln::sources {
 
-// The header trees that users' sources may include: the toolkit's, and those that the operator has
-// registered. Each call looks at the times of every file, and reads only those that have changed,
-// which is right on any file system and needs no restart. Thread-safe.
+// The header trees that users' sources may include: a compiler's own, and those that the operator
+// has registered. Each call looks at the times of every file, and reads only those that have
+// changed, which is right on any file system and needs no restart. Thread-safe.
 class Libraries {
  public:
   // `registered` maps names to directories.
-  Libraries(const std::map<std::string, std::string>& registered,
-            const std::vector<std::string>& toolkit_directories);
+  explicit Libraries(const std::map<std::string, std::string>& registered);
 
   // InvalidArgument, listing the registered names, if one of `names` is not among them.
   absl::StatusOr<compiler::HeaderTrees> Named(const std::vector<std::string>& names) const;
-  absl::StatusOr<compiler::HeaderTrees> OfToolkit() const;
+  // The trees of a compiler's own `directories`.
+  absl::StatusOr<compiler::HeaderTrees> At(const std::vector<std::string>& directories) const;
+
+  // The names of the registered libraries in which an #include would find `header`.
+  std::vector<std::string> Holding(const std::string& header) const;
 
   class Root;
 
  private:
   std::map<std::string, std::shared_ptr<Root>> registered_;
-  std::vector<std::shared_ptr<Root>> toolkit_;
+  mutable std::mutex mutex_;  // Guards by_directory_.
+  mutable std::map<std::string, std::shared_ptr<Root>> by_directory_;
 };
 
 }  // namespace kiln::sources

@@ -29,7 +29,7 @@ struct Allowed {
 constexpr char kBoolean[] = "true|false";
 
 constexpr std::array kCompilerOptions = {
-    Allowed{"std", "std", "c++17|c++20"},
+    Allowed{"std", "std", "c++11|c++14|c++17|c++20"},
     Allowed{"use_fast_math", "use_fast_math", ""},
     Allowed{"fmad", "fmad", kBoolean},
     Allowed{"ftz", "ftz", kBoolean},
@@ -58,6 +58,13 @@ constexpr std::array kCompilerNoOps = {"O0",
                                        "O1",
                                        "O2",
                                        "O3",
+                                       "g",
+                                       "m64",
+                                       "cubin",
+                                       "res-usage",
+                                       "resource-usage",
+                                       "Wno-deprecated-gpu-targets",
+                                       "forward-unknown-to-host-compiler",
                                        "expt-relaxed-constexpr",
                                        "expt-extended-lambda",
                                        "extended-lambda",
@@ -144,6 +151,18 @@ absl::Status CheckPtxasOptions(const std::string& list, std::map<std::string, st
   return absl::OkStatus();
 }
 
+// Those that change nothing of a cubin, and are dropped.
+absl::Status CheckHostOptions(const std::string& list) {
+  for (const std::string& word : Words(absl::StrSplit(list, absl::ByAnyChar(", ")))) {
+    const bool is_warning = absl::StartsWith(word, "-W") && word.size() > 3;
+    if (!is_warning && !absl::StartsWith(word, "-O") && word != "-g" && word != "-fPIC" &&
+        word != "-fno-strict-aliasing" && !absl::StartsWith(word, "-fvisibility")) {
+      return Refuse(word, "Kiln builds no host code, so leave out what -Xcompiler is given");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<CheckedOptions> CheckOptions(const std::vector<std::string>& options) {
@@ -157,6 +176,13 @@ absl::StatusOr<CheckedOptions> CheckOptions(const std::vector<std::string>& opti
       checked.defines.push_back(reader.word().substr(2));
     } else if (reader.name() == "Xptxas" || reader.name() == "ptxas-options") {
       KILN_RETURN_IF_ERROR(CheckPtxasOptions(reader.TakeValue(), flags));
+    } else if (reader.name() == "Xcompiler" || reader.name() == "compiler-options") {
+      KILN_RETURN_IF_ERROR(CheckHostOptions(reader.TakeValue()));
+    } else if (reader.name() == "rdc" || reader.name() == "relocatable-device-code") {
+      if (reader.TakeValue() != "false") {
+        return Refuse(reader.word(),
+                      "Kiln links nothing, so a source must hold all its device code");
+      }
     } else {
       KILN_RETURN_IF_ERROR(reader.Check(kCompilerOptions, "", flags));
     }

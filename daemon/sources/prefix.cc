@@ -14,7 +14,7 @@ bool CanPrecompile(const Directive& directive) {
   const std::string& name = directive.name;
   const bool known = name == "include" || name == "define" || name == "undef" || name == "pragma" ||
                      name == "error" || name == "else" || name == "endif" ||
-                     absl::StartsWith(name, "if") || absl::StartsWith(name, "elif");
+                     directive.IsCondition();
   // A literal that spans lines cannot be put on one, and NVRTC ends a header at its first mark.
   return known && !directive.follows_code && !absl::StrContains(directive.argument, '\n') &&
          !absl::StrContains(directive.argument, "hdrstop");

@@ -174,8 +174,18 @@ absl::StatusOr<compiler::Job> MakeJob(const v1::CompileRequest& request,
   job.body = std::move(split.body);
   KILN_ASSIGN_OR_RETURN(user.libraries, libraries.Named(Items(request.libraries().begin(),
                                                               request.libraries().end())));
-  KILN_ASSIGN_OR_RETURN(user.toolkit_headers, libraries.OfToolkit());
   job.user = std::move(user);
+  return job;
+}
+
+absl::StatusOr<compiler::Job> JobFor(const Attempt& attempt, compiler::Job job,
+                                     compiler::Compiler& compiler, const Libraries& libraries) {
+  job.backend = attempt.backend;
+  job.user->preamble = attempt.preamble;
+  // With no such compiler, a bundle may still have the cubin.
+  const compiler::Identity identity = compiler.Identify(job.backend).value_or(compiler::Identity());
+  KILN_ASSIGN_OR_RETURN(job.user->toolkit_headers, libraries.At(identity.toolkit_headers));
+  KILN_ASSIGN_OR_RETURN(job.user->system_headers, libraries.At(identity.system_headers));
   return job;
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/compiler/compiler.h"
+#include "daemon/sources/attempts.h"
 #include "daemon/sources/libraries.h"
 #include "kiln/v1/sources.pb.h"
 
@@ -20,5 +21,10 @@ inline constexpr size_t kMaxItemBytes = 4096;
 // Checks every field but `fetch`. Requests that differ only in spelling give the same job.
 absl::StatusOr<compiler::Job> MakeJob(const v1::CompileRequest& request,
                                       const Libraries& libraries);
+
+// What MakeJob() gave, for the compiler of `attempt` and with that compiler's headers as they are
+// now.
+absl::StatusOr<compiler::Job> JobFor(const Attempt& attempt, compiler::Job job,
+                                     compiler::Compiler& compiler, const Libraries& libraries);
 
 }  // namespace kiln::sources

@@ -1,15 +1,15 @@
 #include "daemon/sources/user_sources.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "absl/strings/cord.h"
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "daemon/compiler/toolkit.h"
+#include "daemon/compiler/reports.h"
+#include "daemon/sources/advice.h"
 #include "daemon/sources/request.h"
-#include "proto/causes.h"
 
 namespace kiln::sources {
 namespace {
@@ -39,43 +39,60 @@ std::string Label(const compiler::UserSource& user) {
                       more == 0 ? "" : absl::StrCat(" and ", more, " more"));
 }
 
+std::string SourceKeyOf(const compiler::Job& job) {
+  return cache::SourceKey(daemon::KeyInputs(job, daemon::HeadersDigest(*job.headers)));
+}
+
 std::shared_ptr<const daemon::Order> MakeOrder(compiler::Job job) {
   auto order = std::make_shared<daemon::Order>();
   order->label = Label(*job.user);
-  order->source_key = cache::SourceKey(daemon::KeyInputs(job, daemon::HeadersDigest(*job.headers)));
-  for (const auto& tree : job.user->toolkit_headers)
-    order->toolkit_headers_digest += tree->digest();
+  order->source_key = SourceKeyOf(job);
+  for (const auto* trees : {&job.user->toolkit_headers, &job.user->system_headers}) {
+    for (const auto& tree : *trees) order->toolkit_headers_digest += tree->digest();
+  }
   order->details = Details;
   order->job = std::move(job);
   return order;
 }
 
-// The advice comes first, since a long log is cut.
-absl::Status CompileError(const compiler::Job& job, absl::string_view log) {
-  const bool nvrtc = job.backend != compiler::Backend::kNvcc;
-  const char* advice = "";
-  if (nvrtc && (absl::StrContains(job.body, "<<<") || absl::StrContains(job.body, " main("))) {
-    advice = " (NVRTC takes no host code: put it under #ifndef __CUDACC_RTC__, or choose nvcc)";
-  } else if (absl::StrContains(log, "open source file") || absl::StrContains(log, "No such file") ||
-             absl::StrContains(log, "Permission denied")) {
-    advice =
-        nvrtc ? " (a source can include only its own headers, the libraries that it names and the "
-                "toolkit; for the host's headers, choose nvcc)"
-              : " (a source can include only its own headers, the libraries that it names, the "
-                "toolkit and the system's)";
+// What the attempts that came to nothing have to say.
+class Failures {
+ public:
+  void Add(const Attempt& attempt, const absl::Status& failure) {
+    const bool nvcc = attempt.backend == compiler::Backend::kNvcc;
+    if (!absl::IsInvalidArgument(failure)) {
+      (nvcc ? nvcc_refusal_ : nvrtc_refusal_) = failure;
+    } else if (attempt.preamble == compiler::Preamble::kAsNvcc) {
+      (nvcc ? nvcc_log_ : nvrtc_log_) = std::string(failure.message());
+    }
   }
-  absl::Status error =
-      absl::InvalidArgumentError(absl::StrCat("compilation failed", advice, ":\n", log));
-  error.SetPayload(kCauseTrailer, absl::Cord(kCompileFailed));
-  return error;
-}
+
+  bool source_was_rejected() const { return nvcc_log_ || nvrtc_log_; }
+  bool nvcc_saw_it() const { return nvcc_log_.has_value(); }
+  const absl::Status& nvcc_refusal() const { return nvcc_refusal_; }
+  const absl::Status& refusal() const {
+    return nvrtc_refusal_.ok() ? nvcc_refusal_ : nvrtc_refusal_;
+  }
+  std::string log() const {
+    if (!nvcc_log_ || !nvrtc_log_) return nvcc_log_.value_or(nvrtc_log_.value_or(""));
+    return std::string(compiler::MoreTellingLog(*nvcc_log_, *nvrtc_log_));
+  }
+
+ private:
+  std::optional<std::string> nvcc_log_;
+  std::optional<std::string> nvrtc_log_;
+  // Why a compiler could not try: it is missing, lacks the arch or is too new for the driver.
+  absl::Status nvcc_refusal_;
+  absl::Status nvrtc_refusal_;
+};
 
 }  // namespace
 
-UserSources::UserSources(const Settings& settings, const std::string& toolkit,
+UserSources::UserSources(const Settings& settings, compiler::Compiler& compiler,
                          daemon::Provider& provider, cache::History& history)
     : enabled_(settings.enabled),
-      libraries_(settings.libraries, compiler::FindToolkit(toolkit).include_directories),
+      libraries_(settings.libraries),
+      compiler_(compiler),
       provider_(provider),
       history_(history) {}
 
@@ -85,19 +102,54 @@ absl::StatusOr<v1::Artifact> UserSources::Fetch(const v1::CompileRequest& reques
     return absl::PermissionDeniedError(
         "this kilnd compiles no sources of users: it runs with --user-sources=off");
   }
-  // A library that is edited during the compile spoils it, and gives the next attempt a new key.
-  constexpr int kAttempts = 3;
-  for (int attempt = 1;; ++attempt) {
-    KILN_ASSIGN_OR_RETURN(compiler::Job job, MakeJob(request, libraries_));
-    const std::shared_ptr<const daemon::Order> order = MakeOrder(std::move(job));
+  // Headers that are edited during the compile spoil it, and give the next round a new key.
+  constexpr int kRounds = 3;
+  for (int round = 1;; ++round) {
+    KILN_ASSIGN_OR_RETURN(const compiler::Job job, MakeJob(request, libraries_));
+    bool spoilt = false;
+    absl::StatusOr<v1::Artifact> artifact = TryAttempts(job, request, caller, spoilt);
+    if (!spoilt || round == kRounds) return artifact;
+  }
+}
+
+absl::StatusOr<v1::Artifact> UserSources::TryAttempts(const compiler::Job& job,
+                                                      const v1::CompileRequest& request,
+                                                      const daemon::Caller& caller, bool& spoilt) {
+  const bool chosen = !absl::StripAsciiWhitespace(request.compiler()).empty();
+  std::vector<Attempt> attempts =
+      AttemptsFor(job, chosen ? std::optional(job.backend) : std::nullopt);
+  const std::string key = absl::StrCat(SourceKeyOf(job), chosen);
+  if (const std::optional<Attempt> known = successes_.Find(key)) {
+    std::ranges::stable_partition(attempts, [&](const Attempt& each) { return each == *known; });
+  }
+
+  Failures failures;
+  for (const Attempt& attempt : attempts) {
+    KILN_ASSIGN_OR_RETURN(compiler::Job attempted, JobFor(attempt, job, compiler_, libraries_));
+    const std::shared_ptr<const daemon::Order> order = MakeOrder(std::move(attempted));
     absl::StatusOr<v1::Artifact> artifact =
         std::move(provider_.FetchEach({&order, 1}, request.fetch(), caller).front());
-    if (absl::IsInvalidArgument(artifact.status()))
-      return CompileError(order->job, artifact.status().message());
-    const bool spoilt =
-        absl::IsAborted(artifact.status()) && !compiler::CheckHeadersUnchanged(order->job).ok();
-    if (!spoilt || attempt == kAttempts) return artifact;
+    if (artifact.ok() && failures.source_was_rejected()) successes_.Insert(key, attempt, 1);
+    const absl::Status& status = artifact.status();
+    if (!absl::IsInvalidArgument(status) && !absl::IsFailedPrecondition(status)) {
+      spoilt = absl::IsAborted(status) && !compiler::CheckHeadersUnchanged(order->job).ok();
+      return artifact;
+    }
+    failures.Add(attempt, status);
   }
+  if (!failures.source_was_rejected()) return failures.refusal();
+
+  Rejection rejection = {.log = failures.log()};
+  if (!failures.nvcc_saw_it()) {
+    // What Identify() says is the shorter form of the same refusal.
+    absl::Status nvcc = compiler_.Identify(compiler::Backend::kNvcc).status();
+    nvcc.Update(failures.nvcc_refusal());
+    rejection.why_not_nvcc =
+        nvcc.ok() ? "choose nvcc, or no compiler" : std::string(nvcc.message());
+    rejection.toolkit_caveat =
+        compiler_.Identify(job.backend).value_or(compiler::Identity()).caveat;
+  }
+  return CompileError(job, rejection, libraries_);
 }
 
 absl::StatusOr<v1::CompileResponse> UserSources::Compile(const v1::CompileRequest& request,

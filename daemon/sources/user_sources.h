@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/lru_cache.h"
 #include "daemon/gate.h"
 #include "daemon/provider.h"
 #include "daemon/replayer.h"
+#include "daemon/sources/attempts.h"
 #include "daemon/sources/libraries.h"
 #include "daemon/sources/settings.h"
 #include "kiln/v1/sources.pb.h"
@@ -23,8 +25,7 @@ class UserSources : public daemon::Replayer {
   // Its history entries hold a v1::CompileRequest.
   static constexpr const char* kHistoryKind = "sources";
 
-  // `toolkit` is as in compiler::Options.
-  UserSources(const Settings& settings, const std::string& toolkit, daemon::Provider& provider,
+  UserSources(const Settings& settings, compiler::Compiler& compiler, daemon::Provider& provider,
               cache::History& history);
 
   absl::StatusOr<v1::CompileResponse> Compile(const v1::CompileRequest& request,
@@ -36,9 +37,19 @@ class UserSources : public daemon::Replayer {
  private:
   absl::StatusOr<v1::Artifact> Fetch(const v1::CompileRequest& request,
                                      const daemon::Caller& caller);
+  // Sets `spoilt` if the headers on disk changed under a compile.
+  absl::StatusOr<v1::Artifact> TryAttempts(const compiler::Job& job,
+                                           const v1::CompileRequest& request,
+                                           const daemon::Caller& caller, bool& spoilt);
+
+  static constexpr size_t kRememberedSuccesses = 16384;
 
   const bool enabled_;
   const Libraries libraries_;
+  // The attempt that compiled each source which an earlier one rejected, so that a hit need not
+  // wait for that rejection again.
+  LruCache<Attempt> successes_{kRememberedSuccesses};
+  compiler::Compiler& compiler_;
   daemon::Provider& provider_;
   cache::History& history_;
 };

@@ -11,11 +11,15 @@ foreach(version 11080 12030)
     OUTPUT_NAME nvrtc SUFFIX .so.old LIBRARY_OUTPUT_DIRECTORY ${old_toolkits}/${version}/lib)
 endforeach()
 
+add_library(old_driver MODULE old_driver.c)
+set_target_properties(old_driver PROPERTIES
+  OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${old_toolkits}/driver)
+
 add_executable(without_landlock without_landlock.c)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(compiler_test ${sources})
-add_dependencies(compiler_test kiln nvrtc_11080 nvrtc_12030 without_landlock)
+add_dependencies(compiler_test kiln nvrtc_11080 nvrtc_12030 old_driver without_landlock)
 target_compile_definitions(compiler_test PRIVATE
   EXAMPLE_KERNELS="${PROJECT_SOURCE_DIR}/examples/kernels"
   KILN_PATH="$<TARGET_FILE:kiln>"

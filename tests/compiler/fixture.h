@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "daemon/compiler/start.h"
+#include "daemon/compiler/toolkit.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"
 
@@ -37,6 +38,17 @@ inline Job ScaleJob(int value, Backend backend = Backend::kNvrtc, int factor = 3
            "#pragma once\n#include \"kernels/device/factor.cuh\"\n"
            "template <int kValue> __device__ int Scaled() { return kValue * kFactor; }\n"}}),
       .entry = "scale"};
+}
+
+// Links the real NVRTC into `directory`.
+inline void InstallNvrtc(const std::filesystem::path& directory) {
+  std::filesystem::create_directories(directory);
+  for (const auto& file : std::filesystem::directory_iterator(
+           std::filesystem::path(FindToolkit("").nvrtc_library).parent_path())) {
+    if (file.path().filename().string().starts_with("libnvrtc")) {
+      std::filesystem::create_symlink(file, directory / file.path().filename());
+    }
+  }
 }
 
 // Instantiates 2^40 templates.

@@ -46,6 +46,19 @@ TEST_F(PchTest, DamagedOrDeletedPchIsRebuilt) {
   EXPECT_TRUE(MustCompile(ScaleJob(1)).used_pch);
 }
 
+TEST_F(PchTest, ForgettingUsersHeadersKeepsThoseOfBuiltInKernels) {
+  Restart();
+  options_.allow_unconfined = true;
+  Job users = ScaleJob(1);
+  users.user = {.file_name = "mine.cu"};
+  MustCompile(ScaleJob(1));
+  MustCompile(users);
+  ASSERT_EQ(PchFiles().size(), 2);
+  compiler().ForgetUsersHeaders();
+  EXPECT_EQ(PchFiles().size(), 1);
+  EXPECT_TRUE(MustCompile(ScaleJob(2)).used_pch);
+}
+
 TEST_F(PchTest, CompilesWithNowhereToWrite) {
   Restart();
   options_.directory = "/dev/null/compiler";

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "daemon/sources/attempts.h"
 #include "daemon/sources/options.h"
 #include "daemon/sources/prefix.h"
 #include "daemon/sources/request.h"
@@ -81,7 +82,7 @@ class MakeJobTest : public ::testing::Test {
   }
 
   v1::CompileRequest request_;
-  const Libraries libraries_{{{"one", "/"}, {"two", "/"}}, {}};
+  const Libraries libraries_{{{"one", "/"}, {"two", "/"}}};
 };
 
 TEST_F(MakeJobTest, FileFromWindowsReadsLikeACleanOne) {
@@ -140,6 +141,27 @@ TEST_F(MakeJobTest, NamesTheBadItemOrTheLimit) {
   expect_refusal("longer than 256");
 }
 
+TEST_F(MakeJobTest, NvccGoesFirstWhereNvrtcCouldReadASourceOtherwise) {
+  AddHeader("mine.h");
+  const auto goes_to_nvcc = [&](const char* source) {
+    request_.set_source(source);
+    return AttemptsFor(Must(Make()), std::nullopt).front().backend == compiler::Backend::kNvcc;
+  };
+  for (const char* source :
+       {"void f() { k<<<1, 1>>>(); }", "#ifdef __NVCC__\n#endif",
+        "#if 0\n#elif defined(__GNUC__)\n#endif", "#if __has_include(<vector>)\n#endif"}) {
+    EXPECT_TRUE(goes_to_nvcc(source)) << source;
+  }
+  for (const char* source :
+       {"// k<<<1, 1>>>();", "auto text = \"<<<\";", "#ifdef __CUDA_ARCH__\n#endif",
+        "#if __has_include(<mine.h>) || __has_include(\"absent.h\")\n#endif",
+        "#ifndef __CUDACC_RTC__\nvoid f() { k<<<1, 1>>>(); }\n#endif"}) {
+    EXPECT_FALSE(goes_to_nvcc(source)) << source;
+  }
+  AddHeader("host.h", "#ifdef __linux__\n#endif");
+  EXPECT_TRUE(goes_to_nvcc("#include \"host.h\""));
+}
+
 TEST(Libraries, DigestFollowsContentAndNamesButNotPlaceOrTime) {
   const testing::TempDir dir;
   for (const std::string root : {"a", "b"}) {
@@ -147,7 +169,7 @@ TEST(Libraries, DigestFollowsContentAndNamesButNotPlaceOrTime) {
     std::filesystem::create_directory_symlink("..", dir / root + "/nested/loop");
     mkfifo((dir / root + "/pipe").c_str(), 0600);
   }
-  const Libraries libraries({{"a", dir / "a"}, {"b", dir / "b"}}, {});
+  const Libraries libraries({{"a", dir / "a"}, {"b", dir / "b"}});
   const auto now = [&](const char* name) { return Must(libraries.Named({name})).at(0); };
   const auto original = now("a");
   EXPECT_EQ(now("b")->digest(), original->digest());

@@ -7,6 +7,7 @@
 #include "daemon/compiler/cores.h"
 #include "daemon/compiler/file_digests.h"
 #include "tests/compiler/fixture.h"
+#include "tests/support/process.h"
 
 namespace kiln::compiler {
 namespace {
@@ -26,17 +27,6 @@ class ScopedVariable {
   const char* name_;
   std::optional<std::string> old_;
 };
-
-// Links the real NVRTC into `directory`.
-void InstallNvrtc(const fs::path& directory) {
-  fs::create_directories(directory);
-  for (const auto& file :
-       fs::directory_iterator(fs::path(FindToolkit("").nvrtc_library).parent_path())) {
-    if (file.path().filename().string().starts_with("libnvrtc")) {
-      fs::create_symlink(file, directory / file.path().filename());
-    }
-  }
-}
 
 }  // namespace
 
@@ -84,9 +74,81 @@ TEST_F(CompilerTest, NvrtcBeforePchWorksWithoutAndSaysSo) {
   options_.toolkit = OLD_TOOLKITS "/12030";
   const Identity identity = Must(compiler().Identify(Backend::kNvrtc));
   EXPECT_NE(identity.build, build);
-  EXPECT_EQ(identity.caveat, "NVRTC 12.3 compiles without precompiled headers, which need 12.8");
+  EXPECT_THAT(
+      identity.caveat,
+      ::testing::EndsWith("NVRTC 12.3 compiles without precompiled headers, which need 12.8"));
   MustCompile(ScaleJob(1));
   EXPECT_FALSE(MustCompile(ScaleJob(2)).used_pch);
+}
+
+TEST_F(CompilerTest, TargetNewerThanTheToolkitNamesTheVersionToInstall) {
+  options_.toolkit = OLD_TOOLKITS "/12030";
+  Job job = ScaleJob(1);
+  job.arch = "sm_100a";
+  EXPECT_THAT(compiler().Compile(job),
+              FailsWith(kUnusable, "NVRTC 12.3 cannot compile for sm_100a, which needs CUDA 12.8"));
+}
+
+TEST_F(CompilerTest, DamagedOldOrHeaderlessNvrtcHidesNoWholeOne) {
+  const Toolkit whole = FindToolkit("");
+  const Identity expected = Must(compiler().Identify(Backend::kNvrtc));
+  testing::WriteFile(dir_ / "damaged/lib/libnvrtc.so.13", "not a library");
+  fs::create_directory(dir_ / "old");
+  fs::create_directory_symlink(OLD_TOOLKITS "/11080/lib", dir_ / "old/lib");
+  for (const std::string root : {"damaged", "old"}) {
+    fs::create_directory_symlink(whole.include_directories.at(0), dir_ / root + "/include");
+  }
+  InstallNvrtc(dir_ / "headerless/lib");
+  const ScopedVariable second("CUDA_PATH", whole.root);
+  for (const char* root : {"damaged", "old", "headerless"}) {
+    const ScopedVariable first("CUDA_HOME", dir_ / root);
+    Restart();
+    const Identity identity = Must(compiler().Identify(Backend::kNvrtc));
+    EXPECT_EQ(identity.build, expected.build) << root;
+    EXPECT_EQ(identity.toolkit_headers, expected.toolkit_headers) << root;
+  }
+}
+
+TEST_F(CompilerTest, ToolkitThatTheDriverCanLoadIsPreferred) {
+  if (Must(compiler().Identify(Backend::kNvrtc)).toolkit_version < 13000)
+    GTEST_SKIP() << "needs CUDA 13";
+  const ScopedVariable first("CUDA_HOME", FindToolkit("").root);
+  const ScopedVariable second("CUDA_PATH", OLD_TOOLKITS "/12030");
+  const ScopedVariable driver("LD_LIBRARY_PATH", OLD_TOOLKITS "/driver");
+  Restart();
+  EXPECT_EQ(Must(compiler().Identify(Backend::kNvrtc)).toolkit_version, 12030);
+}
+
+TEST_F(CompilerTest, FollowsAToolkitThatIsReplacedRemovedAndInstalledAgain) {
+  options_.toolkit = dir_ / "toolkit";
+  const fs::path lib = dir_ / "toolkit/lib";
+  InstallNvrtc(lib);
+  const std::string first_build = MustCompile(ScaleJob(1)).binaries;
+
+  fs::remove_all(lib);
+  fs::create_directory_symlink(OLD_TOOLKITS "/12030/lib", lib);
+  const Identity replaced = Must(compiler().Identify(Backend::kNvrtc));
+  EXPECT_EQ(replaced.toolkit_version, 12030);
+  EXPECT_NE(replaced.build, first_build);
+  EXPECT_EQ(MustCompile(ScaleJob(1)).binaries, replaced.build);
+
+  fs::remove(lib);
+  EXPECT_THAT(compiler().Identify(Backend::kNvrtc), FailsWith(kUnusable, "none was found"));
+
+  InstallNvrtc(lib);
+  ASSERT_TRUE(testing::Eventually([&] { return compiler().Identify(Backend::kNvrtc).ok(); }));
+  EXPECT_EQ(MustCompile(ScaleJob(1)).binaries, first_build);
+}
+
+TEST(MissingHeaders, NamesTheWheelsUntilThoseOfANewerCudaSupplyThem) {
+  const testing::TempDir dir;
+  testing::WriteFile(dir / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "");
+  testing::WriteFile(dir / "nvidia/cuda_runtime/include/cuda_fp16.h", "");
+  EXPECT_THAT(MissingHeaders(FindToolkit(dir.path())),
+              ::testing::EndsWith("pip install nvidia-cuda-cccl nvidia-cuda-crt"));
+  testing::WriteFile(dir / "nvidia/cu13/include/cccl/cub/cub.cuh", "");
+  testing::WriteFile(dir / "nvidia/cu13/include/crt/mma.h", "");
+  EXPECT_EQ(MissingHeaders(FindToolkit(dir.path())), "");
 }
 
 TEST_F(CompilerTest, FlagsInTheEnvironmentReachNoCompiler) {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "daemon/compiler/toolkit.h"
+#include "daemon/compiler/versions.h"
 #include "daemon/compiler/worker/sandbox.h"
 #include "daemon/sources/request.h"
 #include "tests/compiler/fixture.h"
@@ -26,7 +26,11 @@ class UserSourceTest : public CompilerTest, public ::testing::WithParamInterface
                                  const std::vector<std::string>& kernels = {}) {
     request_.set_source(source);
     request_.mutable_kernels()->Assign(kernels.begin(), kernels.end());
-    return compiler().Compile(Must(sources::MakeJob(request_, libraries_)));
+    return compiler().Compile(JobOfRequest());
+  }
+  Job JobOfRequest() {
+    const Job job = Must(sources::MakeJob(request_, libraries_));
+    return Must(sources::JobFor({job.backend}, job, compiler(), libraries_));
   }
   void AddHeader(const std::string& name, const std::string& content) {
     auto& header = *request_.add_headers();
@@ -35,14 +39,13 @@ class UserSourceTest : public CompilerTest, public ::testing::WithParamInterface
   }
   bool HasPch() {
     return GetParam() == std::string("nvrtc") &&
-           Must(compiler().Identify(Backend::kNvrtc)).caveat.empty();
+           Must(compiler().Identify(Backend::kNvrtc)).toolkit_version >= kFirstWithPch;
   }
 
   v1::CompileRequest request_;
   const char* const cutlass_ = std::getenv("CUTLASS_INCLUDE");
   const sources::Libraries libraries_{
-      {{"library", dir_ / "library"}, {"cutlass", cutlass_ ? cutlass_ : ""}},
-      FindToolkit("").include_directories};
+      {{"library", dir_ / "library"}, {"cutlass", cutlass_ ? cutlass_ : ""}}};
 };
 
 INSTANTIATE_TEST_SUITE_P(, UserSourceTest, ::testing::Values("nvrtc", "nvcc"),
@@ -166,11 +169,86 @@ TEST_P(UserSourceTest, CodeWrittenForNvccCompilesUnchanged) {
 TEST_P(UserSourceTest, CubCompilesAndFurtherInstantiationsShareThePch) {
   const std::string source = testing::ReadFile(EXAMPLE_KERNELS "/row_sums.cu");
   EXPECT_FALSE(Must(Compile(source, {"row_sums<float, 256>"})).used_pch);
-  request_.set_file_name("other.cu");
-  const Output second = Must(Compile("// Another opening.\n" + source, {"row_sums<int, 128>"}));
+  const Output second = Must(Compile(source + "// Another ending.\n", {"row_sums<int, 128>"}));
   EXPECT_EQ(second.used_pch, HasPch());
   EXPECT_GT(second.static_shared_bytes, 0);
   EXPECT_EQ(second.log, "");
+}
+
+TEST_P(UserSourceTest, HeadersSeeTheNameAndLinesOfTheSourceThatIncludesThem) {
+  request_.set_want_ptx(true);
+  AddHeader("who.h", "constexpr int kNameBytes = sizeof(__BASE_FILE__);");
+  const std::string source = R"(#if __LINE__ == 1
+    #define LINE 1000
+    #else
+    #define LINE 2000
+    #endif
+    #include "who.h"
+    __global__ void k(int* out) { out[0] = LINE; out[1] = kNameBytes; })";
+  EXPECT_THAT(Must(Compile(source)).ptx, HasSubstr(" 1000;"));
+  EXPECT_THAT(Must(Compile("\n" + source)).ptx, HasSubstr(" 2000;"));
+  if (!HasPch()) return;
+  request_.set_file_name(std::string(73, 'a') + ".cu");
+  EXPECT_THAT(Must(Compile(source)).ptx, HasSubstr(" 77;"));
+}
+
+TEST_P(UserSourceTest, IntegerTypesAreNvccsWhicheverHeaderComesFirst) {
+  for (const char* header :
+       {"cstdint", "cuda/std/cstdint", "cuda_pipeline.h", "cooperative_groups.h"}) {
+    const absl::Status status = Compile(absl::StrCat("#include <", header, R"(>
+      #include <stdint.h>
+      template <class, class> constexpr bool kSame = false;
+      template <class T> constexpr bool kSame<T, T> = true;
+      static_assert(kSame<int64_t, long> && kSame<uint64_t, size_t> && kSame<uintptr_t, size_t>);
+      static_assert(kSame<decltype(INT64_C(1)), long> && kSame<int_fast32_t, long>);
+      __global__ void k() {})"))
+                                    .status();
+    EXPECT_TRUE(status.ok()) << header << ": " << status;
+  }
+}
+
+TEST_P(UserSourceTest, DialectIsCxx17UnlessTheSourceNeedsMore) {
+  request_.set_want_ptx(true);
+  const std::string kernel = "__global__ void k(long* out) { *out = __cplusplus; }";
+  EXPECT_THAT(
+      Must(Compile("__device__ float lerp(float, float, float) { return 0; }" + kernel)).ptx,
+      HasSubstr(" 201703;"));
+  EXPECT_THAT(Must(Compile("template <class> concept Any = true;" + kernel)).ptx,
+              HasSubstr(" 202002;"));
+}
+
+TEST_P(UserSourceTest, ShortDefinesLeaveTheCompilersOwnHeadersAlone) {
+  for (const char* define : {"N=4", "T=float", "size=2", "NDEBUG"}) request_.add_defines(define);
+  request_.set_want_ptx(true);
+  const std::string ptx =
+      Must(Compile("__global__ void k(T* out) { assert(*out); out[size] = N; }")).ptx;
+  EXPECT_THAT(ptx, ::testing::Not(HasSubstr("assertfail")));
+}
+
+TEST_P(UserSourceTest, WordsInASourceDoNotChangeTheKindOfItsError) {
+  for (const char* line :
+       {"int x = ; // catastrophic error: out of memory", "#error out of memory",
+        "static_assert(false, \"std::bad_alloc: No space left on device\");",
+        "#error Unsupported gpu architecture: invalid value for --gpu-architecture"}) {
+    const absl::Status status = Compile(absl::StrCat(line, "\n__global__ void k() {}")).status();
+    EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
+  }
+}
+
+TEST_P(UserSourceTest, CmathLeavesALibraryFreeToNameTheClassesOfFloats) {
+  Must(Compile(R"(#include <cmath>
+    #ifdef __CUDACC_RTC__
+    namespace library { enum { FP_NAN, FP_INFINITE }; }
+    #endif
+    __global__ void k(int* out) { *out = FP_NORMAL; })"));
+}
+
+TEST_P(UserSourceTest, CmathMayPrecedeCutlass) {
+  if (cutlass_ == nullptr) GTEST_SKIP() << "set CUTLASS_INCLUDE to CUTLASS's include directory";
+  request_.add_libraries("cutlass");
+  Must(
+      Compile("#include <cmath>\n#include <cutlass/half.h>\n"
+              "__global__ void k(cutlass::half_t* x) { *x = *x * *x; }"));
 }
 
 TEST_P(UserSourceTest, CuteCompiles) {
@@ -218,7 +296,7 @@ TEST_P(UserSourceTest, LibraryEditedAfterTheKeyWasTakenGivesNoCodeAndNoPch) {
       "#include <value.h>\n__global__ void k() { static_assert(kValue == 1); }";
   testing::WriteFile(dir_ / "library/value.h", "constexpr int kValue = 1;");
   request_.set_source(source);
-  const Job job = Must(sources::MakeJob(request_, libraries_));
+  const Job job = JobOfRequest();
   testing::WriteFile(dir_ / "library/value.h", "constexpr int kValue = 2;");
   EXPECT_THAT(compiler().Compile(job),
               FailsWith(absl::StatusCode::kAborted, "changed during the compile"));

@@ -3,15 +3,13 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <cstdio>
-#include <initializer_list>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/c_strings.h"
 #include "base/files.h"
 #include "base/unique_fd.h"
+#include "daemon/compiler/reports.h"
 #include "daemon/compiler/worker/sandbox.h"
 
 namespace kiln::compiler {
@@ -33,19 +31,9 @@ constexpr size_t kMaxCommandLogBytes = 16 << 20;
 
 // NVCC exits alike whatever befell one of its tools, so only the log tells.
 wire::Result::Outcome OutcomeOfCommand(int wait_status, const std::string& log) {
-  const auto mentions = [&](std::initializer_list<const char*> phrases) {
-    return std::any_of(phrases.begin(), phrases.end(),
-                       [&](const char* phrase) { return absl::StrContains(log, phrase); });
-  };
   if (wait_status == 0) return wire::Result::SUCCEEDED;
-  if (mentions({"out of memory", "virtual memory exhausted", "std::bad_alloc",
-                "Memory allocation failure", "failed to map segment"})) {
-    return wire::Result::OUT_OF_MEMORY;
-  }
-  if (WIFSIGNALED(wait_status) || log.empty() ||
-      mentions({"died due to signal", "signal terminated program", "No space left on device"})) {
-    return wire::Result::BROKE;
-  }
+  if (ReportsLackOfMemory(log)) return wire::Result::OUT_OF_MEMORY;
+  if (WIFSIGNALED(wait_status) || log.empty() || ReportsBreakdown(log)) return wire::Result::BROKE;
   return wire::Result::REJECTED;
 }
 

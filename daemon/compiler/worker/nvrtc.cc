@@ -1,14 +1,15 @@
 #include "daemon/compiler/worker/nvrtc.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <nvrtc.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/match.h"
 #include "base/c_strings.h"
+#include "daemon/compiler/reports.h"
 #include "daemon/compiler/scratch.h"
 #include "daemon/compiler/versions.h"
 
@@ -42,14 +43,22 @@ std::string TextOf(nvrtcProgram program, GetSize get_size, GetBytes get_bytes) {
 
 wire::Result::Outcome OutcomeOf(nvrtcResult status, const std::string& log) {
   if (status == NVRTC_SUCCESS) return wire::Result::SUCCEEDED;
-  if (status == NVRTC_ERROR_OUT_OF_MEMORY || absl::StrContains(log, "error: out of memory") ||
-      absl::StrContains(log, "error: unable to obtain mapped memory") ||
-      absl::StrContains(log, "Memory allocation failure")) {
+  if (status == NVRTC_ERROR_OUT_OF_MEMORY || ReportsLackOfMemory(log)) {
     return wire::Result::OUT_OF_MEMORY;
   }
   return status == NVRTC_ERROR_COMPILATION || status == NVRTC_ERROR_INVALID_OPTION
              ? wire::Result::REJECTED
              : wire::Result::BROKE;
+}
+
+wire::NvrtcProgram WarmUpProgram(int version) {
+  wire::NvrtcProgram program;
+  program.set_name("kernel.cu");
+  program.set_source("#define KILN\n#pragma nv_hdrstop\n__global__ void warm_up() {}\n");
+  program.add_options("--gpu-architecture=sm_90a");
+  if (version >= kFirstWithMinimal) program.add_options("--minimal");
+  if (version >= kFirstWithOwnCache) program.add_options("--no-cache");
+  return program;
 }
 
 }  // namespace
@@ -98,20 +107,26 @@ absl::StatusOr<std::unique_ptr<Nvrtc>> Nvrtc::Load(const std::string& library) {
     return absl::FailedPreconditionError(library + " is not a whole NVRTC library");
   }
   // NVRTC opens this by its bare name, which finds a pip wheel's only if it is already loaded.
-  const std::string builtins = std::filesystem::path(library).replace_filename(
-      "libnvrtc-builtins.so." + VersionName(nvrtc->version_));
-  if (dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL)) nvrtc->builtins_library_ = builtins;
+  const std::string builtins = "libnvrtc-builtins.so." + VersionName(nvrtc->version_);
+  for (const std::string& path :
+       {std::filesystem::path(library).replace_filename(builtins).string(), builtins}) {
+    const link_map* loaded = nullptr;
+    if (void* found = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+        found != nullptr && dlinfo(found, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0) {
+      nvrtc->builtins_library_ = loaded->l_name;
+      return nvrtc;
+    }
+  }
+  if (nvrtc->version_ >= kOldestToolkit &&
+      nvrtc->Compile(WarmUpProgram(nvrtc->version_)).outcome() != wire::Result::SUCCEEDED) {
+    return absl::FailedPreconditionError(library + " cannot compile: it needs " + builtins);
+  }
   return nvrtc;
 }
 
 void Nvrtc::PrepareToFork(const std::string& scratch_directory, int64_t pch_heap_bytes) {
   if (version_ < kOldestToolkit) return;
-  wire::NvrtcProgram program;
-  program.set_name("kernel.cu");
-  program.set_source("#define KILN\n#pragma nv_hdrstop\n__global__ void warm_up() {}\n");
-  program.add_options("--gpu-architecture=sm_90a");
-  if (version_ >= kFirstWithMinimal) program.add_options("--minimal");
-  if (version_ >= kFirstWithOwnCache) program.add_options("--no-cache");
+  wire::NvrtcProgram program = WarmUpProgram(version_);
   const absl::StatusOr<ScratchDirectory> scratch = ScratchDirectory::Create(scratch_directory);
   if (version_ >= kFirstWithPch && api_->set_pch_heap_size != nullptr && scratch.ok() &&
       HasRoomForPch(scratch->path()) && chdir(scratch->path().c_str()) == 0) {

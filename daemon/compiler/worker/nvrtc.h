@@ -16,7 +16,7 @@ class Nvrtc {
   ~Nvrtc();
 
   int version() const { return version_; }
-  // Empty if it is not beside the library, and NVRTC is left to find it.
+  // Empty if NVRTC works without one that we can find.
   const std::string& builtins_library() const { return builtins_library_; }
 
   // Does once what each fork would otherwise do for itself, and fixes the address of the heap for

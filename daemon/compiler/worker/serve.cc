@@ -1,5 +1,6 @@
 // The fork server and its workers: all that runs when the daemon executes itself again.
 
+#include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -42,11 +43,24 @@ wire::Result Failure(wire::Result::Outcome outcome, absl::string_view log) {
   return result;
 }
 
+wire::Result AskDriver() {
+  int version = 0;
+  if (void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
+    if (void* get_version = dlsym(driver, "cuDriverGetVersion")) {
+      reinterpret_cast<int (*)(int*)>(get_version)(&version);
+    }
+  }
+  wire::Result result;
+  result.set_driver_version(version);
+  return result;
+}
+
 wire::Result Perform(const wire::Task& task, const wire::Setup& setup, const Nvrtc* nvrtc) {
   if (task.has_sandbox()) {
     const absl::Status confined = Confine(task.sandbox());
     if (!confined.ok()) return Failure(wire::Result::BROKE, confined.message());
   }
+  if (task.has_ask_driver()) return AskDriver();
   if (task.has_command()) return RunCommand(task.command(), setup.memory_limit_bytes());
   if (nvrtc == nullptr) return Failure(wire::Result::BROKE, "NVRTC is not loaded");
   // NVRTC searches the working directory, which must not be the daemon's.

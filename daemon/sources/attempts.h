@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/compiler/compiler.h"
+
+namespace kiln::sources {
+
+// One way to compile a user's source. Each has cache entries of its own.
+struct Attempt {
+  compiler::Backend backend;
+  compiler::Preamble preamble = compiler::Preamble::kAsNvcc;
+
+  bool operator==(const Attempt&) const = default;
+};
+
+// What to try, in order, so that a source means what it does to plain nvcc wherever that builds it:
+// NVRTC in NVCC's image, NVCC itself, and last NVRTC as it is. `chosen` keeps to one compiler.
+std::vector<Attempt> AttemptsFor(const compiler::Job& job, std::optional<compiler::Backend> chosen);
+
+}  // namespace kiln::sources
