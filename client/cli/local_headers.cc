@@ -1,14 +1,18 @@
 #include "client/cli/local_headers.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/directives.h"
 #include "base/status_macros.h"
 #include "client/cli/support/files.h"
@@ -18,6 +22,11 @@ namespace {
 
 // The daemon's own limit is lower, and its refusal says what to do.
 constexpr size_t kMaxGatheredBytes = 24 << 20;
+
+// The compilers' own headers include these, and must not get a header of the user's instead.
+constexpr std::array kCLibraryHeaders = {
+    "assert.h", "ctype.h",  "endian.h", "errno.h", "features.h", "float.h",  "limits.h", "locale.h",
+    "math.h",   "stddef.h", "stdint.h", "stdio.h", "stdlib.h",   "string.h", "time.h"};
 
 class HeaderGatherer {
  public:
@@ -29,77 +38,122 @@ class HeaderGatherer {
     Path name;
   };
 
-  explicit HeaderGatherer(const std::vector<std::string>& include_directories)
-      : include_directories_(include_directories) {}
+  // No header is given one of the `reserved` names.
+  HeaderGatherer(const std::vector<std::string>& include_directories, std::set<Path> reserved)
+      : include_directories_(include_directories), taken_(std::move(reserved)) {
+    taken_.insert(kCLibraryHeaders.begin(), kCLibraryHeaders.end());
+  }
 
-  absl::Status Gather(const Path& source, v1::CompileRequest& request) {
-    KILN_ASSIGN_OR_RETURN(*request.mutable_source(), Read({source}));
-    for (; !unread_.empty(); unread_.pop_front()) {
+  absl::Status Gather(const Path& path, const std::string& source, v1::CompileRequest& request) {
+    for (const std::string& define : request.defines()) {
+      NoteMacro(absl::StrReplaceAll(define, {{"=", " "}}));
+    }
+    request.clear_headers();
+    request.set_source(Respell({path}, source));
+    for (size_t bytes = source.size(); QueueComputedIncludes(); unread_.pop_front()) {
+      KILN_ASSIGN_OR_RETURN(const std::string text,
+                            ReadInput(unread_.front().path, kMaxGatheredBytes));
+      bytes += text.size();
+      if (bytes > kMaxGatheredBytes) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("the headers pass ", kMaxGatheredBytes >> 20,
+                         " MiB; register large trees with kilnd --library"));
+      }
       v1::CompileRequest::Header& header = *request.add_headers();
       header.set_name(unread_.front().name);
-      KILN_ASSIGN_OR_RETURN(*header.mutable_content(), Read(unread_.front()));
+      header.set_content(Respell(unread_.front(), text));
     }
     return absl::OkStatus();
   }
 
+  // The names under which the daemon will look for headers that are not here.
+  const std::set<Path>& not_here() const { return not_here_; }
+
  private:
-  // Queues what `file` includes. An include that would not find its header under the name that the
-  // header has in the request, such as "../common.h", is respelled.
-  absl::StatusOr<std::string> Read(const File& file) {
-    KILN_ASSIGN_OR_RETURN(const std::string raw, ReadInput(file.path, kMaxGatheredBytes));
-    bytes_ += raw.size();
-    if (bytes_ > kMaxGatheredBytes) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the headers pass ", kMaxGatheredBytes >> 20,
-                       " MiB; register large trees with kilnd --library"));
-    }
+  // Queues the headers that `file` includes or asks about. A spelling that would not find its
+  // header under the name that the header has in the request, such as "../common.h", is replaced.
+  std::string Respell(const File& file, const std::string& raw) {
     const std::string text = NormalizeSource(raw);
     std::string respelled;
     size_t copied = 0;
     for (const Directive& directive : ScanDirectives(text)) {
-      const std::optional<File> header = Find(directive, file);
-      if (!header) continue;
-      const Path& name = NameOf(*header);
-      if (name == header->name && !IsShadowed(directive, file, name)) continue;
+      const std::string argument = RespellArgument(file, directive);
+      if (argument == directive.argument) continue;
       const auto line_breaks =
           std::count(text.data() + directive.begin, text.data() + directive.end, '\n');
-      absl::StrAppend(&respelled, text.substr(copied, directive.begin - copied), "#include <",
-                      name.string(), ">", std::string(line_breaks, '\n'));
+      absl::StrAppend(&respelled, text.substr(copied, directive.begin - copied), "#",
+                      directive.name, " ", argument, std::string(line_breaks, '\n'));
       copied = directive.end;
     }
     return respelled + text.substr(copied);
   }
 
-  static Path Spelling(const Directive& directive) {
-    return directive.argument.substr(1, directive.argument.size() - 2);
-  }
-
-  // A quoted include looks beside its file first, where the request may have put another header.
-  static bool IsShadowed(const Directive& directive, const File& includer, const Path& name) {
-    return directive.argument[0] == '"' &&
-           (includer.name.parent_path() / Spelling(directive)).lexically_normal() != name;
-  }
-
-  // The file that a directive includes, with the name that the directive as it stands would find.
-  std::optional<File> Find(const Directive& directive, const File& includer) const {
-    const bool quoted = absl::StartsWith(directive.argument, "\"");
-    if (directive.name != "include" || directive.argument.size() < 3 ||
-        !(quoted || absl::StartsWith(directive.argument, "<"))) {
-      return std::nullopt;
+  std::string RespellArgument(const File& file, const Directive& directive) {
+    std::string argument = directive.argument;
+    std::vector<HeaderName> spellings = ProbedHeaders(argument);
+    if (directive.name == "define") NoteMacro(argument);
+    if (directive.name == "include") {
+      if (const std::optional<HeaderName> literal = HeaderNameAt(argument)) {
+        spellings = {*literal};
+      } else {
+        computed_includes_.emplace_back(argument, file);
+      }
     }
-    const Path spelling = Spelling(directive);
-    if (spelling.is_absolute()) return std::nullopt;
+    for (const HeaderName& spelling : spellings | std::views::reverse) {
+      const std::optional<File> header = Find(spelling, file);
+      if (!header) continue;
+      const Path& name = NameOf(*header);
+      if (name != FirstLookedFor(spelling, file)) {
+        argument.replace(spelling.begin, spelling.end() - spelling.begin,
+                         "<" + name.string() + ">");
+      }
+    }
+    return argument;
+  }
+
+  // Keeps a definition such as `CONFIG "hopper.h"`, in case of an `#include CONFIG`.
+  void NoteMacro(const std::string& definition) {
+    const std::pair<std::string, absl::string_view> parts =
+        absl::StrSplit(definition, absl::MaxSplits(absl::ByAnyChar(" \t"), 1));
+    if (const auto header = HeaderNameAt(absl::StripAsciiWhitespace(parts.second))) {
+      header_macros_.emplace(parts.first, *header);
+    }
+  }
+
+  // Returns whether any header is still to be read. By the last, every macro has been seen.
+  bool QueueComputedIncludes() {
+    if (!unread_.empty()) return true;
+    for (const auto& [macro, includer] : computed_includes_) {
+      for (auto [at, end] = header_macros_.equal_range(macro); at != end; ++at) {
+        if (const std::optional<File> header = Find(at->second, includer)) NameOf(*header);
+      }
+    }
+    return !unread_.empty();
+  }
+
+  // A quoted name is looked for beside its file first, where the request may have put another
+  // header.
+  static Path FirstLookedFor(const HeaderName& spelling, const File& includer) {
+    return ((spelling.quoted ? includer.name.parent_path() : "") / spelling.name)
+        .lexically_normal();
+  }
+
+  // The file that a compiler would find, with the name that this spelling would find it under.
+  std::optional<File> Find(const HeaderName& spelling, const File& includer) {
+    const Path plain = Path(spelling.name).lexically_normal();
     std::vector<File> candidates;
-    if (quoted)
+    if (spelling.quoted || plain.is_absolute()) {
       candidates.push_back(
-          {includer.path.parent_path() / spelling, includer.name.parent_path() / spelling});
-    for (const Path directory : include_directories_)
-      candidates.push_back({directory / spelling, spelling});
+          {includer.path.parent_path() / spelling.name, FirstLookedFor(spelling, includer)});
+    }
+    for (const Path directory : include_directories_) {
+      candidates.push_back({directory / spelling.name, plain});
+    }
     for (const File& candidate : candidates) {
       std::error_code absent;
-      if (is_regular_file(candidate.path, absent))
-        return File{candidate.path, candidate.name.lexically_normal()};
+      if (is_regular_file(candidate.path, absent)) return candidate;
     }
+    not_here_.insert({plain, FirstLookedFor(spelling, includer)});
     return std::nullopt;
   }
 
@@ -109,7 +163,7 @@ class HeaderGatherer {
     const auto [named, is_new] = names_.try_emplace(canonical(header.path, vanished));
     Path& name = named->second;
     if (!is_new) return name;
-    for (const Path& step : header.name) {
+    for (const Path& step : header.name.relative_path()) {
       if (step != "..") name /= step;
     }
     while (!taken_.insert(name).second) name = "_" / name;
@@ -120,8 +174,10 @@ class HeaderGatherer {
   const std::vector<std::string>& include_directories_;
   std::map<Path, Path> names_;  // By real path.
   std::set<Path> taken_;
+  std::set<Path> not_here_;
   std::deque<File> unread_;
-  size_t bytes_ = 0;
+  std::multimap<std::string, HeaderName> header_macros_;
+  std::vector<std::pair<std::string, File>> computed_includes_;  // Each macro, and who includes it.
 };
 
 }  // namespace
@@ -130,7 +186,19 @@ absl::Status AddSourceAndHeaders(const std::string& path,
                                  const std::vector<std::string>& include_directories,
                                  v1::CompileRequest& request) {
   request.set_file_name(path == "-" ? "stdin.cu" : std::filesystem::path(path).filename().string());
-  return HeaderGatherer(include_directories).Gather(path, request);
+  KILN_ASSIGN_OR_RETURN(const std::string source, ReadInput(path, kMaxGatheredBytes));
+  // In the request all headers share one folder, where a directive could find one that it does not
+  // find here. Such a header must go under another name.
+  std::set<std::filesystem::path> reserved;
+  for (;;) {
+    HeaderGatherer gatherer(include_directories, reserved);
+    KILN_RETURN_IF_ERROR(gatherer.Gather(path, source, request));
+    const size_t before = reserved.size();
+    for (const auto& header : request.headers()) {
+      if (gatherer.not_here().contains(header.name())) reserved.insert(header.name());
+    }
+    if (reserved.size() == before) return absl::OkStatus();
+  }
 }
 
 }  // namespace kiln::cli

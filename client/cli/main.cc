@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
+#include "client/cli/nvcc_flags.h"
 
 namespace kiln::cli {
 namespace {
@@ -41,7 +42,8 @@ int Main(int argc, char** argv) {
   }
 
   try {
-    app.parse(argc, argv);
+    const std::vector<std::string> words = RespellNvccFlags({argv + 1, argv + argc});
+    app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 reads from the back.
     if (!(timeout_seconds > 0 && timeout_seconds <= 86400)) {
       throw CLI::ValidationError("--timeout", "must be more than 0 and at most 86400");
     }

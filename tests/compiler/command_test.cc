@@ -2,56 +2,13 @@
 
 #include <sys/stat.h>
 
-#include "tests/compiler/fixture.h"
-#include "tests/support/test_daemon.h"
+#include "tests/compiler/command_fixture.h"
 
 namespace kiln::compiler {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-class CompileCommandTest : public ::testing::Test {
- protected:
-  using Words = std::vector<std::string>;
-
-  CompileCommandTest() {
-    Write("lib/outer.h", "#include \"detail/inner.h\"\n");
-    Write("lib/detail/inner.h", "constexpr int kValue = 111;\n");
-    Write(
-        "fill.cu",
-        "#include <outer.h>\ntemplate <typename T> __global__ void fill(T* x) { *x = kValue; }\n");
-    daemon_.options().flags = {"--library", "lib=" + Path("lib"), "--user-sources=unconfined"};
-  }
-
-  std::string Path(const std::string& name) const { return daemon_.dir() / name; }
-  void Write(const std::string& name, const std::string& text) {
-    testing::WriteFile(Path(name), text);
-  }
-  std::string Read(const std::string& name) const { return testing::ReadFile(Path(name)); }
-
-  testing::RunResult Kiln(Words words) const {
-    words.insert(words.begin(),
-                 {"env", "-C", daemon_.dir().path(), KILN_PATH, "--socket", daemon_.socket()});
-    return testing::RunToEnd(words);
-  }
-  std::string Succeeds(const Words& words) const {
-    const testing::RunResult run = Kiln(words);
-    EXPECT_EQ(run.exit_code, 0) << run.output;
-    return run.output;
-  }
-  std::string CompileFill() const {
-    return Succeeds({"compile", "fill.cu", "--arch=sm_90a", "--kernel=fill<int>", "--library=lib",
-                     "--ptx", "-o", "fill.cubin"});
-  }
-  void StartAfresh() {
-    daemon_.Stop();
-    std::filesystem::remove_all(daemon_.state_dir());
-    daemon_.Start();
-  }
-
-  testing::TestDaemon daemon_{{.start = false}};
-};
 
 TEST_F(CompileCommandTest, EditedNestedHeaderGivesNewCodeAndRevertingOrMovingHits) {
   daemon_.Start();
@@ -107,7 +64,7 @@ TEST_F(CompileCommandTest, SendsTheHeadersThatACompilerWouldFind) {
     Succeeds({"compile", "app/src/a $(b) 'c'.cu", "-I", "include", "--compiler", compiler});
   }
   Write("app/util.h", "constexpr int kFar = 3;\n");
-  EXPECT_THAT(Kiln({"compile", "app/src/a $(b) 'c'.cu"}).output, HasSubstr("a $(b) 'c'.cu(3)"));
+  EXPECT_THAT(Kiln({"compile", "app/src/a $(b) 'c'.cu"}).output, HasSubstr("a $(b) 'c'.cu:3:"));
 }
 
 TEST_F(CompileCommandTest, SharesTheHistoryAndBundlesOfTheBuiltInKernels) {
@@ -170,13 +127,10 @@ TEST_F(CompileCommandTest, MistakesAreNamed) {
   const testing::RunResult bad_option = Kiln({"compile", "fill.cu", "--option=-I/"});
   EXPECT_EQ(bad_option.exit_code, 2);
   EXPECT_THAT(bad_option.output, HasSubstr("--use_fast_math"));
-  EXPECT_THAT(Kiln({"compile", "fill.cu"}).output, HasSubstr("the libraries that it names"));
+  EXPECT_THAT(Kiln({"compile", "fill.cu"}).output, HasSubstr("as with --library lib"));
   for (const char* input : {"./fill.cu", "lib/outer.h"}) {
     EXPECT_THAT(Kiln({"compile", "fill.cu", "-o", input}).output, HasSubstr("would overwrite"));
   }
-  Write("host.cu", "#include <vector>\n__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n");
-  EXPECT_THAT(Kiln({"compile", "host.cu"}).output, HasSubstr("choose nvcc"));
-  Succeeds({"compile", "host.cu", "--compiler=nvcc"});
 }
 
 }  // namespace kiln::compiler

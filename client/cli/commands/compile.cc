@@ -3,20 +3,20 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/directives.h"
 #include "base/sha256.h"
 #include "client/cli/commands.h"
-#include "client/cli/key_flags.h"
 #include "client/cli/local_headers.h"
 #include "client/cli/support/files.h"
 #include "client/cli/support/json.h"
 #include "client/cli/support/parallel.h"
 #include "client/cli/support/progress.h"
 #include "client/cli/support/text.h"
+#include "client/harness/gpu.h"
+#include "proto/causes.h"
 
 namespace kiln::cli {
 namespace {
@@ -35,6 +35,12 @@ std::string CubinFileName(const std::string& kernel) {
       words.begin(), words.end(), [](char c) { return !absl::ascii_isalnum(c); }, ' ');
   return absl::StrCat(absl::StrJoin(absl::StrSplit(words, ' ', absl::SkipEmpty()), "_"), "-",
                       Sha256Hex(kernel).substr(0, 8), ".cubin");
+}
+
+// The one that programs on this machine ask for, with all of their GPU's instructions.
+std::string LocalTarget() {
+  const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
+  return gpu.ok() ? absl::StrCat("sm_", gpu->capability, gpu->capability >= 90 ? "a" : "") : "";
 }
 
 std::string PrintableLines(absl::string_view text) {
@@ -58,12 +64,13 @@ void PrintUnits(const std::vector<CompileUnit>& units) {
                   metadata.used_pch() ? " with PCH" : "");
     for (const v1::CompiledKernel& kernel : unit.response.kernels()) {
       rows.push_back({kernel.name(), metadata.arch(), absl::StrCat(kernel.registers()),
-                      absl::StrCat(kernel.spill_bytes()), compile, unit.output,
+                      absl::StrCat(kernel.spill_bytes()), metadata.compiler(), compile, unit.output,
                       kernel.lowered_name()});
     }
   }
   if (!rows.empty())
-    PrintTable({"kernel", "arch", "registers", "spills", "compile", "file", "entry"}, rows);
+    PrintTable({"kernel", "arch", "registers", "spills", "compiler", "compile", "file", "entry"},
+               rows);
 }
 
 void PrintUnitsAsJson(const std::vector<CompileUnit>& units,
@@ -101,7 +108,7 @@ absl::Status CompileVerdict(const std::vector<CompileUnit>& units,
                     failed.size() < units.size() ? ":\n  " + absl::StrJoin(failed, "\n  ") : "");
   }
   // A source that does not compile is a failure, not bad usage.
-  const bool broken = absl::StartsWith(message, "compilation failed");
+  const bool broken = first.GetPayload(kCauseTrailer) == kCompileFailed;
   return {broken ? absl::StatusCode::kFailedPrecondition : first.code(), PrintableLines(message)};
 }
 
@@ -127,23 +134,25 @@ class CompileCommand : public Command {
     app.add_option("--arch", *request_.mutable_arch(),
                    "Such as sm_90a (default: the local GPU's, else sm_90a)");
     app.add_option("--compiler", *request_.mutable_compiler(),
-                   "nvrtc (default), nvrtc-no-pch or nvcc");
+                   "nvrtc, nvrtc-no-pch or nvcc (default: nvrtc, or nvcc if the source needs it)");
     app.add_flag("--ptx", want_ptx_, "Also write the PTX, beside each cubin");
     app.add_option("-o,--output", output_,
                    "File for one cubin with every kernel, or directory for a cubin each");
+    app.footer(
+        "nvcc's own flags work too, such as -arch=sm_80, -O3, -std=c++20 and --use_fast_math.");
   }
 
   absl::Status Run(const Context& context) override {
     if (want_ptx_ && output_.empty()) return absl::InvalidArgumentError("--ptx needs --output");
     KILN_RETURN_IF_ERROR(CheckOutputIsNoInput());
     KILN_RETURN_IF_ERROR(ReadKernelList());
-    KILN_RETURN_IF_ERROR(AddSourceAndHeaders(source_, include_directories_, request_));
     request_.mutable_libraries()->Add(libraries_.begin(), libraries_.end());
     request_.mutable_defines()->Add(defines_.begin(), defines_.end());
     request_.mutable_options()->Add(options_.begin(), options_.end());
+    KILN_RETURN_IF_ERROR(AddSourceAndHeaders(source_, include_directories_, request_));
     request_.set_want_ptx(want_ptx_);
     request_.mutable_fetch()->set_omit_cubins(output_.empty());
-    if (request_.arch().empty()) request_.set_arch(KeyFlags().Key().arch());
+    if (request_.arch().empty()) request_.set_arch(LocalTarget());
 
     std::vector<CompileUnit> units = MakeUnits();
     std::vector<absl::Status> statuses;
