@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "client/lib/abi.h"
+#include "client/lib/small_tensor_maps.h"
 #include "client/lib/tensor.h"
 #include "client/lib/user_module.h"
 
@@ -32,7 +33,12 @@ Status EncodeTensorMap(const kiln_tensor* tensor, const uint32_t* box, uint32_t 
   ContextId context = 0;
   KILN_TRY(Driver::Open(&driver));
   KILN_TRY(CurrentContextId(*driver, nullptr, tensor->data, context));
-  return format.Encode(*driver, tensor->data, extents.data(), &stride_bytes[1], map);
+  KILN_TRY(format.Encode(*driver, tensor->data, extents.data(), &stride_bytes[1], map));
+  if (!IsWronglyMarkedLarge(*tensor, *map)) return {};
+  Device device;
+  KILN_TRY(device.Query(*driver));
+  ClearLargeMark(device, *map);
+  return {};
 }
 
 }  // namespace
@@ -57,6 +63,18 @@ void kiln_module_destroy(kiln_module* module) { delete module; }
 
 const char* kiln_module_log(const kiln_module* module) {
   return module != nullptr ? module->log() : "";
+}
+
+kiln_status kiln_module_get_info(const kiln_module* module, kiln_module_info* info) {
+  return Boundary([&] {
+    KILN_TRY(CheckNotNull("module", module));
+    const Kiln__V1__Artifact& artifact = module->artifact();
+    const kiln_module_info known = {.compiler = artifact.metadata->compiler,
+                                    .arch = artifact.metadata->arch,
+                                    .cubin = artifact.cubin.data,
+                                    .cubin_bytes = artifact.cubin.len};
+    return WriteStruct("info", known, info);
+  });
 }
 
 const kiln_kernel* kiln_module_kernel_at(const kiln_module* module, size_t index) {

@@ -20,6 +20,11 @@ void SetRepeated(const char* const* null_terminated, char**& field, size_t& coun
   while (field != nullptr && field[count] != nullptr) ++count;
 }
 
+// From Hopper on, only an `a` target has all of a GPU's instructions, such as tcgen05.
+std::string FullTarget(const Device& device) {
+  return device.IsHopperOrLater() && !device.arch.ends_with('a') ? device.arch + 'a' : device.arch;
+}
+
 LaunchShape::Dim3 ZerosToOnes(const uint32_t (&size)[3]) {
   return {std::max(size[0], 1U), std::max(size[1], 1U), std::max(size[2], 1U)};
 }
@@ -48,8 +53,14 @@ Status CheckArguments(const Kiln__V1__CompiledKernel& kernel,
 Status UserModule::Compile(const kiln_source& source) {
   KILN_TRY(CheckNotNull("source.text", source.text));
   Context* context = nullptr;
-  KILN_TRY(client_.CurrentContext(nullptr, {}, context));
-  arch_ = context->device().arch;
+  Kiln__V1__FetchOptions fetch = KILN__V1__FETCH_OPTIONS__INIT;
+  std::string target = Field(source.arch);
+  if (target.empty()) {
+    KILN_TRY(client_.CurrentContext(nullptr, {}, context));
+    device_arch_ = context->device().arch;
+    target = FullTarget(context->device());
+    fetch.driver_version = context->device().driver_version;
+  }
 
   std::vector<Kiln__V1__CompileRequest__Header> headers;
   for (const kiln_header* given = source.headers; given != nullptr && given->name != nullptr;
@@ -62,8 +73,6 @@ Status UserModule::Compile(const kiln_source& source) {
   std::vector<Kiln__V1__CompileRequest__Header*> header_list(headers.size());
   for (size_t i = 0; i < headers.size(); ++i) header_list[i] = &headers[i];
 
-  Kiln__V1__FetchOptions fetch = KILN__V1__FETCH_OPTIONS__INIT;
-  fetch.driver_version = context->device().driver_version;
   Kiln__V1__CompileRequest request = KILN__V1__COMPILE_REQUEST__INIT;
   request.source = AsBytes(source.text);
   request.file_name = Field(source.file_name);
@@ -73,18 +82,19 @@ Status UserModule::Compile(const kiln_source& source) {
   SetRepeated(source.defines, request.defines, request.n_defines);
   SetRepeated(source.options, request.options, request.n_options);
   SetRepeated(source.libraries, request.libraries, request.n_libraries);
-  request.arch = Field(arch_.c_str());
+  request.arch = Field(target.c_str());
   request.compiler = Field(client_.compiler().c_str());
   request.fetch = &fetch;
   KILN_TRY(client_.channel().Call("/kiln.v1.Sources/Compile", request.base,
                                   kiln__v1__compile_response__descriptor, response_));
-  if (response_->artifact == nullptr) return Error(KILN_INTERNAL, "kilnd's reply lacks a cubin");
+  if (response_->artifact == nullptr || response_->artifact->metadata == nullptr)
+    return Error(KILN_INTERNAL, "kilnd's reply lacks a cubin");
 
   for (size_t i = 0; i < response_->n_kernels; ++i) {
     kernels_.push_back({static_cast<kiln_module*>(this), i, response_->kernels[i]});
   }
   const Loaded* loaded = nullptr;
-  return Load(*context, loaded);
+  return context != nullptr ? Load(*context, loaded) : Status();
 }
 
 Status UserModule::FindKernel(const char* name, const kiln_kernel*& kernel) const {
@@ -125,16 +135,17 @@ Status UserModule::Launch(const kiln_kernel& kernel, const kiln_launch_shape& sh
       .block = ZerosToOnes(shape.block),
       .cluster = ZerosToOnes(shape.cluster),
       .shared_bytes = shape.shared_bytes,
-      .pdl = (options.flags & KILN_LAUNCH_PDL) != 0 && context->device().IsHopperOrLater(),
+      .pdl = (options.flags & KILN_LAUNCH_PDL) != 0 &&
+             context->device().AllowsPdl(context->driver(), options.stream),
   };
   return LaunchFunction(context->driver(), loaded->functions[kernel.index], launch, options.stream,
                         parameters.data());
 }
 
 Status UserModule::Load(Context& context, const Loaded*& loaded) {
-  if (context.device().arch != arch_) {
-    return Error(KILN_UNSUPPORTED, "the module was compiled for ", arch_, ", but this GPU is ",
-                 context.device().arch, ": compile it again in this context");
+  if (!device_arch_.empty() && context.device().arch != device_arch_) {
+    return Error(KILN_UNSUPPORTED, "the module was compiled for ", device_arch_,
+                 ", but this GPU is ", context.device().arch, ": compile it again in this context");
   }
   CUmodule module = nullptr;
   KILN_TRY(context.modules().Load(*response_->artifact, module));

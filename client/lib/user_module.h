@@ -25,6 +25,7 @@ class UserModule {
   Status Compile(const kiln_source& source);
 
   const char* log() const { return response_->log; }
+  const Kiln__V1__Artifact& artifact() const { return *response_->artifact; }
   std::span<const kiln_kernel> kernels() const { return kernels_; }
   Status FindKernel(const char* name, const kiln_kernel*& kernel) const;
 
@@ -40,7 +41,8 @@ class UserModule {
   Status Load(Context& context, const Loaded*& loaded);
 
   Client& client_;
-  std::string arch_;
+  // Empty if the source named its own, and only the driver knows which GPUs run that.
+  std::string device_arch_;
   Unpacked<Kiln__V1__CompileResponse> response_;
   std::vector<kiln_kernel> kernels_;
   GrowOnlyList<Loaded> loaded_;

@@ -1,5 +1,7 @@
 import ctypes
 import struct
+import subprocess
+import sys
 
 import fake_gpu
 import pytest
@@ -80,3 +82,21 @@ def test_a_wrong_name_lists_the_kernels(module):
 def test_a_compile_error_shows_the_users_file_and_line():
     with pytest.raises(kiln.CompileError, match=r"mine\.cu\(2\).*nonsense"):
         kiln.compile("__global__ void k() {\n nonsense; }", file_name="mine.cu")
+
+
+def test_an_arch_needs_no_driver():
+    script = """
+import kiln
+module = kiln.compile("__global__ void k() {}", arch="sm_100a")
+print(module.arch, module.compiler, module.cubin[1:4].decode())
+print("libcuda.so" in open("/proc/self/maps").read())
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.split() == ["sm_100a", "nvrtc", "ELF", "False"]
+
+
+def test_a_module_for_a_named_arch_loads_at_its_first_launch():
+    module = kiln.compile('extern "C" __global__ void late() {}', arch="sm_90a")
+    assert launch_of(module.kernel().launch, grid=1, block=1).entry == b"late"
+    with pytest.raises(kiln.InvalidArgumentError, match="not both"):
+        kiln.compile(SOURCE, arch="sm_90a", device=0)

@@ -25,13 +25,15 @@ typedef struct kiln_source {
   const char* const* defines;   /* "NAME" or "NAME=VALUE". */
   const char* const* options;   /* Such as "--use_fast_math". */
   const char* const* libraries; /* Header libraries that the daemon's operator has registered. */
+  const char* arch;             /* A target such as "sm_100a". Default: the current GPU's own. */
 } kiln_source;
 
 typedef struct kiln_module kiln_module;
 typedef struct kiln_kernel kiln_kernel; /* Lives as long as its module. */
 
 /* Compiles for the current context's GPU and loads the result there, under either miss policy. A
- * source that does not compile is KILN_COMPILE_FAILED, with the compiler's log as the message. */
+ * source that does not compile is KILN_COMPILE_FAILED, with the compiler's log as the message.
+ * With `source->arch` it needs no driver, and the first launch in each context loads the result. */
 kiln_status kiln_compile(kiln_client* client, const kiln_source* source, kiln_module** module);
 
 /* Frees the handles. The code stays loaded, and graphs valid, until the client is destroyed. */
@@ -39,6 +41,16 @@ void kiln_module_destroy(kiln_module* module);
 
 /* The compiler's warnings. */
 const char* kiln_module_log(const kiln_module* module);
+
+typedef struct kiln_module_info {
+  size_t struct_size;
+  const char* compiler; /* The back end that built it, such as "nvrtc" or "nvcc". */
+  const char* arch;
+  const void* cubin; /* Lives as long as the module. */
+  size_t cubin_bytes;
+} kiln_module_info;
+
+kiln_status kiln_module_get_info(const kiln_module* module, kiln_module_info* info);
 
 /* The kernels in the order that the source named them, else by name; null past the last. */
 const kiln_kernel* kiln_module_kernel_at(const kiln_module* module, size_t index);

@@ -22,6 +22,7 @@ struct Source {
   std::vector<std::string> libraries = {};
   std::map<std::string, std::string> headers = {};  // Content by name.
   std::string file_name = {};
+  std::string arch = {};
 };
 
 // What goes between <<< and >>>.
@@ -80,7 +81,7 @@ class Kernel {
 
 class Module {
  public:
-  // Compiles `source` and loads it into the current context.
+  // Compiles `source` and, unless it names an arch, loads it into the current context.
   Module(const Client& client, const Source& source) {
     std::vector<kiln_header> headers;
     headers.reserve(source.headers.size() + 1);
@@ -95,6 +96,7 @@ class Module {
     Sized<kiln_source> plain;
     plain.text = source.text.c_str();
     plain.file_name = source.file_name.c_str();
+    plain.arch = source.arch.c_str();
     plain.headers = headers.data();
     plain.kernels = kernels.data();
     plain.defines = defines.data();
@@ -107,6 +109,12 @@ class Module {
 
   const kiln_module* get() const { return module_.get(); }
   std::string Log() const { return kiln_module_log(get()); }
+
+  kiln_module_info Info() const {
+    Sized<kiln_module_info> info;
+    ThrowIfError(kiln_module_get_info(get(), &info));
+    return info;
+  }
 
   // With no name, the module's only kernel.
   Kernel Find(const char* name = nullptr) const {

@@ -38,7 +38,7 @@ def hc_prenorm_gemm(
 ) -> None: ...
 def compile_module(
     options: Options,
-    text_and_file_name: tuple[str, str | None],
+    text_file_name_and_arch: tuple[str, str | None, str | None],
     headers: tuple[tuple[str, str], ...],
     kernels: tuple[str, ...],
     defines: tuple[str, ...],
@@ -46,7 +46,9 @@ def compile_module(
     libraries: tuple[str, ...],
     device: int,
     /,
-) -> tuple[Handle, str, list[tuple[str, str, tuple[int, ...], int, int, int]]]: ...
+) -> tuple[
+    Handle, list[tuple[str, str, tuple[int, ...], int, int, int]], tuple[str, str, str, bytes]
+]: ...
 def launch_kernel(
     options: Options,
     module: Handle,

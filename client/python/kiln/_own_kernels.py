@@ -121,6 +121,10 @@ class Module:
     kernels: tuple[Kernel, ...]
     log: str
     """The compiler's warnings."""
+    compiler: str
+    """The back end that built it, such as "nvrtc" or "nvcc"."""
+    arch: str
+    cubin: bytes = field(repr=False)
 
     def kernel(self, name: str | None = None) -> Kernel:
         """Finds a kernel by either of its names. With no name, the module's only one."""
@@ -144,6 +148,7 @@ def compile(
     options: Sequence[str] = (),
     libraries: Sequence[str] = (),
     file_name: str | None = None,
+    arch: str | None = None,
     device: int | None = None,
     client: Client | None = None,
 ) -> Module:
@@ -157,6 +162,8 @@ def compile(
         options: Such as "--use_fast_math".
         libraries: Header libraries that the daemon's operator has registered.
         file_name: For diagnostics.
+        arch: A target such as "sm_100a", in place of `device`. Compiling then needs no GPU or
+            driver, and the first launch loads the module.
         device: The GPU's index. Default: the current one.
         client: Default: the one that the process shares.
 
@@ -165,18 +172,22 @@ def compile(
     """
     if isinstance(defines, Mapping):
         defines = [f"{n}={int(v) if isinstance(v, bool) else v}" for n, v in defines.items()]
-    module, log, described = _native.compile_module(
+    if arch and device is not None:
+        raise InvalidArgumentError("give arch or device, not both")
+    if device is None:
+        device = -1 if arch else current_device()
+    module, described, about = _native.compile_module(
         call_options(client),
-        (source, file_name),
+        (source, file_name, arch or None),
         tuple((headers or {}).items()),
         _strings(kernels),
         _strings(defines),
         _strings(options),
         _strings(libraries),
-        current_device() if device is None else device,
+        device,
     )
     loaded = (Kernel(*info, _Loaded(module, client, i)) for i, info in enumerate(described))
-    return Module(tuple(loaded), log)
+    return Module(tuple(loaded), *about)
 
 
 def tensor_map(tensor: Array, box: Sequence[int], swizzle_bytes: int = 0) -> bytes:

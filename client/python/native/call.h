@@ -48,6 +48,15 @@ class Call {
     Check(*status);
   }
 
+  // As Run(), for a call that must not open the driver or create a context.
+  template <typename Function>
+  void RunWithoutGpu(const Function& function) {
+    Check([&] {
+      const ReleasedGil released;
+      return function(client_, &options_);
+    }());
+  }
+
  private:
   static PyObject* Item(PyObject* tuple, Py_ssize_t index) {
     PyObject* item = PyTuple_GetItem(tuple, index);

@@ -45,7 +45,7 @@ Reference DescribeKernels(const kiln_module* module) {
 Reference CompileModule(Arguments args) {
   Call call(args[0]);
   kiln_source source{.struct_size = sizeof(source)};
-  Unpack(args[1], "sz", &source.text, &source.file_name);
+  Unpack(args[1], "szz", &source.text, &source.file_name, &source.arch);
   std::vector<kiln_header> headers(SizeOf(args[2]) + 1);
   for (size_t i = 0; i + 1 < headers.size(); ++i) {
     Unpack(PyTuple_GetItem(args[2], i), "ss", &headers[i].name, &headers[i].content);
@@ -61,15 +61,25 @@ Reference CompileModule(Arguments args) {
   source.libraries = libraries.data();
 
   kiln_module* module = nullptr;
-  call.Run([&](kiln_client* client,
-               const kiln_launch_options*) { return kiln_compile(client, &source, &module); },
-           AsInt32(args[7]));
+  const auto compile = [&](kiln_client* client, const kiln_launch_options*) {
+    return kiln_compile(client, &source, &module);
+  };
+  if (source.arch != nullptr) {
+    call.RunWithoutGpu(compile);
+  } else {
+    call.Run(compile, AsInt32(args[7]));
+  }
   const Reference capsule = Own(PyCapsule_New(module, kModuleCapsule, [](PyObject* self) {
     kiln_module_destroy(static_cast<kiln_module*>(PyCapsule_GetPointer(self, kModuleCapsule)));
   }));
   // Through a format, which replaces bytes that are not UTF-8.
   const Reference log = Own(PyUnicode_FromFormat("%s", kiln_module_log(module)));
-  return Own(PyTuple_Pack(3, capsule.get(), log.get(), DescribeKernels(module).get()));
+  kiln_module_info info{.struct_size = sizeof(info)};
+  Check(kiln_module_get_info(module, &info));
+  const Reference cubin = Own(PyBytes_FromStringAndSize(static_cast<const char*>(info.cubin),
+                                                        static_cast<Py_ssize_t>(info.cubin_bytes)));
+  return Own(Py_BuildValue("OO(OssO)", capsule.get(), DescribeKernels(module).get(), log.get(),
+                           info.compiler, info.arch, cubin.get()));
 }
 
 Reference LaunchKernel(Arguments args) {

@@ -110,6 +110,16 @@ TEST(Module, AnotherContextLoadsItWithNoCallAsThePolicyAllows) {
               ThrowsMessage<Error>(HasSubstr("compiled for sm_90a, but this GPU is sm_80")));
 }
 
+TEST(Module, IsBuiltForAllOfItsGpusInstructions) {
+  const Client client = Connect(SharedDaemon().socket());
+  const ScopedVariable blackwell("KILN_FAKE_CAPABILITY", "100");
+  const ScopedContext context;
+  const Module module(
+      client, {R"(__global__ void k() { asm volatile("tcgen05.fence::before_thread_sync;"); })"});
+  EXPECT_STREQ(module.Info().arch, "sm_100a");
+  EXPECT_STREQ(module.Info().compiler, "nvrtc");
+}
+
 TEST(Module, ATensorMapTakesItsAxesInTheTensorsOrder) {
   kiln_tensor tensor = Dense(KILN_FP32, {3, 100, 64});
   const kiln_tensor_map encoded = MakeTensorMap(tensor, {1, 8, 32}, 128);
