@@ -1,9 +1,6 @@
 """Runs the CUB, CUTLASS and CuTe examples on a GPU. Needs PyTorch, and kilnd on PATH."""
 
 import os
-import subprocess
-import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -15,23 +12,6 @@ kiln = pytest.importorskip("kiln")
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "kernels"
 CUTLASS = os.environ.get("CUTLASS_INCLUDE")
-
-
-@pytest.fixture(scope="module")
-def home():
-    """The folder of a running daemon, with an empty header library in it."""
-    with tempfile.TemporaryDirectory(prefix="kiln-", dir="/tmp") as name:
-        folder = Path(name)
-        (folder / "library/nested").mkdir(parents=True)
-        command = ["kilnd", "--socket", folder / "socket", "--state-dir", folder / "state"]
-        command += ["--user-sources=unconfined", f"--library=mine={folder}/library"]
-        command += [f"--library=cutlass={CUTLASS}"] if CUTLASS else []
-        with subprocess.Popen(command) as daemon:
-            while not (folder / "socket").exists():
-                assert daemon.poll() is None, "kilnd did not start"
-                time.sleep(0.05)
-            yield folder
-            daemon.terminate()
 
 
 @pytest.fixture(params=["nvrtc", "nvcc"])
