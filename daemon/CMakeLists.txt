@@ -1,6 +1,7 @@
 # kiln_daemon is the daemon's parts; kilnd, from main/, puts them together.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(kiln_daemon STATIC ${sources})
-target_link_libraries(kiln_daemon PUBLIC kiln_cache kiln_compiler kiln_kernels kiln_proto_grpc)
+target_link_libraries(kiln_daemon PUBLIC kiln_cache kiln_compiler kiln_kernels kiln_proto_grpc
+                      PRIVATE PkgConfig::zstd)
 
 kiln_add_folders(sources main)

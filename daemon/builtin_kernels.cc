@@ -32,12 +32,12 @@ template <typename Response>
 absl::StatusOr<std::shared_ptr<const Order>> Choose(const Resolution& resolution, int64_t m,
                                                     Response& response) {
   KILN_RETURN_IF_ERROR(CheckRange(m, m));
-  const Segment& segment = resolution.keyed->plan.SegmentFor(m);
+  const Segment& segment = resolution.keyed->SegmentFor(m);
   *response.mutable_key() = resolution.key;
   response.mutable_key()->mutable_shape()->set_m(m);
-  *response.mutable_variant() = resolution.keyed->plan.variants[segment.variant];
+  *response.mutable_variant() = resolution.keyed->VariantOf(segment);
   SetRange(segment, *response.mutable_range());
-  return resolution.keyed->orders[segment.source];
+  return resolution.keyed->OrderOf(segment);
 }
 
 // Fills `response` with the part of a plan that serves a range, and returns its distinct orders.
@@ -48,12 +48,12 @@ absl::StatusOr<std::vector<std::shared_ptr<const Order>>> Slice(const KeyedPlan&
   std::vector<std::shared_ptr<const Order>> orders;
   std::map<int, uint32_t> variants;  // From the plan's index to the response's.
   std::map<int, uint32_t> sources;
-  for (const Segment& segment : keyed.plan.segments) {
+  for (const Segment& segment : keyed.segments()) {
     if (segment.last_m < first_m || segment.first_m > last_m) continue;
     const auto [variant, new_variant] = variants.emplace(segment.variant, variants.size());
-    if (new_variant) *response.add_variants() = keyed.plan.variants[segment.variant];
+    if (new_variant) *response.add_variants() = keyed.VariantOf(segment);
     const auto [source, new_source] = sources.emplace(segment.source, sources.size());
-    if (new_source) orders.push_back(keyed.orders[segment.source]);
+    if (new_source) orders.push_back(keyed.OrderOf(segment));
     v1::GetPlanResponse::Segment& out = *response.add_segments();
     SetRange(segment, *out.mutable_range());
     out.set_variant(variant->second);
@@ -105,8 +105,8 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   const auto start_the_rest = [&](bool missed) {
     if (!options.on_launch_path() || !resolution.problem.force_tile.empty()) return;
     // A later miss means that they found no room, were evicted or have a new compiler.
-    if (!keyed.launched.exchange(true) || missed) {
-      provider_.StartAhead(keyed.orders, options.driver_version(), caller);
+    if (keyed.NoteLaunch() || missed) {
+      provider_.StartAhead(keyed.AllOrders(), options.driver_version(), caller);
     }
   };
   KILN_ASSIGN_OR_RETURN(

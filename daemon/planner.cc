@@ -10,18 +10,6 @@
 #include "kernels/headers.h"
 
 namespace kiln::daemon {
-namespace {
-
-size_t PlanBytes(const kernels::Plan& plan) {
-  size_t bytes = plan.segments.size() * sizeof(kernels::Plan::Segment);
-  for (const v1::Variant& variant : plan.variants) bytes += variant.SpaceUsedLong();
-  for (const kernels::KernelSource& source : plan.sources) {
-    bytes += sizeof(Order) + 2 * (source.label.size() + source.prefix.size() + source.body.size());
-  }
-  return bytes;
-}
-
-}  // namespace
 
 Planner::Planner(CostModels& cost_models, compiler::Headers headers)
     : cost_models_(cost_models),
@@ -59,22 +47,13 @@ absl::StatusOr<std::shared_ptr<const KeyedPlan>> Planner::Recall(const Resolutio
   const std::lock_guard lock(planning_[std::hash<std::string>()(name) % planning_.size()]);
   if (auto known = plans_.Find(name)) return *std::move(known);
 
-  auto keyed = std::make_shared<KeyedPlan>();
-  KILN_ASSIGN_OR_RETURN(keyed->plan, kernels::MakePlan(resolution.problem, resolution.cost_model));
-  for (const kernels::KernelSource& source : keyed->plan.sources) {
-    auto order = std::make_shared<Order>();
-    order->job = {.backend = backend,
-                  .arch = std::string{resolution.problem.arch->name},
-                  .prefix = source.prefix,
-                  .body = source.body,
-                  .headers = headers_,
-                  .entry = source.entry};
-    order->label = source.label;
-    order->effort = source.effort;
-    order->source_key = cache::SourceKey(KeyInputs(order->job, headers_digest_));
-    keyed->orders.push_back(std::move(order));
-  }
-  plans_.Insert(name, keyed, PlanBytes(keyed->plan));
+  KILN_ASSIGN_OR_RETURN(kernels::Plan plan,
+                        kernels::MakePlan(resolution.problem, resolution.cost_model));
+  compiler::Job common = {
+      .backend = backend, .arch = std::string{resolution.problem.arch->name}, .headers = headers_};
+  auto keyed =
+      std::make_shared<const KeyedPlan>(std::move(plan), std::move(common), headers_digest_);
+  plans_.Insert(name, keyed, keyed->bytes() + 2 * name.size());
   return keyed;
 }
 

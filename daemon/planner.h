@@ -1,28 +1,17 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "base/lru_cache.h"
 #include "daemon/cost_models.h"
-#include "daemon/order.h"
-#include "kernels/plan.h"
+#include "daemon/keyed_plan.h"
 
 namespace kiln::daemon {
-
-// A plan with the keys of its cubins, so that a hit hashes no source.
-struct KeyedPlan {
-  kernels::Plan plan;
-  std::vector<std::shared_ptr<const Order>> orders;  // One for each of `plan.sources`.
-  // A launch has asked for one of its kernels, and the rest have been started.
-  mutable std::atomic<bool> launched = false;
-};
 
 // What a request key comes to.
 struct Resolution {
@@ -36,6 +25,8 @@ struct Resolution {
 // coefficients too, so a new profile needs no invalidation. Thread-safe.
 class Planner {
  public:
+  static constexpr size_t kMaxPlanBytes = size_t{64} << 20;
+
   Planner(CostModels& cost_models, compiler::Headers headers);
 
   // Any `trial_coefficients` stand in for those in force.
@@ -51,7 +42,7 @@ class Planner {
   CostModels& cost_models_;
   const std::shared_ptr<const compiler::Headers> headers_;
   const std::string headers_digest_;
-  LruCache<std::shared_ptr<const KeyedPlan>> plans_{size_t{24} << 20};
+  LruCache<std::shared_ptr<const KeyedPlan>> plans_{kMaxPlanBytes};
   // By the hash of a plan's key: ranks that start together make each plan once.
   std::array<std::mutex, 64> planning_;
 };

@@ -5,6 +5,9 @@ endif()
 add_executable(bench_hits hits.cc)
 target_link_libraries(bench_hits PRIVATE kiln_test_rpc kiln_cache absl::flags_parse absl::synchronization)
 
+add_executable(bench_plans plans.cc)
+target_link_libraries(bench_plans PRIVATE kiln_test_rpc absl::flags_parse)
+
 add_executable(soak soak.cc)
 target_link_libraries(soak PRIVATE kiln_test_rpc absl::flags_parse)
 add_test(NAME short_soak COMMAND soak --clients=16 --requests=3000 --kills=8 --noflat_memory)

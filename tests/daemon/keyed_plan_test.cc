@@ -1,0 +1,36 @@
+#include "daemon/keyed_plan.h"
+
+#include "daemon/planner.h"
+#include "tests/support/status_matchers.h"
+
+namespace kiln::daemon {
+namespace {
+
+TEST(KeyedPlan, UnpacksToThePlanAndIsSmallEnoughForThousands) {
+  v1::RequestKey key;
+  key.mutable_shape()->set_n(4096);
+  key.mutable_shape()->set_k(7168);
+  const kernels::Problem problem = testing::Must(kernels::ParseProblem(key));
+  const kernels::Plan plan =
+      testing::Must(kernels::MakePlan(problem, kernels::DefaultCostModel(problem)));
+  const KeyedPlan keyed(plan, {.arch = "sm_90a"}, "headers");
+
+  ASSERT_GT(plan.sources.size(), 4);
+  EXPECT_EQ(keyed.AllOrders().size(), plan.sources.size());
+  for (const kernels::Plan::Segment& segment : plan.segments) {
+    const KeyedPlan::Segment& found = keyed.SegmentFor(segment.first_m);
+    EXPECT_TRUE(keyed.VariantOf(found).SerializeAsString() ==
+                plan.variants[segment.variant].SerializeAsString());
+    const kernels::KernelSource& source = plan.sources[segment.source];
+    const compiler::Job job = {
+        .arch = "sm_90a", .prefix = source.prefix, .body = source.body, .entry = source.entry};
+    const std::shared_ptr<const Order> order = keyed.OrderOf(found);
+    EXPECT_EQ(order->job.body, job.body);
+    EXPECT_EQ(order->label, source.label);
+    EXPECT_EQ(order->source_key, cache::SourceKey(KeyInputs(job, "headers")));
+  }
+  EXPECT_LT(keyed.bytes() * 2000, Planner::kMaxPlanBytes);
+}
+
+}  // namespace
+}  // namespace kiln::daemon
