@@ -109,7 +109,8 @@ grpc::Status Gate::Serve(grpc::ServerContext* context, Access access,
   } catch (const std::exception& error) {
     status = absl::InternalError(error.what());
   }
-  if (!status.ok()) log::Debug("call_failed", {{"status", status.ToString()}});
+  // The message may quote a user's source.
+  if (!status.ok()) log::Debug("call_failed", {{"code", absl::StatusCodeToString(status.code())}});
   if (const auto cause = status.GetPayload(kCauseTrailer)) {
     context->AddTrailingMetadata(kCauseTrailer, std::string(*cause));
   }

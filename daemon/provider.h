@@ -60,7 +60,7 @@ class Provider {
 
   const Counters& counters() const { return counters_; }
   Scheduler::Load load() { return scheduler_.load(); }
-  void DropQueued() { scheduler_.DropQueued(); }
+  void DropBackgroundWork() { scheduler_.DropQueued(Lane::kAhead); }
 
  private:
   using Flight = std::shared_future<Outcome>;

@@ -30,7 +30,7 @@ Scheduler::~Scheduler() {
   }
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
-  DropQueued();
+  DropQueued(Lane::kLiveKernel);
 }
 
 absl::StatusOr<std::shared_future<Scheduler::Outcome>> Scheduler::Submit(Request request) {
@@ -59,12 +59,13 @@ absl::StatusOr<std::shared_future<Scheduler::Outcome>> Scheduler::Submit(Request
   return flight->outcome;
 }
 
-void Scheduler::DropQueued() {
+void Scheduler::DropQueued(Lane from) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(flights_, [](const auto& item) {
+  std::erase_if(flights_, [from](const auto& item) {
     Flight& flight = *item.second;
-    if (flight.build) flight.promise.set_value(absl::UnavailableError("kilnd is stopping"));
-    return flight.build != nullptr;
+    if (!flight.build || flight.lines.begin()->first < from) return false;
+    flight.promise.set_value(absl::UnavailableError("kilnd is stopping"));
+    return true;
   });
 }
 

@@ -72,8 +72,8 @@ class Scheduler {
   // that it waits behind neither a slower lane nor another's backlog. ResourceExhausted if full.
   absl::StatusOr<std::shared_future<Outcome>> Submit(Request request);
 
-  // Ends the queued flights as Unavailable. The running ones go on.
-  void DropQueued();
+  // Ends, as Unavailable, the queued flights that stand in no lane more urgent than `from`.
+  void DropQueued(Lane from);
 
   Load load();
 

@@ -1,5 +1,9 @@
 #include "daemon/services.h"
 
+#include <unistd.h>
+
+#include <csignal>
+
 #include "kiln/v1/admin.grpc.pb.h"
 #include "kiln/v1/calibration.grpc.pb.h"
 #include "kiln/v1/kernels.grpc.pb.h"
@@ -136,6 +140,14 @@ class AdminService final : public v1::Admin::Service {
                 v1::ImportResponse* response) override {
     return gate_.Serve(context, Access::kAdmin, response, [&](const Caller&) {
       return administration_.Import([&](auto* message) { return stream->Read(message); });
+    });
+  }
+
+  Status Stop(ServerContext* context, const v1::StopRequest* /*request*/,
+              v1::StopResponse* /*response*/) override {
+    return gate_.Serve(context, Access::kAdmin, [](const Caller&) {
+      kill(getpid(), SIGINT);  // The main thread waits for it.
+      return absl::OkStatus();
     });
   }
 

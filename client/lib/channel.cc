@@ -7,14 +7,13 @@
 
 #include "client/lib/connection.h"
 #include "proto/causes.h"
+#include "proto/restart.h"
 
 namespace kiln::client {
 namespace {
 
 constexpr std::chrono::milliseconds kFirstPause{5};
 constexpr std::chrono::milliseconds kLongestPause{200};
-// A socket that nobody listens on was left by a daemon that died, which may be restarting.
-constexpr std::chrono::seconds kDeadSocketPatience{3};
 
 bool IsTransient(GrpcCode code) {
   // A daemon that is shutting down cancels the calls that it cannot finish.
@@ -35,9 +34,8 @@ Status ConnectFailure(const std::string& socket, int error) {
 Status Channel::CallWithRetries(std::string_view path, std::string_view request,
                                 std::string& response) {
   calls_.fetch_add(1, std::memory_order_relaxed);
-  const Clock::time_point start = Clock::now();
-  const Clock::time_point deadline = start + timeout_;
-  bool saw_dead_socket = false;
+  const Clock::time_point deadline = Clock::now() + timeout_;
+  RestartWatch restart;
   for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
     Status failure;
     Connection connection;
@@ -55,10 +53,7 @@ Status Channel::CallWithRetries(std::string_view path, std::string_view request,
       failure = ConnectFailure(socket_, error);
     } else {
       failure = ConnectFailure(socket_, error);
-      saw_dead_socket |= error == ECONNREFUSED;
-      const bool may_be_restarting =
-          reached_daemon_ || (saw_dead_socket && Clock::now() < start + kDeadSocketPatience);
-      if (error != EAGAIN && !may_be_restarting) return failure;
+      if (!reached_daemon_ && !restart.ExpectsDaemon(socket_, error)) return failure;
     }
     if (Clock::now() + pause >= deadline) return failure;
     std::this_thread::sleep_for(pause);

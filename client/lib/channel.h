@@ -17,8 +17,7 @@ namespace kiln::client {
 // nothing for fork() to break.
 //
 // A call rides through a restart of the daemon by retrying until its timeout. If this channel has
-// never reached a daemon it gives up sooner: at once when there is no socket, and after a few
-// seconds when there is a dead one.
+// never reached a daemon it waits only on a sign that one is coming: see proto/restart.h.
 class Channel {
  public:
   // May be empty. Returns null if it started a daemon, else why not.

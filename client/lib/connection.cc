@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <vector>
+
+#include "base/unix_socket.h"
 
 namespace kiln::client {
 namespace {
@@ -18,20 +18,11 @@ bool ShouldTryAgain() { return errno == EAGAIN || errno == EINTR; }
 }  // namespace
 
 Connection::~Connection() {
-  if (fd_ < 0) return;
   // A child forked meanwhile shares the descriptor, and must not keep the connection open.
-  shutdown(fd_, SHUT_RDWR);
-  close(fd_);
+  if (fd_) shutdown(fd_.get(), SHUT_RDWR);
 }
 
-int Connection::Open(const std::string& socket_path) {
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  if (socket_path.size() >= sizeof(address.sun_path)) return ENAMETOOLONG;
-  socket_path.copy(address.sun_path, socket_path.size());
-  fd_ = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (fd_ < 0) return errno;
-  return connect(fd_, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ? 0 : errno;
-}
+int Connection::Open(const std::string& socket_path) { return ConnectUnixSocket(socket_path, fd_); }
 
 GrpcReply Connection::Call(std::string_view path, std::string_view request,
                            std::chrono::steady_clock::time_point deadline) const {
@@ -46,7 +37,7 @@ GrpcReply Connection::Call(std::string_view path, std::string_view request,
     if (output.empty()) output = call.TakeOutput();
     if (call.reply()) return std::move(*call.reply());
     if (!output.empty()) {
-      const ssize_t sent = send(fd_, output.data(), output.size(), MSG_NOSIGNAL);
+      const ssize_t sent = send(fd_.get(), output.data(), output.size(), MSG_NOSIGNAL);
       if (sent > 0) output.erase(0, static_cast<size_t>(sent));
       // The peer has gone, but its answer may still be waiting to be read.
       if (sent < 0 && !ShouldTryAgain()) output.clear();
@@ -55,11 +46,11 @@ GrpcReply Connection::Call(std::string_view path, std::string_view request,
 
     const auto wait = time_left();
     if (wait.count() <= 0) return {GrpcCode::kDeadlineExceeded};
-    pollfd events = {.fd = fd_, .events = POLLIN};
+    pollfd events = {.fd = fd_.get(), .events = POLLIN};
     if (!output.empty()) events.events |= POLLOUT;
     poll(&events, 1, static_cast<int>(wait.count()));
 
-    const ssize_t received = recv(fd_, input.data(), input.size(), 0);
+    const ssize_t received = recv(fd_.get(), input.data(), input.size(), 0);
     if (received > 0) {
       call.Feed({input.data(), static_cast<size_t>(received)});
     } else if (received == 0 || !ShouldTryAgain()) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/unique_fd.h"
 #include "client/lib/grpc_call.h"
 
 namespace kiln::client {
@@ -24,7 +25,7 @@ class Connection {
                  std::chrono::steady_clock::time_point deadline) const;
 
  private:
-  int fd_ = -1;
+  UniqueFd fd_;
 };
 
 }  // namespace kiln::client

@@ -18,12 +18,21 @@
 #include "daemon/main/metrics.h"
 #include "daemon/main/open_tiers.h"
 #include "daemon/main/server.h"
+#include "daemon/main/service_socket.h"
 #include "daemon/state_directory.h"
 
 namespace kiln::daemon {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
+
+struct Stop {
+  const char* cause;
+  bool successor_expected = false;
+};
+
+// Clients start such a daemon whenever they find none.
+bool RunsOnDemand(const Config& config) { return config.idle_exit_seconds > 0; }
 
 sigset_t StopSignals() {
   sigset_t signals;
@@ -48,12 +57,12 @@ void PrepareProcess() {
   }
 }
 
-// Waits out one beat of the main thread. True if a stop signal came instead.
-bool Beat(Seconds length) {
+// Waits out one beat of the main thread. Returns the stop signal that came instead, or 0.
+int Beat(Seconds length) {
   sd_notify(0, "WATCHDOG=1");
   const sigset_t signals = StopSignals();
   const timespec timeout = absl::ToTimespec(absl::Seconds(length.count()));
-  return sigtimedwait(&signals, nullptr, &timeout) > 0;
+  return std::max(sigtimedwait(&signals, nullptr, &timeout), 0);
 }
 
 void ReportReadiness(const absl::Status& readiness) {
@@ -65,43 +74,68 @@ void ReportReadiness(const absl::Status& readiness) {
   }
 }
 
-// Returns why it is time to stop. Each round takes the locks of the gate and the queue, and of the
-// store if it is in use, so a daemon that is stuck on one stops feeding the watchdog.
-const char* KeepHouse(const Config& config, Server& server, Tiers& tiers) {
+// Returns why it is time to stop, or nothing if the socket is lost. Each round takes the locks of
+// the gate and the queue, and of the store if it is in use, so a daemon that is stuck on one stops
+// feeding the watchdog.
+std::optional<Stop> KeepHouse(const Config& config, const ServiceSocket& socket, Server& server,
+                              Tiers& tiers) {
   Seconds beat(0.5);
   if (uint64_t microseconds = 0; sd_watchdog_enabled(0, &microseconds) > 0) {
     beat = std::min<Seconds>(beat, std::chrono::microseconds(microseconds / 3));
   }
   std::optional<absl::Status> reported;
   bool trimmed = false;
-  do {
+  while (!socket.Lost()) {
     if (const absl::Status readiness = server.UpdateHealth(); readiness != reported) {
       ReportReadiness(readiness);
       reported = readiness;
     }
     tiers.Flush();
     const Seconds idle = server.IdleTime();
-    if (config.idle_exit_seconds > 0 && idle.count() >= config.idle_exit_seconds) return "idle";
+    if (RunsOnDemand(config) && idle.count() >= config.idle_exit_seconds) return Stop{"idle"};
     // Gives back what a burst of requests has left in the allocator.
     const bool quiet = idle > Seconds(1);
     if (quiet && !trimmed) malloc_trim(0);
     trimmed = quiet;
-  } while (!Beat(beat));
-  return "signal";
+    // Supervisors restart a daemon with SIGTERM. SIGINT comes from a person, or from Admin.Stop.
+    if (const int signal = Beat(beat)) {
+      return Stop{"signal", signal == SIGTERM && !RunsOnDemand(config)};
+    }
+  }
+  return std::nullopt;
 }
 
-// Lets calls and compiles end. False if the time ran out or a second signal came first.
-bool Drain(const Config& config, Server& server) {
+absl::StatusOr<Stop> Serve(const Config& config, ServiceSocket& socket, Server& server,
+                           Tiers& tiers) {
+  for (;;) {
+    {
+      const Listener listener(socket.fd(), [&server](int fd) { server.Adopt(fd); });
+      if (const std::optional<Stop> stop = KeepHouse(config, socket, server, tiers)) return *stop;
+    }
+    log::Warning("socket_lost", {{"socket", config.socket}});
+    if (RunsOnDemand(config)) return Stop{"socket_lost"};
+    KILN_RETURN_IF_ERROR(socket.Open());
+  }
+}
+
+// Lets the calls in flight end, unless the time runs out or a second signal comes. New clients are
+// waiting meanwhile, so work that no live call needs is left to the next daemon.
+void Drain(const Config& config, Server& server) {
   server.BeginDrain();
   const auto deadline = std::chrono::steady_clock::now() + Seconds(config.drain_seconds);
-  while (server.IdleTime() == Seconds::zero()) {
-    if (std::chrono::steady_clock::now() >= deadline || Beat(Seconds(0.01))) return false;
-  }
-  return true;
+  do {
+    server.DropBackgroundWork();
+  } while (server.HasCalls() && std::chrono::steady_clock::now() < deadline &&
+           Beat(Seconds(0.01)) == 0);
 }
 
 absl::Status Run(const Config& config) {
-  KILN_ASSIGN_OR_RETURN(UniqueFd activated, TakeActivatedSocket());
+  // This goes last, so that whoever finds the socket gone also finds the state directory free.
+  ServiceSocket socket(config.socket, config.socket_group);
+  KILN_RETURN_IF_ERROR(socket.TakeActivated());
+  while (socket.PredecessorIsLeaving()) {
+    if (Beat(Seconds(0.02)) != 0) return absl::OkStatus();
+  }
   KILN_ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateDirectory(config.state_dir));
   KILN_ASSIGN_OR_RETURN(compiler::Headers headers, LoadKernelHeaders(config.kernel_headers));
   KILN_ASSIGN_OR_RETURN(const auto compiler, compiler::StartCompiler(config.compiler));
@@ -114,31 +148,29 @@ absl::Status Run(const Config& config) {
         metrics, ServeMetrics(server.monitor(), config.metrics_address, *config.metrics_port));
   }
 
-  const std::string socket = activated ? "activated" : config.socket;
-  const auto adopt = [&server](int fd) { server.Adopt(fd); };
-  std::unique_ptr<Listener> listener;
-  if (activated) {
-    listener = std::make_unique<Listener>(std::move(activated), "", adopt);
-  } else {
-    KILN_ASSIGN_OR_RETURN(listener, Listener::Bind(config.socket, config.socket_group, adopt));
-  }
+  KILN_RETURN_IF_ERROR(socket.Open());
   log::Info("started", {{"version", KILN_VERSION},
-                        {"socket", socket},
+                        {"socket", socket.activated() ? "activated" : config.socket},
                         {"state_dir", config.state_dir},
                         {"workers", compiler->workers()}});
   const v1::StatsResponse stats = server.monitor().Stats({});
   for (const std::string& problem : stats.problems()) log::Warning("problem", {{"text", problem}});
   sd_notify(0, "READY=1");
 
-  log::Info("stopping", {{"cause", KeepHouse(config, server, *tiers)}});
+  KILN_ASSIGN_OR_RETURN(const Stop stop, Serve(config, socket, server, *tiers));
+  socket.AnnounceLeaving(stop.successor_expected);
+  log::Info("stopping", {{"cause", stop.cause}});
   sd_notify(0, "STOPPING=1");
-  listener.reset();
-  const bool drained = Drain(config, server);
+  Drain(config, server);
+  const bool drained = server.IdleTime() > Seconds::zero();
   server.Disconnect();
   tiers->Flush();
   log::Info("stopped", {{"drained", drained ? "true" : "false"}});
   // All that was acknowledged is stored, and the workers end with this process.
-  if (!drained) std::_Exit(EXIT_SUCCESS);
+  if (!drained) {
+    socket.Close();
+    std::_Exit(EXIT_SUCCESS);
+  }
   return absl::OkStatus();
 }
 

@@ -27,6 +27,9 @@ class Server {
   absl::Status UpdateHealth();
   // Refuses new calls. Those in flight go on.
   void BeginDrain();
+  // Ends the queued compiles that no live request has asked for. Their callers see UNAVAILABLE.
+  void DropBackgroundWork() { provider_.DropBackgroundWork(); }
+  bool HasCalls() { return gate_.IdleTime() == std::chrono::steady_clock::duration::zero(); }
   // Ends every call and connection. Clients see UNAVAILABLE.
   void Disconnect();
   // Since the last call. Zero while one is in flight, or a compile queued or running.

@@ -6,9 +6,10 @@ add_library(e2e_fake_nfs MODULE fake_nfs.c)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(e2e_test ${sources})
-add_dependencies(e2e_test e2e_client e2e_fake_nfs)
+add_dependencies(e2e_test e2e_client e2e_fake_nfs kiln)
 target_compile_definitions(e2e_test PRIVATE
   E2E_CLIENT="$<TARGET_FILE:e2e_client>"
+  KILN_COMMAND="$<TARGET_FILE:kiln>"
   FAKE_NFS="$<TARGET_FILE:e2e_fake_nfs>"
   SOURCE_ROOT="${PROJECT_SOURCE_DIR}"
   NVRTC_LIBRARY="${CUDA_nvrtc_LIBRARY}")

@@ -167,7 +167,7 @@ TEST(Service, TheSocketsGroupMayAskAndOnlyAdminsMayChangeWhatOthersGet) {
     EXPECT_THAT(call("50001", method), HasSubstr(" OK"));
   }
   for (const char* method :
-       {"Admin/Gc", "Admin/Pin", "Admin/Verify", "Admin/Import", "Admin/Export",
+       {"Admin/Gc", "Admin/Pin", "Admin/Verify", "Admin/Import", "Admin/Export", "Admin/Stop",
         "Calibration/ApplyProfiles", "Calibration/RemoveProfiles"}) {
     EXPECT_THAT(call("50001", method), HasSubstr("PERMISSION_DENIED"));
   }

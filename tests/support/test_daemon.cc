@@ -29,7 +29,7 @@ void TestDaemon::Start() {
 }
 
 int TestDaemon::Stop() {
-  process().Signal(SIGTERM);
+  process().Signal(SIGINT);
   return process().Wait();
 }
 

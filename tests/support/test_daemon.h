@@ -28,7 +28,7 @@ class TestDaemon {
   // Returns once the socket accepts connections. Throws, with the log, if the daemon exits first.
   // The socket and the state are those of the last run.
   void Start();
-  // Sends SIGTERM and returns the exit code.
+  // Stops it for good, so that no client waits for another, and returns the exit code.
   int Stop();
   // Sends SIGKILL.
   void Kill();

@@ -3,12 +3,10 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 #include <grp.h>
-#include <grpcpp/create_channel.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <cstring>
@@ -16,13 +14,16 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/unique_fd.h"
+#include "base/unix_socket.h"
 #include "client/autostart/autostart.h"
 #include "client/cli/support/text.h"
 #include "proto/causes.h"
+#include "proto/restart.h"
 
 namespace kiln::cli {
 namespace {
+
+constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
 
 std::string GroupThatOwns(const std::string& path) {
   struct stat about {};
@@ -33,33 +34,17 @@ std::string GroupThatOwns(const std::string& path) {
 
 using google::protobuf::Message;
 
-// gRPC reports every failure to connect alike, so ask the kernel for the cause first.
-absl::Status CheckListening(const std::string& path) {
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  if (path.size() >= sizeof(address.sun_path)) {
-    return absl::InvalidArgumentError(absl::StrCat("the socket's path is longer than ",
-                                                   sizeof(address.sun_path) - 1, " bytes: ", path));
+absl::Status ConnectError(const std::string& path, int error) {
+  if (error == ENAMETOOLONG) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the socket's path is longer than ", kMaxSocketPathBytes, " bytes: ", path));
   }
-  path.copy(address.sun_path, path.size());
-  const UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const int error =
-      connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ? 0 : errno;
-  if (error == 0 || error == EAGAIN) return absl::OkStatus();
   if (error == EACCES) {
     return absl::PermissionDeniedError(absl::StrCat("no permission to use ", path, ": join ",
                                                     GroupThatOwns(path), ", then log in again"));
   }
   return absl::UnavailableError(absl::StrCat("no daemon at ", path, " (", std::strerror(error),
                                              "): start kilnd, or name its socket with --socket"));
-}
-
-// Percent-encodes every byte, since gRPC reads its target as a URI.
-std::string UnixTarget(const std::string& path) {
-  std::string target = "unix:";
-  for (const unsigned char byte : path) {
-    absl::StrAppend(&target, "%", absl::Hex(byte, absl::kZeroPad2));
-  }
-  return target;
 }
 
 absl::StatusOr<std::string> MethodPath(const Message& request, const Message& response) {
@@ -102,41 +87,52 @@ Daemon::Daemon(const std::string& socket, absl::Duration timeout) : timeout_(tim
   is_private_ = endpoint.is_private;
 }
 
-absl::Status Daemon::Connect() { return OpenChannel().status(); }
+absl::Status Daemon::Connect() { return OpenChannel(absl::Now() + timeout_).status(); }
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Daemon::OpenChannel() {
+void Daemon::NoteWait(const absl::Status& status) {
+  if (noted_wait_.exchange(true)) return;
+  Note(absl::StrCat(status.message(), "; waiting for it to return"));
+}
+
+absl::StatusOr<UniqueFd> Daemon::OpenSocket(absl::Time deadline) {
+  for (RestartWatch restart;; absl::SleepFor(kFirstPause)) {
+    if (is_private_) {
+      const std::string error = autostart::StartPrivateDaemon(
+          socket_, autostart::KilndBesideThisProgram(), absl::ToChronoMilliseconds(timeout_));
+      if (!error.empty()) return absl::UnavailableError(error);
+    }
+    UniqueFd connection;
+    const int error = ConnectUnixSocket(socket_, connection);
+    if (error == 0) return connection;
+    const absl::Status failure = ConnectError(socket_, error);
+    if (absl::Now() >= deadline || !restart.ExpectsDaemon(socket_, error)) return failure;
+    NoteWait(failure);
+  }
+}
+
+// gRPC gets a connection and not a path: it would split the path at commas, and report every
+// failure to connect alike.
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Daemon::OpenChannel(absl::Time deadline) {
   const std::lock_guard lock(mutex_);
   if (channel_ != nullptr) return channel_;
-  if (is_private_) {
-    const std::string error = autostart::StartPrivateDaemon(
-        socket_, autostart::KilndBesideThisProgram(), absl::ToChronoMilliseconds(timeout_));
-    if (!error.empty()) return absl::UnavailableError(error);
-  }
-  KILN_RETURN_IF_ERROR(CheckListening(socket_));
+  KILN_ASSIGN_OR_RETURN(UniqueFd connection, OpenSocket(deadline));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  // Or a new channel would inherit the back-off of the one that it replaces.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  channel_ =
-      grpc::CreateCustomChannel(UnixTarget(socket_), grpc::InsecureChannelCredentials(), arguments);
+  channel_ = grpc::CreateCustomInsecureChannelFromFd("kilnd", connection.release(), arguments);
   reached_ = true;
   return channel_;
 }
 
 absl::Status Daemon::CallWithRetries(const Message& request, Message& response) {
   const absl::Time deadline = absl::Now() + timeout_;
-  for (absl::Duration pause = absl::Milliseconds(20);;
-       pause = std::min(2 * pause, absl::Seconds(1))) {
+  for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, absl::Seconds(1))) {
     const Message* unsent = &request;
     absl::Status status = StreamUntil(
         deadline, [&] { return std::exchange(unsent, nullptr); }, response,
         [] { return absl::OkStatus(); });
     if (!absl::IsUnavailable(status) || !reached_ || absl::Now() + pause >= deadline) return status;
-    if (!noted_wait_.exchange(true)) {
-      Note(absl::StrCat(status.message(), "; waiting up to ", absl::FormatDuration(timeout_),
-                        " for it to return"));
-    }
+    NoteWait(status);
     absl::SleepFor(pause);
     const std::lock_guard lock(mutex_);
     channel_.reset();  // Opening another also starts a private daemon again.
@@ -154,7 +150,7 @@ absl::Status Daemon::StreamUntil(absl::Time deadline,
   absl::StatusOr<const Message*> request = next_request();
   KILN_RETURN_IF_ERROR(request.status());
   KILN_ASSIGN_OR_RETURN(const std::string method, MethodPath(**request, response));
-  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, OpenChannel());
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, OpenChannel(deadline));
 
   grpc::CompletionQueue queue;
   grpc::ClientContext context;

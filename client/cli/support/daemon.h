@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/status_macros.h"
+#include "base/unique_fd.h"
 
 namespace google::protobuf {
 class Message;
@@ -51,7 +52,9 @@ class Daemon {
   bool is_private() const { return is_private_; }
 
  private:
-  absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel();
+  void NoteWait(const absl::Status& status);
+  absl::StatusOr<UniqueFd> OpenSocket(absl::Time deadline);
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(absl::Time deadline);
   absl::Status CallWithRetries(const google::protobuf::Message& request,
                                google::protobuf::Message& response);
   absl::Status StreamUntil(
@@ -64,7 +67,7 @@ class Daemon {
   absl::Duration timeout_;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> noted_wait_ = false;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the channel.
   std::shared_ptr<grpc::Channel> channel_;
 };
 

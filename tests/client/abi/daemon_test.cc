@@ -32,6 +32,16 @@ TEST(Daemon, ANewClientSoonGivesUpOnADeadOnesSocket) {
   EXPECT_EQ(Layer().Run(Connect(daemon.socket(), KILN_MISS_WAIT, kForever)), KILN_UNAVAILABLE);
 }
 
+TEST(Daemon, ANewClientWaitsOutARestart) {
+  TestDaemon daemon;
+  daemon.process().Signal(SIGTERM);
+  daemon.process().Wait();
+  auto miss = std::async(std::launch::async, [&] { return Layer().Run(Connect(daemon.socket())); });
+  EXPECT_EQ(miss.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  daemon.Start();
+  EXPECT_EQ(miss.get(), KILN_OK);
+}
+
 TEST(Daemon, AFrozenOneCostsTheDeadlineOrUnderMissFailNothing) {
   TestDaemon daemon;
   daemon.process().Signal(SIGSTOP);
