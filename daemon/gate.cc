@@ -1,19 +1,11 @@
 #include "daemon/gate.h"
 
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <vector>
-
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "base/log.h"
-#include "base/unique_fd.h"
+#include "daemon/peer.h"
 #include "proto/causes.h"
 
 namespace kiln::daemon {
@@ -32,51 +24,15 @@ std::string FitInTrailer(absl::string_view message) {
   return std::string{message};
 }
 
-bool PeerIsInGroup(int fd, const ucred& peer, gid_t group) {
-  if (peer.gid == group) return true;
-  socklen_t bytes = 0;
-  getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);  // Fails, and tells the size.
-  std::vector<gid_t> groups(bytes / sizeof(gid_t));
-  return getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) == 0 &&
-         std::ranges::count(groups, group) > 0;
-}
-
-// A process in another container has no PID here. Linux 6.9 gives each process an inode; before
-// that, its connection stands for it.
-int64_t ClientId(int fd, const ucred& peer) {
-  if (peer.pid != 0) return peer.pid;
-  constexpr int kPeerPidfdOption = 77;  // Newer than the headers that we build with.
-  constexpr int kPidfsMagic = 0x50494446;
-  int raw_pidfd = -1;
-  socklen_t bytes = sizeof raw_pidfd;
-  getsockopt(fd, SOL_SOCKET, kPeerPidfdOption, &raw_pidfd, &bytes);
-  const UniqueFd pidfd(raw_pidfd);
-  struct statfs system {};
-  struct stat process {};
-  if (fstatfs(pidfd.get(), &system) != 0 || system.f_type != kPidfsMagic ||
-      fstat(pidfd.get(), &process) != 0) {
-    return -fd;
-  }
-  return (int64_t{1} << 32) + static_cast<int64_t>(process.st_ino);
-}
-
 }  // namespace
 
 absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
-  // gRPC names a connection that we accepted for it "fd:N". It keeps N open while a call lives.
-  const std::string name = context->peer();
-  int fd = -1;
-  ucred peer{};
-  socklen_t bytes = sizeof peer;
-  if (!absl::SimpleAtoi(absl::StripPrefix(name, "fd:"), &fd) ||
-      getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0) {
-    return absl::UnauthenticatedError(absl::StrCat("cannot tell who is behind ", name));
-  }
+  KILN_ASSIGN_OR_RETURN(const Peer peer, Peer::Of(*context));
+  const uid_t uid = peer.account.uid;
   return Caller{
-      .client = ClientId(fd, peer),
-      .uid = peer.uid,
-      .admin = peer.uid == 0 || peer.uid == geteuid() ||
-               (admin_group_ && PeerIsInGroup(fd, peer, *admin_group_)),
+      .client = peer.account.process,
+      .uid = uid,
+      .admin = uid == 0 || uid == geteuid() || (admin_group_ && peer.IsInGroup(*admin_group_)),
       .gone = [context] { return context->IsCancelled(); },
   };
 }
@@ -85,7 +41,8 @@ absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
                          absl::FunctionRef<absl::Status(const Caller&)> handle) const {
   KILN_ASSIGN_OR_RETURN(const Caller caller, Identify(context));
   if (access == Access::kAdmin) {
-    // Should a later gRPC close N early, a new connection must not lend this call its rights.
+    // Should a later gRPC close the descriptor early, a new connection must not lend this call its
+    // rights.
     if (caller.gone()) return absl::CancelledError("the caller has left");
     if (!caller.admin) {
       log::Warning("admin_call_denied", {{"uid", caller.uid}});

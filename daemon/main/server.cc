@@ -9,12 +9,14 @@
 
 #include <utility>
 
+#include "daemon/stall_guard.h"
+
 namespace kiln::daemon {
 namespace {
 
 constexpr int kMaxRequestBytes = 32 << 20;
-// Twice as many as may wait for compiles, so that hits always find one.
-constexpr int kMaxThreads = 4096;
+// The stall guard acts first. At this limit gRPC's last thread would itself wait on a client.
+constexpr int kMaxThreads = StallGuard::kCalls.total + 512;
 // Threads beyond these end after their call, and starting one costs more than serving a hit.
 constexpr int kMaxIdleThreads = 32;
 // For the last replies to reach their callers.
@@ -49,6 +51,9 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
   // Its pings tune windows for long links, and would cost each short connection a round trip.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> guards;
+  guards.push_back(std::make_unique<StallGuard>());
+  builder.experimental().SetInterceptorCreators(std::move(guards));
   for (const auto& service : services_) builder.RegisterService(service.get());
   grpc_ = builder.BuildAndStart();
 }

@@ -7,5 +7,5 @@ if(TARGET kilnd)
 endif()
 
 # A daemon's gRPC calls as plain functions.
-add_library(kiln_test_rpc STATIC rpc.cc)
+add_library(kiln_test_rpc STATIC rpc.cc stalled_client.cc)
 target_link_libraries(kiln_test_rpc PUBLIC kiln_test_support kiln_base kiln_proto_grpc)

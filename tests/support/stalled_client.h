@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "base/unique_fd.h"
+#include "kiln/v1/key.pb.h"
+
+namespace kiln::testing {
+
+// A client that asks for a kernel many times and reads nothing, as one that is stopped would.
+class StalledClient {
+ public:
+  StalledClient(const std::string& socket, const v1::RequestKey& key, int calls);
+
+  // Whether the daemon has closed the connection.
+  bool CutOff() const;
+
+ private:
+  UniqueFd connection_;
+};
+
+}  // namespace kiln::testing
