@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -11,5 +12,9 @@ int AvailableCores();
 // The tightest CPU quota, rounded up, of the cgroups that `membership` (in the format of
 // /proc/self/cgroup) names under `mount`, and of their ancestors. Reads both cgroup versions.
 std::optional<int> CgroupCores(const std::string& membership, const std::string& mount);
+
+// The same for memory, in bytes.
+std::optional<int64_t> AvailableMemory();
+std::optional<int64_t> CgroupMemory(const std::string& membership, const std::string& mount);
 
 }  // namespace kiln::compiler

@@ -13,6 +13,8 @@
 #include "absl/time/time.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "daemon/compile_budget.h"
+#include "daemon/compiler/cores.h"
 #include "daemon/main/config.h"
 #include "daemon/main/listener.h"
 #include "daemon/main/metrics.h"
@@ -138,9 +140,15 @@ absl::Status Run(const Config& config) {
   }
   KILN_ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateDirectory(config.state_dir));
   KILN_ASSIGN_OR_RETURN(compiler::Headers headers, LoadKernelHeaders(config.kernel_headers));
-  KILN_ASSIGN_OR_RETURN(const auto compiler, compiler::StartCompiler(config.compiler));
+  const CompileBudget budget = CompileBudget::Within(compiler::AvailableCores(),
+                                                     compiler::AvailableMemory(), config.compiler);
+  compiler::Options options = config.compiler;
+  options.workers = budget.workers;
+  options.memory_limit_bytes = budget.compile_memory;
+  KILN_ASSIGN_OR_RETURN(const auto compiler, compiler::StartCompiler(options));
   KILN_ASSIGN_OR_RETURN(const auto tiers, OpenTiers(config));
-  Server server(config, *tiers, *compiler, std::move(headers));
+  Server server(config, *tiers, *compiler, std::move(headers),
+                {.queue = {.running_sources = budget.running_sources}});
   server.UpdateHealth().IgnoreError();  // KeepHouse reports it.
   std::shared_ptr<void> metrics;
   if (config.metrics_port) {
@@ -152,7 +160,8 @@ absl::Status Run(const Config& config) {
   log::Info("started", {{"version", KILN_VERSION},
                         {"socket", socket.activated() ? "activated" : config.socket},
                         {"state_dir", config.state_dir},
-                        {"workers", compiler->workers()}});
+                        {"workers", budget.workers},
+                        {"compile_memory_mib", budget.compile_memory >> 20}});
   const v1::StatsResponse stats = server.monitor().Stats({});
   for (const std::string& problem : stats.problems()) log::Warning("problem", {{"text", problem}});
   sd_notify(0, "READY=1");

@@ -25,9 +25,9 @@ constexpr std::chrono::milliseconds kLinger(250);
 }  // namespace
 
 Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
-               compiler::Headers headers)
+               compiler::Headers headers, const Provider::Limits& limits)
     : gate_(config.admin_group),
-      provider_(tiers, compiler, {}),
+      provider_(tiers, compiler, limits),
       cost_models_(tiers),
       planner_(cost_models_, std::move(headers)),
       kernels_(planner_, provider_, tiers.history),

@@ -17,7 +17,7 @@ namespace kiln::daemon {
 class Server {
  public:
   Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
-         compiler::Headers headers);
+         compiler::Headers headers, const Provider::Limits& limits);
   // Ends the calls in flight, and waits for the compiles that are running.
   ~Server();
 

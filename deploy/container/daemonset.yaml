@@ -39,10 +39,11 @@ spec:
         - name: kilnd
           image: *image
           args: [--socket=/run/kiln/kiln.sock, --state-dir=/var/lib/kiln, --max-cache-size=2G]
-          # It starts one worker for each core of the limit.
+          # It fits its compiles to these limits: eight workers, of which two may compile users'
+          # sources at 4 GiB each. The request covers a daemon that is serving hits.
           resources:
             requests: {cpu: 100m, memory: 512Mi}
-            limits: {cpu: "8", memory: 8Gi}
+            limits: {cpu: "8", memory: 16Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
