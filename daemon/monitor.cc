@@ -73,22 +73,22 @@ void AddCompilers(compiler::Compiler& compiler, v1::StatsResponse& stats) {
 
 }  // namespace
 
-absl::Status Monitor::Readiness() {
-  absl::Status status = compiler_.Identify(compiler::Backend::kNvrtc).status();
-  if (status.ok() || !tiers_.bundles.empty() || tiers_.store.HasImports()) return absl::OkStatus();
-  return status;
-}
-
-v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request) {
+v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request, const Caller& caller) {
   v1::StatsResponse stats;
+  if (!request.probe_arch().empty()) {
+    stats.set_probe_failure(std::string{provider_.Probe(request.probe_arch(), caller).message()});
+  }
+  stats.set_caller_is_admin(caller.admin);
   stats.set_version(KILN_VERSION);
   stats.set_pid(getpid());
   stats.set_uptime_seconds((std::chrono::steady_clock::now() - start_) / std::chrono::seconds(1));
   stats.set_resident_bytes(ResidentBytes());
   stats.set_workers(compiler_.workers());
-  stats.set_ready(Readiness().ok());
+  const absl::Status readiness = readiness_.Check();
+  stats.set_ready(readiness.ok());
   const absl::StatusOr<compiler::Identity> nvrtc = compiler_.Identify(compiler::Backend::kNvrtc);
   AddProblem(nvrtc.ok() ? nvrtc->caveat : std::string{nvrtc.status().message()}, stats);
+  if (nvrtc.ok()) AddProblem(std::string{readiness.message()}, stats);
   const Scheduler::Load load = provider_.load();
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);

@@ -2,9 +2,9 @@
 
 #include <chrono>
 
-#include "absl/status/status.h"
 #include "daemon/call_counts.h"
 #include "daemon/provider.h"
+#include "daemon/readiness.h"
 #include "daemon/tiers.h"
 #include "kiln/v1/admin.pb.h"
 
@@ -15,18 +15,22 @@ namespace kiln::daemon {
 class Monitor {
  public:
   Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider, CallCounts& calls)
-      : tiers_(tiers), compiler_(compiler), provider_(provider), calls_(calls) {}
+      : tiers_(tiers),
+        compiler_(compiler),
+        provider_(provider),
+        calls_(calls),
+        readiness_(tiers, compiler, provider) {}
 
-  v1::StatsResponse Stats(const v1::StatsRequest& request);
+  v1::StatsResponse Stats(const v1::StatsRequest& request, const Caller& caller = {});
 
-  // OK if the default back end works or a bundle has come; else why the back end does not.
-  absl::Status Readiness();
+  Readiness& readiness() { return readiness_; }
 
  private:
   Tiers& tiers_;
   compiler::Compiler& compiler_;
   Provider& provider_;
   CallCounts& calls_;
+  Readiness readiness_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/sha256.h"
@@ -162,6 +163,27 @@ bool Provider::StartAhead(Orders orders, int driver_version, const Caller& calle
     if (!Enqueue(orders[i], *identity, Lane::kAhead, caller).ok()) break;
   }
   return true;
+}
+
+absl::StatusOr<Provider::Flight> Provider::StartProbe(const std::string& arch, Account account) {
+  const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (!arch.starts_with("sm_") || arch.size() > 8 || !std::ranges::all_of(arch, allowed)) {
+    return absl::InvalidArgumentError("the arch to probe is not a name such as sm_90a");
+  }
+  const compiler::Job job = {.backend = compiler::Backend::kNvrtcNoPch,
+                             .arch = arch,
+                             .body = "extern \"C\" __global__ void probe(int* out) { *out = 1; }\n",
+                             .headers = std::make_shared<compiler::Headers>()};
+  const auto build = [this, job]() -> Outcome {
+    KILN_RETURN_IF_ERROR(compiler_.Compile(job).status());
+    return v1::Artifact();
+  };
+  return scheduler_.Submit({.key = "probe " + arch, .account = account, .build = build});
+}
+
+absl::Status Provider::Probe(const std::string& arch, const Caller& caller) {
+  KILN_ASSIGN_OR_RETURN(const Flight flight, StartProbe(arch, caller.account()));
+  return Await(flight, {}, Lane::kLiveKernel, caller).status();
 }
 
 Provider::Outcome Provider::Await(const Flight& flight, const Order& order, Lane lane,

@@ -25,6 +25,7 @@ namespace kiln::daemon {
 class Provider {
  public:
   using Outcome = absl::StatusOr<v1::Artifact>;
+  using Flight = std::shared_future<Outcome>;
   using Orders = std::span<const std::shared_ptr<const Order>>;
 
   struct Limits {
@@ -51,6 +52,10 @@ class Provider {
   // hits nor misses. False if this node cannot build them for that driver.
   bool StartAhead(Orders orders, int driver_version, const Caller& caller);
 
+  // Compiles a trivial kernel for `arch` as a live miss would, but past every cache and counter.
+  absl::StatusOr<Flight> StartProbe(const std::string& arch, Account account);
+  absl::Status Probe(const std::string& arch, const Caller& caller);
+
   struct Presence {
     std::string compiler_build;  // Empty if the order's compiler is unusable.
     bool cached = false;
@@ -63,8 +68,6 @@ class Provider {
   void DropBackgroundWork() { scheduler_.DropQueued(Lane::kAhead); }
 
  private:
-  using Flight = std::shared_future<Outcome>;
-
   absl::StatusOr<compiler::Identity> CompilerOf(const Order& order);
   std::optional<v1::Artifact> Lookup(const cache::Query& query, cache::Store::Use use);
   // A hit or a refusal goes to `outcome`, and the result is then not valid().

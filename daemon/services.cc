@@ -85,8 +85,7 @@ class AdminService final : public v1::Admin::Service {
   Status Stats(ServerContext* context, const v1::StatsRequest* request,
                v1::StatsResponse* response) override {
     return gate_.Serve(context, Access::kAnyone, [&](const Caller& caller) {
-      *response = monitor_.Stats(*request);
-      response->set_caller_is_admin(caller.admin);
+      *response = monitor_.Stats(*request, caller);
       return absl::OkStatus();
     });
   }

@@ -60,7 +60,7 @@ class StatsCollector : public prometheus::Collectable {
     counter("store_errors", stats.store_errors(), "Failed reads and writes of the store.");
     counter("refusals", stats.refusals(), "Requests refused by a full queue.");
     families.push_back(CallsFamily(stats));
-    gauge("ready", stats.ready(), "1 with a usable compiler or a bundle.");
+    gauge("ready", stats.ready(), "1 if a miss can be compiled, or the node serves only bundles.");
     gauge("workers", stats.workers(), "Compiles that can run at once.");
     gauge("queue_depth", stats.queue_depth(), "Compiles waiting for a worker.");
     gauge("running_compiles", stats.running_compiles(), "Compiles under way.");

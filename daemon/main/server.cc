@@ -63,7 +63,7 @@ Server::~Server() { Disconnect(); }
 void Server::Adopt(int fd) { grpc::AddInsecureChannelFromFd(grpc_.get(), fd); }
 
 absl::Status Server::UpdateHealth() {
-  absl::Status readiness = monitor_.Readiness();
+  absl::Status readiness = monitor_.readiness().Check();
   for (const char* service : {"", "kiln.v1.Kernels"}) {
     grpc_->GetHealthCheckService()->SetServingStatus(service, readiness.ok());
   }

@@ -5,6 +5,7 @@
 #include <semaphore>
 
 #include "base/sha256.h"
+#include "daemon/readiness.h"
 #include "tests/support/process.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"
@@ -33,6 +34,7 @@ class ScriptedCompiler : public compiler::Compiler {
       started_.push_back(job.body);
     }
     if (job.body.starts_with("slow")) finish_slow.acquire();
+    if (crashing) return absl::AbortedError("no worker starts");
     if (job.body == "broken") return absl::InvalidArgumentError("line 1: error");
     if (job.body == "crash") return absl::AbortedError("worker died");
     if (job.body == "hang") return absl::DeadlineExceededError("too slow");
@@ -47,6 +49,7 @@ class ScriptedCompiler : public compiler::Compiler {
   }
 
   std::string build = "one";
+  std::atomic<bool> crashing = false;
   std::counting_semaphore<> finish_slow{0};
 
  private:
@@ -215,6 +218,21 @@ TEST_F(ProviderTest, WorkAheadRunsBetweenLiveAndPrewarmAndDropsWhatFindsNoRoom) 
   ReleaseWorker();
   EXPECT_THAT(compiler_.started(), ElementsAre("stored", "slow", "live", "a", "b", "warm"));
   EXPECT_EQ(provider_->counters().refusals, 0);
+}
+
+TEST_F(ProviderTest, ReadinessIsLostWithTheCompilerAndNotWithABadSource) {
+  Readiness readiness(tiers_, compiler_, *provider_);
+  EXPECT_FALSE(Fetch("broken").ok());
+  EXPECT_TRUE(readiness.Check().ok());
+  AwaitStarted(2);
+  ReleaseWorker(0);
+  EXPECT_TRUE(readiness.Check().ok());
+
+  Readiness second(tiers_, compiler_, *provider_);
+  compiler_.crashing = true;
+  EXPECT_TRUE(Eventually([&] { return !second.Check().ok(); }));
+  compiler_.crashing = false;
+  EXPECT_TRUE(Eventually([&] { return second.Check().ok(); }));
 }
 
 TEST_F(ProviderTest, WaitingCallsAreBoundedAndHitsNeverWait) {

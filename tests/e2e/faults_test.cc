@@ -52,6 +52,27 @@ TEST(Faults, ACompileTimeoutIsAbortedAndNotRemembered) {
   EXPECT_EQ(node.Stats().compile_failures(), 2);
 }
 
+TEST(Faults, ReadinessFollowsWhetherATrivialKernelCompiles) {
+  const Node broken({.flags = {"--compile-timeout", "0.000001"}});
+  EXPECT_FALSE(broken.rpc().Get(GemmKey(128)).ok());
+  EXPECT_TRUE(Eventually([&] { return !broken.Serving(); }));
+  EXPECT_THAT(broken.Stats().problems(), ::testing::Contains(HasSubstr("time limit")));
+  EXPECT_THAT(RunToEnd({KILN_COMMAND, "doctor", "--socket", broken.socket()}),
+              ExitsWith(1, "2 checks failed"));
+
+  const Node sound;
+  const auto probe = [&](const std::string& arch) {
+    v1::StatsRequest request;
+    request.set_probe_arch(arch);
+    return Must(sound.rpc().Call<v1::StatsResponse>("Admin/Stats", request)).probe_failure();
+  };
+  EXPECT_EQ(probe("sm_90a"), "");
+  EXPECT_THAT(probe("sm_11"), HasSubstr("cannot compile for sm_11"));
+  EXPECT_THAT(probe("sm_90 -I/"), HasSubstr("not a name"));
+  EXPECT_TRUE(sound.Stats().ready());
+  EXPECT_EQ(sound.Stats().entries(), 0);
+}
+
 TEST(Faults, AFlippedBitOrATruncatedDatabaseIsSetAsideRecompiledAndCounted) {
   Node node;
   const std::string cubin = node.Get(128).cubin();

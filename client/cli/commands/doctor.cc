@@ -16,6 +16,8 @@ constexpr const char* kPassed = "ok";
 constexpr const char* kWarning = "warning";
 constexpr const char* kFailed = "failed";
 
+constexpr const char* kArchWithoutGpu = "sm_90a";
+
 struct Finding {
   std::string subject;
   std::string verdict;
@@ -31,7 +33,7 @@ void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
   if (!stats.ready()) {
     findings.push_back(
         {"daemon", kFailed,
-         daemon + " is not ready: give it a CUDA toolkit (--toolkit) or a --bundle"});
+         daemon + " is not ready: give it a CUDA toolkit that works (--toolkit) or a --bundle"});
   } else if (stats.version() != KILN_VERSION) {
     findings.push_back(
         {"daemon", kWarning,
@@ -83,20 +85,38 @@ Finding CheckDriver(const harness::GpuInfo& gpu, const v1::StatsResponse& stats)
                        ": upgrade the driver, or give kilnd an older --toolkit")};
 }
 
-// The daemon knows which archs it has kernels for.
-Finding CheckArch(Daemon& daemon, const harness::GpuInfo& gpu, bool daemon_answers) {
+Finding CheckCompile(Daemon& daemon, const v1::StatsResponse& stats, const std::string& arch) {
+  v1::StatsRequest request;
+  request.set_probe_arch(arch);
+  const auto probed = daemon.Call<v1::StatsResponse>(request);
+  if (!probed.ok()) return {"compile", kFailed, std::string{probed.status().message()}};
+  if (probed->probe_failure().empty()) return {"compile", kPassed, "built a kernel for " + arch};
+  const bool serves_only_bundles =
+      stats.ready() && !stats.compilers().empty() && !stats.compilers(0).problem().empty();
+  return {"compile", serves_only_bundles ? kWarning : kFailed, probed->probe_failure()};
+}
+
+// The daemon knows which archs it has kernels for, and which target it builds for each.
+void CheckArch(Daemon& daemon, const harness::GpuInfo& gpu,
+               const absl::StatusOr<v1::StatsResponse>& stats, Findings& findings) {
   const std::string card =
       absl::StrCat(gpu.model, ", sm_", gpu.capability, ", ", gpu.sm_count, " SMs");
-  if (!daemon_answers) return {"gpu", kPassed, card};
+  if (!stats.ok()) {
+    findings.push_back({"gpu", kPassed, card});
+    return;
+  }
   v1::GetPlanRequest request;
   v1::RequestKey& key = *request.mutable_key();
   key.set_arch(absl::StrCat("sm_", gpu.capability));
   key.set_dtype("bf16");
   key.mutable_shape()->set_n(128);
   key.mutable_shape()->set_k(128);
-  const absl::Status status = daemon.Call<v1::GetPlanResponse>(request).status();
-  if (status.ok()) return {"gpu", kPassed, card};
-  return {"gpu", kFailed, absl::StrCat(card, ": ", status.message())};
+  if (const auto plan = daemon.Call<v1::GetPlanResponse>(request); plan.ok()) {
+    findings.push_back({"gpu", kPassed, card});
+    findings.push_back(CheckCompile(daemon, *stats, plan->key().arch()));
+  } else {
+    findings.push_back({"gpu", kFailed, absl::StrCat(card, ": ", plan.status().message())});
+  }
 }
 
 Findings Examine(Daemon& daemon) {
@@ -118,13 +138,14 @@ Findings Examine(Daemon& daemon) {
   const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
   if (gpu.ok()) {
     findings.push_back(CheckDriver(*gpu, stats.value_or(v1::StatsResponse())));
-    findings.push_back(CheckArch(daemon, *gpu, stats.ok()));
+    CheckArch(daemon, *gpu, stats, findings);
   } else {
     findings.push_back(
         {"gpu", absl::IsNotFound(gpu.status()) ? kWarning : kFailed,
          absl::StrCat(gpu.status().message(),
                       "; compiling needs none, but to launch, install NVIDIA's driver and check "
                       "nvidia-smi and CUDA_VISIBLE_DEVICES")});
+    if (stats.ok()) findings.push_back(CheckCompile(daemon, *stats, kArchWithoutGpu));
   }
   return findings;
 }

@@ -56,8 +56,7 @@ class StatsCommand : public Command {
                           context.daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
     context.json ? PrintJson(stats) : PrintStats(stats);
     if (require_ready_ && !stats.ready()) {
-      return absl::FailedPreconditionError(
-          "the daemon is not ready: it has neither a usable NVRTC nor a bundle");
+      return absl::FailedPreconditionError("the daemon is not ready: it cannot compile a miss");
     }
     return absl::OkStatus();
   }
