@@ -1,16 +1,13 @@
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cstdint>
 #include <cstdlib>
 #include <filesystem>
+#include <sstream>
 #include <string>
 
 #include "client/autostart/autostart.h"
+#include "client/autostart/folder.h"
+#include "proto/restart.h"
 
 namespace kiln::autostart {
 namespace {
@@ -22,57 +19,77 @@ std::string Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// Home folders on clusters are shared between nodes, but a socket and a store must not be.
-bool IsOnNetwork(const std::filesystem::path& folder) {
-  constexpr uint32_t kLustre = 0x0BD00BD0;
-  constexpr uint32_t kGpfs = 0x47504653;
-  constexpr uint32_t kBeegfs = 0x19830326;
-  constexpr uint32_t kWeka = 0x18031977;
-  constexpr uint32_t kShared[] = {NFS_SUPER_MAGIC,  CIFS_SUPER_MAGIC,
-                                  SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC,
-                                  AFS_SUPER_MAGIC,  FUSE_SUPER_MAGIC,
-                                  kLustre,          kGpfs,
-                                  kBeegfs,          kWeka};
-  struct statfs filesystem = {};
-  return statfs(folder.c_str(), &filesystem) == 0 &&
-         std::ranges::count(kShared, static_cast<uint32_t>(filesystem.f_type)) > 0;
+// The real path of `program`, or else its name, for the error when it is run.
+std::string Locate(const std::string& program) {
+  std::istringstream folders(program.find('/') == std::string::npos ? Variable("PATH") : ".");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code absent;
+    std::string found = std::filesystem::canonical(std::filesystem::path(folder) / program, absent);
+    if (!absent && access(found.c_str(), X_OK) == 0) return found;
+  }
+  return program;
 }
 
-// Whoever controls the folder chooses the code that we run, so it must be ours and closed.
-bool ClaimFolder(const std::filesystem::path& folder) {
-  mkdir(folder.parent_path().c_str(), S_IRWXU);
-  if (IsOnNetwork(folder.parent_path())) return false;
-  mkdir(folder.c_str(), S_IRWXU);
-  struct stat link = {};
-  struct stat target = {};
-  if (lstat(folder.c_str(), &link) != 0 || stat(folder.c_str(), &target) != 0) return false;
-  if (link.st_uid != geteuid() || target.st_uid != geteuid()) return false;
-  return S_ISDIR(target.st_mode) && chmod(folder.c_str(), S_IRWXU) == 0;
+// The daemon serves other processes too, so it gets only what leads it to a toolkit.
+std::vector<std::string> DaemonEnvironment() {
+  // NVCC needs gcc, even if this starter has no use for either.
+  std::vector<std::string> environment = {"PATH=" + Variable("PATH") + ":/usr/bin:/bin"};
+  for (const char* name :
+       {"HOME", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const std::string value = Variable(name); !value.empty()) {
+      environment.push_back(name + ("=" + value));
+    }
+  }
+  return environment;
+}
+
+Endpoint PrivateEndpoint(const std::filesystem::path& folder, const std::string& kilnd,
+                         const std::string& detour) {
+  Endpoint endpoint = {.is_private = true,
+                       .kilnd = Locate(kilnd),
+                       .environment = DaemonEnvironment(),
+                       .detour = detour};
+  // Containers that share a home see different files at the same paths.
+  std::error_code no_proc;
+  std::string world = std::filesystem::read_symlink("/proc/self/ns/mnt", no_proc);
+  world += BuildStamp(endpoint.kilnd);
+  for (const std::string& variable : endpoint.environment) world += '\0' + variable;
+  endpoint.socket = folder / ShortName(world, kLinkExtension);
+  return endpoint;
 }
 
 }  // namespace
 
-Endpoint ChooseEndpoint(const std::string& named) {
+Endpoint ChooseEndpoint(const std::string& named, const std::string& kilnd) {
   if (!named.empty()) return {named};
   if (const std::string socket = Variable("KILN_SOCKET"); !socket.empty()) return {socket};
   const std::string forbidden = Variable("KILN_NO_AUTOSTART");
   if (!forbidden.empty() && forbidden != "0") return {kNodeSocket};
   // A service that we may not use is still there, and the user should hear so.
-  if (access(kNodeSocket, F_OK) == 0 || errno == EACCES) return {kNodeSocket};
+  if (access(kNodeSocket, F_OK) == 0 || errno == EACCES || IsRestarting(kNodeSocket)) {
+    return {kNodeSocket};
+  }
 
   using std::filesystem::path;
   const path cache = Variable("XDG_CACHE_HOME");
+  const path usual = (cache.is_absolute() ? cache : path(Variable("HOME")) / ".cache") / "kiln";
+  const std::string detour = ClaimFolder(usual);
+  if (detour.empty()) return PrivateEndpoint(usual, kilnd, detour);
   const std::string ours = "kiln-" + std::to_string(geteuid());
-  for (const path& folder :
-       {(cache.is_absolute() ? cache : path(Variable("HOME")) / ".cache") / "kiln",
-        path(Variable("TMPDIR")) / ours, path("/tmp") / ours}) {
-    const std::string socket = folder / "kiln.sock";
-    if (folder.is_absolute() && socket.size() < sizeof(sockaddr_un::sun_path) &&
-        ClaimFolder(folder)) {
-      return {socket, true};
-    }
+  for (const path& folder : {path(Variable("TMPDIR")) / ours, path("/tmp") / ours}) {
+    if (ClaimFolder(folder).empty()) return PrivateEndpoint(folder, kilnd, detour);
   }
   return {kNodeSocket};
+}
+
+std::vector<std::string> PrivateSockets(const Endpoint& endpoint) {
+  std::vector<std::string> sockets;
+  std::error_code absent;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(
+           std::filesystem::path(endpoint.socket).parent_path(), absent)) {
+    if (file.extension() == kSocketExtension) sockets.push_back(file);
+  }
+  return sockets;
 }
 
 std::string KilndBesideThisProgram() {

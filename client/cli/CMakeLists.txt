@@ -6,8 +6,8 @@ kiln_add_folders(model)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(kiln_cli_support STATIC ${support_sources})
-target_link_libraries(kiln_cli_support PUBLIC kiln_base kiln_proto absl::time
-                      PRIVATE kiln_autostart gRPC::grpc++ nlohmann_json::nlohmann_json ICU::uc
+target_link_libraries(kiln_cli_support PUBLIC kiln_base kiln_proto kiln_autostart absl::time
+                      PRIVATE gRPC::grpc++ nlohmann_json::nlohmann_json ICU::uc
                               ${CSV_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc commands/*.cc)

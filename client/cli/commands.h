@@ -23,6 +23,7 @@ std::unique_ptr<Command> MakeImportCommand();
 std::unique_ptr<Command> MakeCalibrateCommand();
 std::unique_ptr<Command> MakeProfilesCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
+std::unique_ptr<Command> MakeStopCommand();
 
 struct CommandEntry {
   const char* name;
@@ -49,6 +50,7 @@ inline constexpr std::array kCommands = {
     CommandEntry{"calibrate", "Fit the choice of tiles to this GPU", MakeCalibrateCommand},
     CommandEntry{"profiles", "List or remove applied calibrations", MakeProfilesCommand},
     CommandEntry{"doctor", "Check the socket, daemon, toolkit, driver and GPU", MakeDoctorCommand},
+    CommandEntry{"stop", "Stop the daemon, or all of your private ones", MakeStopCommand},
 };
 
 }  // namespace kiln::cli

@@ -6,12 +6,15 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 #include <optional>
+#include <string_view>
 
 #include "absl/strings/escaping.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "base/log.h"
+#include "base/sha256.h"
 #include "base/status_macros.h"
 #include "daemon/compile_budget.h"
 #include "daemon/compiler/cores.h"
@@ -22,6 +25,7 @@
 #include "daemon/main/server.h"
 #include "daemon/main/service_socket.h"
 #include "daemon/state_directory.h"
+#include "proto/toolkit_query.h"
 
 namespace kiln::daemon {
 namespace {
@@ -183,11 +187,24 @@ absl::Status Run(const Config& config) {
   return absl::OkStatus();
 }
 
+absl::Status AnswerToolkitQuery(const std::string& directory) {
+  KILN_ASSIGN_OR_RETURN(const auto compiler, compiler::StartCompiler({.directory = directory}));
+  KILN_ASSIGN_OR_RETURN(const auto nvrtc, compiler->Identify(compiler::Backend::kNvrtc));
+  Sha256 digest;
+  digest.AddField(nvrtc.build);
+  for (const std::string& headers : nvrtc.toolkit_headers) digest.AddField(headers);
+  std::cout << kToolkitAnswerPrefix << digest.Finish() << '\n';
+  return absl::OkStatus();
+}
+
 }  // namespace
 }  // namespace kiln::daemon
 
 int main(int argc, char** argv) {
   kiln::compiler::RunWorkerIfAsked(argc, argv);
+  if (argc == 3 && std::string_view(argv[1]) == kiln::kToolkitQueryFlag) {
+    return kiln::daemon::AnswerToolkitQuery(argv[2]).ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
   const auto parsed = kiln::daemon::ParseConfig(argc, argv);
   const auto* config = std::get_if<kiln::daemon::Config>(&parsed);
   if (config == nullptr) return *std::get_if<int>(&parsed);

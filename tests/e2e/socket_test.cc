@@ -82,6 +82,15 @@ TEST(Socket, ADrainDoesNotWaitForPrewarming) {
   EXPECT_THAT(prewarm.get(), FailsWith(StatusCode::kUnavailable, ""));
 }
 
+TEST(Socket, KilnStopEndsTheDaemonForGood) {
+  Node node;
+  const std::vector<std::string> stop = {KILN_COMMAND, "stop", "--socket", node.socket()};
+  EXPECT_THAT(RunToEnd(stop), ExitsWith(0, "stopped 1 daemon"));
+  EXPECT_EQ(node.process().Wait(), 0);
+  EXPECT_FALSE(IsRestarting(node.socket()));
+  EXPECT_THAT(RunToEnd(stop), ExitsWith(0, "stopped 0 daemons"));
+}
+
 TEST(Socket, TheCommandReachesAnyLegalPath) {
   const TempDir dir;
   const std::string socket = dir / "lr=1,tp=8 %41?#:\xff/s";

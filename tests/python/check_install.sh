@@ -32,7 +32,7 @@ try() {
   "${run[@]}" "$1/bin/kiln-deep-gemm" "$1/bin/python" -c \
     'import importlib.util as u; assert "stand_in" in u.find_spec("deep_gemm").origin'
   for _ in {1..600}; do
-    [[ -e $1/.cache/kiln/kiln.sock ]] || return 0
+    compgen -G "$1/.cache/kiln/*.sock" >/dev/null || return 0
     sleep 0.1
   done
   echo "the private daemon did not exit when idle" >&2

@@ -15,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/unix_socket.h"
-#include "client/autostart/autostart.h"
 #include "client/cli/support/text.h"
 #include "proto/causes.h"
 #include "proto/restart.h"
@@ -81,10 +80,12 @@ absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& con
 
 }  // namespace
 
-Daemon::Daemon(const std::string& socket, absl::Duration timeout) : timeout_(timeout) {
-  const autostart::Endpoint endpoint = autostart::ChooseEndpoint(socket);
-  socket_ = endpoint.socket;
-  is_private_ = endpoint.is_private;
+Daemon::Daemon(const std::string& socket, absl::Duration timeout)
+    : endpoint_(autostart::ChooseEndpoint(socket, autostart::KilndBesideThisProgram())),
+      timeout_(timeout) {}
+
+std::vector<std::string> Daemon::SocketsInSight() const {
+  return is_private() ? autostart::PrivateSockets(endpoint_) : std::vector{socket()};
 }
 
 absl::Status Daemon::Connect() { return OpenChannel(absl::Now() + timeout_).status(); }
@@ -96,16 +97,16 @@ void Daemon::NoteWait(const absl::Status& status) {
 
 absl::StatusOr<UniqueFd> Daemon::OpenSocket(absl::Time deadline) {
   for (RestartWatch restart;; absl::SleepFor(kFirstPause)) {
-    if (is_private_) {
-      const std::string error = autostart::StartPrivateDaemon(
-          socket_, autostart::KilndBesideThisProgram(), absl::ToChronoMilliseconds(timeout_));
+    if (is_private()) {
+      const std::string error =
+          autostart::StartPrivateDaemon(endpoint_, absl::ToChronoMilliseconds(timeout_));
       if (!error.empty()) return absl::UnavailableError(error);
     }
     UniqueFd connection;
-    const int error = ConnectUnixSocket(socket_, connection);
+    const int error = ConnectUnixSocket(socket(), connection);
     if (error == 0) return connection;
-    const absl::Status failure = ConnectError(socket_, error);
-    if (absl::Now() >= deadline || !restart.ExpectsDaemon(socket_, error)) return failure;
+    const absl::Status failure = ConnectError(socket(), error);
+    if (absl::Now() >= deadline || !restart.ExpectsDaemon(socket(), error)) return failure;
     NoteWait(failure);
   }
 }
@@ -185,7 +186,7 @@ absl::Status Daemon::StreamUntil(absl::Time deadline,
   grpc::Status status;
   call->Finish(&status, tag);
   succeeded();
-  return own.ok() ? FromGrpc(status, context, socket_, method) : own;
+  return own.ok() ? FromGrpc(status, context, socket(), method) : own;
 }
 
 }  // namespace kiln::cli

@@ -5,12 +5,14 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/status_macros.h"
 #include "base/unique_fd.h"
+#include "client/autostart/autostart.h"
 
 namespace google::protobuf {
 class Message;
@@ -48,8 +50,11 @@ class Daemon {
   // Fails, with the cause and the remedy, unless something accepts connections at the socket.
   absl::Status Connect();
 
-  const std::string& socket() const { return socket_; }
-  bool is_private() const { return is_private_; }
+  const std::string& socket() const { return endpoint_.socket; }
+  bool is_private() const { return endpoint_.is_private; }
+  absl::Duration timeout() const { return timeout_; }
+  // The socket, or if that is a private daemon's, those of all the user's private daemons.
+  std::vector<std::string> SocketsInSight() const;
 
  private:
   void NoteWait(const absl::Status& status);
@@ -62,9 +67,8 @@ class Daemon {
       absl::FunctionRef<absl::StatusOr<const google::protobuf::Message*>()> next_request,
       google::protobuf::Message& response, absl::FunctionRef<absl::Status()> on_response);
 
-  std::string socket_;
-  bool is_private_ = false;
-  absl::Duration timeout_;
+  const autostart::Endpoint endpoint_;
+  const absl::Duration timeout_;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> noted_wait_ = false;
   std::mutex mutex_;  // Guards the channel.

@@ -14,7 +14,6 @@ constexpr char kClientCapsule[] = "kiln.Client";
 struct ClientState {
   kiln_client* client = nullptr;
   autostart::Endpoint endpoint;
-  std::string kilnd;
   std::chrono::milliseconds timeout{};
 };
 
@@ -32,7 +31,7 @@ const ClientState& CheckedStateOf(PyObject* capsule) {
 const char* StartDaemon(void* context) {
   const auto& state = *static_cast<const ClientState*>(context);
   thread_local std::string failure;
-  failure = autostart::StartPrivateDaemon(state.endpoint.socket, state.kilnd, state.timeout);
+  failure = autostart::StartPrivateDaemon(state.endpoint, state.timeout);
   return failure.empty() ? nullptr : failure.c_str();
 }
 
@@ -45,7 +44,7 @@ Reference CreateClient(Arguments args) {
   Unpack(args[0], "yzziiy", &socket, &options.compiler, &options.force_tile, &options.timeout_ms,
          &options.miss_policy, &kilnd);
   auto state =
-      std::make_unique<ClientState>(ClientState{nullptr, autostart::ChooseEndpoint(socket), kilnd,
+      std::make_unique<ClientState>(ClientState{nullptr, autostart::ChooseEndpoint(socket, kilnd),
                                                 std::chrono::milliseconds(options.timeout_ms)});
   options.socket = state->endpoint.socket.c_str();
   if (state->endpoint.is_private) {
