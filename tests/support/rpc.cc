@@ -1,6 +1,7 @@
 #include "tests/support/rpc.h"
 
 #include <grpcpp/create_channel.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include <chrono>
@@ -40,6 +41,9 @@ Rpc::Rpc(const std::string& socket) {
   channel_ =
       grpc::CreateCustomChannel("unix:" + socket, grpc::InsecureChannelCredentials(), arguments);
 }
+
+Rpc::Rpc(UniqueFd connection)
+    : channel_(grpc::CreateInsecureChannelFromFd("kilnd", connection.release())) {}
 
 absl::StatusOr<std::string> Rpc::CallRaw(const std::string& method,
                                          const std::string& request) const {

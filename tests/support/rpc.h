@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/unique_fd.h"
 #include "kiln/v1/admin.pb.h"
 #include "kiln/v1/calibration.pb.h"
 #include "kiln/v1/kernels.pb.h"
@@ -22,6 +23,8 @@ v1::RequestKey GemmKey(int64_t n, int64_t m = 16);
 class Rpc {
  public:
   explicit Rpc(const std::string& socket);
+  // This one never connects again.
+  explicit Rpc(UniqueFd connection);
 
   // Any unary call, such as "Admin/Stats" or "/grpc.health.v1.Health/Check", on serialized
   // messages.
