@@ -221,11 +221,12 @@ class NvccDriver final : public Driver {
     return sandbox;
   }
 
-  // What every compile includes unasked. Listing them also shows that NVCC accepts this gcc.
+  // What every compile includes unasked. Compiling an empty file to list them also shows that NVCC
+  // accepts this gcc and that its parts fit together, which pip's wheels do not ensure.
   absl::StatusOr<std::vector<std::string>> ImplicitHeaders() {
     KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
-    Arguments arguments = {context_.toolkit.nvcc, kListHeaders, "-E",       "-x", "cu",
-                           "/dev/null",           "-o",         "kernel.ii"};
+    Arguments arguments = {context_.toolkit.nvcc, kListHeaders, "--cubin",     "-x", "cu",
+                           "/dev/null",           "-o",         "kernel.cubin"};
     for (const std::string& directory : context_.toolkit.include_directories) {
       arguments.push_back("-I" + directory);
     }

@@ -48,6 +48,14 @@ TEST_F(CompilerTest, NvccWithoutGccSaysSo) {
   EXPECT_THAT(compiler().Identify(Backend::kNvcc), FailsWith(kUnusable, "needs gcc"));
 }
 
+TEST_F(CompilerTest, NvccThatCannotAssembleItsOwnOutputIsUnusable) {
+  testing::WriteFile(dir_ / "bin/nvcc", "#!/bin/sh\nexec " + FindToolkit("").nvcc +
+                                            " -Xptxas=--from-a-newer-cuda \"$@\"\n");
+  fs::permissions(dir_ / "bin/nvcc", fs::perms::owner_all);
+  options_.toolkit = dir_.path();
+  EXPECT_THAT(compiler().Identify(Backend::kNvcc), FailsWith(kUnusable, "does not run: ptxas"));
+}
+
 TEST_F(CompilerTest, NoCompilerNamesThePlaceAndTheVersionNeeded) {
   options_.toolkit = dir_ / "nothing";
   EXPECT_THAT(compiler().Identify(Backend::kNvrtc),
