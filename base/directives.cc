@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
 namespace kiln {
@@ -116,11 +117,12 @@ std::optional<HeaderName> HeaderNameAt(absl::string_view text, size_t offset) {
   return HeaderName{std::string(text.substr(offset + 1, close - offset - 1)), quoted, offset};
 }
 
-std::vector<HeaderName> ProbedHeaders(absl::string_view argument) {
-  constexpr absl::string_view kProbe = "__has_include";
+std::vector<HeaderName> ProbedHeaders(const Directive& directive) {
+  const absl::string_view argument = directive.argument;
+  const absl::string_view opening = directive.IsCondition() ? "(" : "__has_include";
   std::vector<HeaderName> probed;
-  for (size_t at = argument.find(kProbe); at != argument.npos; at = argument.find(kProbe, at)) {
-    at = argument.find_first_not_of(" \t(", at + kProbe.size());
+  for (size_t at = argument.find(opening); at != argument.npos; at = argument.find(opening, at)) {
+    at = argument.find_first_not_of(" \t(", at + opening.size());
     if (std::optional<HeaderName> header = HeaderNameAt(argument, at)) {
       at = header->end();
       probed.push_back(*std::move(header));
@@ -129,6 +131,13 @@ std::vector<HeaderName> ProbedHeaders(absl::string_view argument) {
     }
   }
   return probed;
+}
+
+std::vector<std::string> WordsOf(absl::string_view text) {
+  std::string words(text);
+  std::ranges::replace_if(
+      words, [](char c) { return !absl::ascii_isalnum(c) && c != '_'; }, ' ');
+  return absl::StrSplit(words, ' ', absl::SkipEmpty());
 }
 
 std::string WithoutCommentsAndLiterals(absl::string_view source) {

@@ -36,8 +36,12 @@ struct HeaderName {
 // The "name" or <name> at `offset` in `text`, if there is one.
 std::optional<HeaderName> HeaderNameAt(absl::string_view text, size_t offset = 0);
 
-// What each __has_include in a directive's argument asks about.
-std::vector<HeaderName> ProbedHeaders(absl::string_view argument);
+// The headers that a directive asks about with __has_include, or that a condition hands to any
+// macro, which can only be for that. Offsets are in its argument.
+std::vector<HeaderName> ProbedHeaders(const Directive& directive);
+
+// The identifiers and numbers in `text`.
+std::vector<std::string> WordsOf(absl::string_view text);
 
 // `source` with a space for each comment, string and character literal.
 std::string WithoutCommentsAndLiterals(absl::string_view source);

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -90,8 +91,11 @@ class HeaderGatherer {
 
   std::string RespellArgument(const File& file, const Directive& directive) {
     std::string argument = directive.argument;
-    std::vector<HeaderName> spellings = ProbedHeaders(argument);
+    std::vector<HeaderName> spellings = ProbedHeaders(directive);
     if (directive.name == "define") NoteMacro(argument);
+    if (directive.IsCondition() && absl::StrContains(argument, "__has_include")) {
+      for (const std::string& word : WordsOf(argument)) computed_includes_.emplace_back(word, file);
+    }
     if (directive.name == "include") {
       if (const std::optional<HeaderName> literal = HeaderNameAt(argument)) {
         spellings = {*literal};

@@ -1,6 +1,8 @@
 #include "daemon/sources/advice.h"
 
+#include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
@@ -33,6 +35,14 @@ std::optional<std::string> MissingHeader(absl::string_view log) {
   return std::nullopt;
 }
 
+bool IncludesAllOfCub(const compiler::Job& job) {
+  const auto includes_it = [](const std::string& file) {
+    return std::ranges::count(ScanDirectives(file), "<cub/cub.cuh>", &Directive::argument) > 0;
+  };
+  return includes_it(job.prefix + job.body) ||
+         std::ranges::any_of(*job.headers | std::views::values, includes_it);
+}
+
 std::string HostCodeCure(const Rejection& rejection) {
   return absl::StrCat("put it under #ifndef __CUDACC_RTC__, or let NVCC compile it: ",
                       rejection.why_not_nvcc);
@@ -54,6 +64,12 @@ std::string MissingHeaderCure(const std::string& header, const Rejection& reject
 
 std::string Cure(const compiler::Job& job, const Rejection& rejection, const Libraries& libraries) {
   const std::string& log = rejection.log;
+  if (!rejection.why_not_nvcc.empty() && IncludesAllOfCub(job)) {
+    return absl::StrCat(
+        "<cub/cub.cuh> holds host code, which NVRTC does not take: include only what the "
+        "kernel uses, such as <cub/block/block_reduce.cuh>, or let NVCC compile it: ",
+        rejection.why_not_nvcc);
+  }
   if (const std::optional<std::string> header = MissingHeader(log)) {
     return MissingHeaderCure(*header, rejection, libraries);
   }
@@ -78,11 +94,15 @@ std::string Cure(const compiler::Job& job, const Rejection& rejection, const Lib
                         "wgmma needs sm_90a, and tcgen05 a target such as sm_100a");
   }
   if (rejection.why_not_nvcc.empty()) return "";
+  const std::string host_code = "NVRTC takes no host code: " + HostCodeCure(rejection);
   const std::string code = WithoutCommentsAndLiterals(job.body);
-  if (absl::StrContains(code, "<<<") || absl::StrContains(code, " main(")) {
-    return absl::StrCat("NVRTC takes no host code: ", HostCodeCure(rejection),
-                        absl::StrContains(code, "<<<") ? "; and " + device_launch : "");
+  if (absl::StrContains(code, " main(") ||
+      HasLine(log, {"*: error: * __host__ function is not allowed in JIT mode*"})) {
+    return host_code;
   }
+  // NVRTC reads every function as device code, so it cannot tell whose launch this is.
+  if (absl::StrContains(code, "<<<"))
+    return absl::StrCat(host_code, "; note too that ", device_launch);
   return "";
 }
 

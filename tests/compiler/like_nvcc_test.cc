@@ -43,7 +43,7 @@ class LikeNvccTest : public CompileCommandTest {
 };
 
 constexpr char kHostProgram[] =
-    "#include <vector>\n#define VALUE 111\nint main() { return std::vector<int>().size(); }";
+    "#include <bitset>\n#define VALUE 111\nint main() { return std::bitset<3>().count(); }";
 
 TEST_F(LikeNvccTest, SourceThatNvrtcCannotTakeGoesToNvccOnce) {
   daemon_.Start();
@@ -64,6 +64,9 @@ TEST_F(LikeNvccTest, WithNoNvccTheErrorSaysWhatToChange) {
   StartWithoutNvcc();
   const auto both_cures = AllOf(HasSubstr("#ifndef __CUDACC_RTC__"), HasSubstr("nvidia-cuda-nvcc"));
   EXPECT_THAT(Cure("#include <vector>"), both_cures);
+  EXPECT_THAT(Cure("__host__ void report() {}"), both_cures);
+  EXPECT_THAT(Cure("#include <vector>\n#include <cub/cub.cuh>"),
+              HasSubstr("<cub/block/block_reduce.cuh>"));
   EXPECT_THAT(Cure("__global__ void g() {}\nint main() { g<<<1, 1>>>(); }"), both_cures);
 }
 
@@ -75,6 +78,8 @@ TEST_F(LikeNvccTest, HeadersAreFoundWhereverThePreprocessorAsksForThem) {
   Write("own/asks.h", "#if !__has_include(\"tuning.h\")" + choice);
   ExpectRightCodeFrom("nvrtc", "#if __has_include(\"tuning.h\")" + choice);
   ExpectRightCodeFrom("nvrtc", "#include \"tuning.h\"\n#include \"own/asks.h\"");
+  ExpectRightCodeFrom("nvrtc", "#define HAS(x) __has_include(x)\n#if HAS(\"tuning.h\")" + choice);
+  ExpectRightCodeFrom("nvrtc", "#define NAME \"tuning.h\"\n#if __has_include(NAME)" + choice);
   ExpectRightCodeFrom("nvrtc", "#include CONFIG", {"-DCONFIG=\"own/value.h\""});
   ExpectRightCodeFrom("nvrtc", "#include \"" + Path("own/value.h") + "\"");
 }

@@ -148,13 +148,14 @@ TEST_F(MakeJobTest, NvccGoesFirstWhereNvrtcCouldReadASourceOtherwise) {
     return AttemptsFor(Must(Make()), std::nullopt).front().backend == compiler::Backend::kNvcc;
   };
   for (const char* source :
-       {"void f() { k<<<1, 1>>>(); }", "#ifdef __NVCC__\n#endif",
+       {"void f() { k<<<1, 1>>>(); }", "#ifdef __NVCC__\n#endif", "#include <complex>",
+        "#include <thrust/sort.h>", "#define HAS_SPAN __has_include(<span>)",
         "#if 0\n#elif defined(__GNUC__)\n#endif", "#if __has_include(<vector>)\n#endif"}) {
     EXPECT_TRUE(goes_to_nvcc(source)) << source;
   }
   for (const char* source :
        {"// k<<<1, 1>>>();", "auto text = \"<<<\";", "#ifdef __CUDA_ARCH__\n#endif",
-        "#if __has_include(<mine.h>) || __has_include(\"absent.h\")\n#endif",
+        "#include <string.h>", "#if __has_include(<mine.h>) || __has_include(\"absent.h\")\n#endif",
         "#ifndef __CUDACC_RTC__\nvoid f() { k<<<1, 1>>>(); }\n#endif"}) {
     EXPECT_FALSE(goes_to_nvcc(source)) << source;
   }
