@@ -161,7 +161,7 @@ std::string MissingHeaders(const Toolkit& toolkit) {
                                       {"cub/cub.cuh", "nvidia-cuda-cccl"},
                                       {"crt/mma.h", "nvidia-cuda-crt"}}) {
     const auto has_it = [name = header](const std::string& directory) {
-      return !RealPath(directory + "/" + name).empty();
+      return !RealPath(fs::path(directory) / name).empty();
     };
     if (std::ranges::any_of(toolkit.include_directories, has_it)) continue;
     headers.emplace_back(header);
