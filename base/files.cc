@@ -46,15 +46,21 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes) 
   return content;
 }
 
+bool WriteAll(int fd, absl::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
+    if (count < 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
+
 absl::Status WriteFile(const std::string& path, absl::string_view content) {
   UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file) return ErrnoError("cannot create " + path);
-  while (!content.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), content.data(), content.size()));
-    if (count < 0) return ErrnoError("cannot write " + path);
-    content.remove_prefix(count);
+  if (!WriteAll(file.get(), content) || close(file.release()) != 0) {
+    return ErrnoError("cannot write " + path);
   }
-  if (close(file.release()) != 0) return ErrnoError("cannot write " + path);
   return absl::OkStatus();
 }
 

@@ -7,7 +7,7 @@
 #include "absl/strings/string_view.h"
 
 // One logfmt line on stderr for each event. Values are quoted and escaped, so a client's text can
-// neither forge a field or a line nor drive a terminal.
+// neither forge a field or a line nor drive a terminal. A reader that stalls costs lines, not time.
 namespace kiln::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
