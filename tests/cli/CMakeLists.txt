@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 # The readers and the fitting, in process.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(cli_unit_test ${unit_sources})
-target_link_libraries(cli_unit_test PRIVATE kiln_calibrate GTest::gmock_main)
+target_link_libraries(cli_unit_test PRIVATE kiln_calibrate kiln_test_support GTest::gmock_main)
 add_test(NAME cli_unit_test COMMAND cli_unit_test)
 kiln_sanitize(cli_unit_test address)
 

@@ -2,6 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/support/json.h"
+#include "client/cli/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
 namespace kiln::cli {
@@ -29,7 +30,7 @@ class PinCommand : public Command {
       return absl::OkStatus();
     }
     for (const std::string& key : result.source_keys()) {
-      std::cout << (remove_ ? "unpinned " : "pinned ") << key << '\n';
+      std::cout << (remove_ ? "unpinned " : "pinned ") << Printable(key) << '\n';
     }
     return absl::OkStatus();
   }

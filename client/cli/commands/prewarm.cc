@@ -47,8 +47,10 @@ absl::StatusOr<Artifacts> CompileJob(Daemon& daemon, const PrewarmJob& job) {
   if (job.history_id != 0) {
     v1::ReplayRequest replay;
     replay.set_id(job.history_id);
-    KILN_ASSIGN_OR_RETURN(const auto replayed, daemon.Call<v1::ReplayResponse>(replay));
-    return replayed.artifacts();
+    const auto replayed = daemon.Call<v1::ReplayResponse>(replay);
+    if (replayed.ok()) return replayed->artifacts();
+    // The error may quote another user's text.
+    return absl::Status(replayed.status().code(), Printable(replayed.status().message()));
   }
   v1::GetPlanRequest call = job.request.PlanRequest();
   call.set_compile(true);
