@@ -1,16 +1,24 @@
 #include "cache/redis.h"
 
 #include <hiredis/hiredis.h>
+#include <poll.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <future>
+#include <thread>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "base/files.h"
 #include "base/status_macros.h"
 
 namespace kiln::cache {
@@ -23,6 +31,20 @@ absl::Status BadUrl(absl::string_view cause) {
       "the remote's URL ", cause,
       "; write redis://[[user]:password@]host[:port][/database] or unix:///path/to/socket"));
 }
+
+// A percent sign that starts no escape stands for itself.
+std::string PercentDecode(absl::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const bool escape = text.size() >= 3 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
+                        absl::ascii_isxdigit(text[2]);
+    decoded += escape ? absl::HexStringToBytes(text.substr(1, 2))[0] : text[0];
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return decoded;
+}
+
+absl::Status TimedOut() { return absl::UnavailableError("timed out"); }
 
 }  // namespace
 
@@ -39,8 +61,8 @@ absl::StatusOr<RedisAddress> RedisAddress::Parse(absl::string_view url) {
   if (const size_t at = url.rfind('@'); at != absl::string_view::npos) {
     const Halves login = absl::StrSplit(url.substr(0, at), absl::MaxSplits(':', 1));
     if (login.second.empty()) return BadUrl("has a user but no password");
-    address.user = std::string{login.first};
-    address.password = std::string{login.second};
+    address.user = PercentDecode(login.first);
+    address.password = PercentDecode(login.second);
     url.remove_prefix(at + 1);
   }
   auto [host, database] = Halves(absl::StrSplit(url, absl::MaxSplits('/', 1)));
@@ -60,30 +82,75 @@ absl::StatusOr<RedisAddress> RedisAddress::Parse(absl::string_view url) {
   return address;
 }
 
-Redis::Redis(redisContext* context) : context_(context, redisFree) {}
+Redis::Redis(std::chrono::milliseconds timeout) : context_(nullptr, redisFree), timeout_(timeout) {
+  BeginExchange();
+}
 
 absl::StatusOr<Redis> Redis::Connect(const RedisAddress& address,
                                      std::chrono::milliseconds timeout) {
-  const timeval limit = absl::ToTimeval(absl::FromChrono(timeout));
-  Redis redis(address.unix_socket.empty()
-                  ? redisConnectWithTimeout(address.host.c_str(), address.port, limit)
-                  : redisConnectUnixWithTimeout(address.unix_socket.c_str(), limit));
-  redisContext* context = redis.context_.get();
-  if (context == nullptr) return absl::ResourceExhaustedError("out of memory");
-  if (context->err != 0 || redisSetTimeout(context, limit) != REDIS_OK) {
-    return absl::UnavailableError(context->errstr);
-  }
-  if (!address.user.empty()) {
-    KILN_RETURN_IF_ERROR(redis.Call({"AUTH", address.user, address.password}).status());
-  } else if (!address.password.empty()) {
-    KILN_RETURN_IF_ERROR(redis.Call({"AUTH", address.password}).status());
-  }
+  Redis redis(timeout);
+  KILN_RETURN_IF_ERROR(redis.Dial(address));
+  KILN_RETURN_IF_ERROR(redis.LogIn(address));
   if (address.database != 0) {
     KILN_RETURN_IF_ERROR(redis.Call({"SELECT", absl::StrCat(address.database)}).status());
   }
   return redis;
 }
 
+void Redis::BeginExchange() {
+  deadline_ = std::chrono::steady_clock::now() + kTimeoutsPerExchange * timeout_;
+}
+
+absl::Status Redis::Dial(const RedisAddress& address) {
+  // Looking up a host name has no timeout, so it is left to a thread that can be abandoned.
+  std::packaged_task<Context()> dial(
+      [address, limit = absl::ToTimeval(absl::FromChrono(timeout_))] {
+        return Context(address.unix_socket.empty()
+                           ? redisConnectWithTimeout(address.host.c_str(), address.port, limit)
+                           : redisConnectUnixWithTimeout(address.unix_socket.c_str(), limit),
+                       redisFree);
+      });
+  std::future<Context> dialed = dial.get_future();
+  std::thread(std::move(dial)).detach();
+  if (dialed.wait_until(deadline_) != std::future_status::ready) return TimedOut();
+  context_ = dialed.get();
+  if (context_ == nullptr) return absl::UnavailableError("out of memory");
+  return context_->err == 0 ? absl::OkStatus() : absl::UnavailableError(context_->errstr);
+}
+
+absl::Status Redis::LogIn(const RedisAddress& address) {
+  if (address.password.empty()) return absl::OkStatus();
+  absl::Status status = address.user.empty()
+                            ? Call({"AUTH", address.password}).status()
+                            : Call({"AUTH", address.user, address.password}).status();
+  // The server's own words may repeat the password.
+  if (absl::IsFailedPrecondition(status)) return {status.code(), "wrong user or password"};
+  return status;
+}
+
+absl::Status Redis::Await(short events) const {
+  using std::chrono::milliseconds;
+  const milliseconds patience = std::min(
+      timeout_, std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now()));
+  if (patience.count() <= 0) return TimedOut();
+  pollfd wait = {context_->fd, events};
+  const int ready = TEMP_FAILURE_RETRY(poll(&wait, 1, static_cast<int>(patience.count())));
+  return ready > 0 ? absl::OkStatus() : TimedOut();
+}
+
+absl::Status Redis::Send(absl::string_view bytes) {
+  while (!bytes.empty()) {
+    KILN_RETURN_IF_ERROR(Await(POLLOUT));
+    const ssize_t sent =
+        send(context_->fd, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN)
+      return absl::UnavailableError(ErrnoError("cannot send").message());
+    bytes.remove_prefix(std::max<ssize_t>(sent, 0));
+  }
+  return absl::OkStatus();
+}
+
+// hiredis only formats and parses here: its own calls would time each read and write afresh.
 absl::StatusOr<std::optional<std::string>> Redis::Call(
     std::initializer_list<absl::string_view> command) {
   std::vector<const char*> words;
@@ -92,17 +159,26 @@ absl::StatusOr<std::optional<std::string>> Redis::Call(
     words.push_back(word.data());
     sizes.push_back(word.size());
   }
-  const std::unique_ptr<redisReply, void (*)(void*)> reply(
-      static_cast<redisReply*>(redisCommandArgv(context_.get(), static_cast<int>(words.size()),
-                                                words.data(), sizes.data())),
-      freeReplyObject);
-  if (reply == nullptr) {
-    const bool timed_out = context_->err == REDIS_ERR_IO && errno == EAGAIN;
-    return absl::UnavailableError(timed_out ? "timed out" : context_->errstr);
+  char* formatted = nullptr;
+  const auto length = redisFormatCommandArgv(&formatted, static_cast<int>(words.size()),
+                                             words.data(), sizes.data());
+  const std::unique_ptr<char, void (*)(char*)> request(formatted, redisFreeCommand);
+  if (length < 0) return absl::UnavailableError("out of memory");
+  KILN_RETURN_IF_ERROR(Send({request.get(), static_cast<size_t>(length)}));
+
+  void* parsed = nullptr;
+  while (parsed == nullptr) {
+    KILN_RETURN_IF_ERROR(Await(POLLIN));
+    if (redisBufferRead(context_.get()) != REDIS_OK ||
+        redisGetReplyFromReader(context_.get(), &parsed) != REDIS_OK) {
+      return absl::UnavailableError(context_->errstr);
+    }
   }
+  const std::unique_ptr<redisReply, void (*)(void*)> reply(static_cast<redisReply*>(parsed),
+                                                           freeReplyObject);
   if (reply->type == REDIS_REPLY_NIL) return std::optional<std::string>();
   std::string text = reply->str == nullptr ? "" : std::string(reply->str, reply->len);
-  if (reply->type == REDIS_REPLY_ERROR) return absl::UnavailableError(text);
+  if (reply->type == REDIS_REPLY_ERROR) return absl::FailedPreconditionError(text);
   return std::optional(std::move(text));
 }
 

@@ -64,10 +64,23 @@ void Remote::Talk(absl::FunctionRef<absl::Status(Redis&)> exchange) {
   problem_.clear();
   if (status.ok()) return;
   ++errors_;
-  paused_until_ = std::chrono::steady_clock::now() + options_.pause;
-  problem_ = absl::StrCat("the fleet cache does not answer (", status.message(),
-                          "): check --remote and its server");
+  const bool refused = absl::IsFailedPrecondition(status);
+  if (!refused) paused_until_ = std::chrono::steady_clock::now() + options_.pause;
+  problem_ = absl::StrCat("the fleet cache ", refused ? "refuses" : "does not answer", " (",
+                          status.message(), "): check --remote and its server");
+  lock.unlock();
   log::Warning("remote_failed", {{"cause", status.message()}});
+}
+
+absl::Status Remote::Publish(Redis& redis, const Query& query, const std::string& value) {
+  absl::Status status = redis.Call({"SET", EntryName(query), value, "EX", kEntrySeconds}).status();
+  const std::lock_guard lock(mutex_);
+  if (status.ok()) write_problem_.clear();
+  if (absl::IsFailedPrecondition(status)) {
+    write_problem_ = absl::StrCat("the fleet cache takes no new entries (", status.message(),
+                                  "): its server is full or read-only");
+  }
+  return status;
 }
 
 absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& redis,
@@ -82,7 +95,7 @@ absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& red
                                                         absl::StrCat(kMaxArtifactBytes)}));
     if (value && !value->empty()) {
       if (std::optional<v1::Artifact> artifact = Authenticate(query, *value)) {
-        if (leased) KILN_RETURN_IF_ERROR(ReleaseLease(redis, query, token));
+        if (leased) ReleaseLease(redis, query, token).IgnoreError();  // It also expires.
         return artifact;
       }
       if (!std::exchange(rejected, true)) {
@@ -91,11 +104,15 @@ absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& red
       }
     }
     if (leased || std::chrono::steady_clock::now() > deadline) return std::optional<v1::Artifact>();
-    KILN_ASSIGN_OR_RETURN(const auto granted,
-                          redis.Call({"SET", LeaseName(query), token, "NX", "PX",
-                                      absl::StrCat(options_.lease.count())}));
-    leased = granted.has_value();
-    if (!leased) std::this_thread::sleep_for(kLeasePoll);
+    const auto granted = redis.Call(
+        {"SET", LeaseName(query), token, "NX", "PX", absl::StrCat(options_.lease.count())});
+    // A server that is full or read-only gives nobody a lease, so nobody waits.
+    if (absl::IsFailedPrecondition(granted.status())) return std::optional<v1::Artifact>();
+    KILN_RETURN_IF_ERROR(granted.status());
+    leased = granted->has_value();
+    if (leased) continue;
+    std::this_thread::sleep_for(kLeasePoll);
+    redis.BeginExchange();
   }
 }
 
@@ -113,14 +130,15 @@ absl::StatusOr<v1::Artifact> Remote::GetOrBuild(
     return *std::move(shared);
   }
   absl::StatusOr<v1::Artifact> built = build();
+  std::string value;
+  if (built.ok()) {
+    const std::string packed = Pack(*built);
+    value = Mac(query, packed) + packed;
+  }
   Talk([&](Redis& redis) {
-    absl::Status published;
-    if (built.ok()) {
-      const std::string packed = Pack(*built);
-      const std::string value = Mac(query, packed) + packed;
-      published = redis.Call({"SET", EntryName(query), value, "EX", kEntrySeconds}).status();
-    }
-    published.Update(ReleaseLease(redis, query, token));
+    absl::Status published = built.ok() ? Publish(redis, query, value) : absl::OkStatus();
+    // After a silence, the next reply on this connection might be the late one.
+    if (!absl::IsUnavailable(published)) published.Update(ReleaseLease(redis, query, token));
     return published;
   });
   return built;
@@ -132,7 +150,8 @@ void Remote::Ping() {
 
 std::string Remote::Problem() {
   const std::lock_guard lock(mutex_);
-  return problem_;
+  const bool paused = std::chrono::steady_clock::now() < paused_until_;
+  return paused || write_problem_.empty() ? problem_ : write_problem_;
 }
 
 }  // namespace kiln::cache

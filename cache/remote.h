@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "cache/artifact_key.h"
@@ -22,10 +23,11 @@ class Remote {
   struct Options {
     RedisAddress address;
     std::string secret;
+    // The longest that the server may be silent. See Redis::kTimeoutsPerExchange.
     std::chrono::milliseconds timeout{250};
     // How long one node may take over a build before the others stop waiting.
     std::chrono::milliseconds lease{20'000};
-    // How long the server is left alone after it fails.
+    // How long the server is left alone after it has not answered.
     std::chrono::milliseconds pause{10'000};
   };
 
@@ -38,25 +40,28 @@ class Remote {
 
   // An exchange that only brings Problem() up to date.
   void Ping();
-  // Why the last exchange failed; empty if it did not.
+  // Why the last exchange or the last attempt to publish failed; empty if neither did.
   std::string Problem();
   int64_t hits() const { return hits_; }
   int64_t errors() const { return errors_; }
   int64_t rejections() const { return rejections_; }
 
  private:
-  // Runs `exchange` on a new connection, unless a recent failure has opened the circuit breaker.
+  // Runs `exchange` on a new connection, unless a recent silence has opened the circuit breaker. A
+  // refusal leaves it closed: it came quickly, and the next command may well be served.
   void Talk(absl::FunctionRef<absl::Status(Redis&)> exchange);
   // Nothing means that the build falls to us.
   absl::StatusOr<std::optional<v1::Artifact>> AwaitEntryOrLease(Redis& redis, const Query& query,
                                                                 const std::string& token);
+  absl::Status Publish(Redis& redis, const Query& query, const std::string& value);
   std::optional<v1::Artifact> Authenticate(const Query& query, absl::string_view value) const;
   std::string Mac(const Query& query, absl::string_view packed) const;
 
   const Options options_;
   std::mutex mutex_;
-  std::chrono::steady_clock::time_point paused_until_;
-  std::string problem_;
+  std::chrono::steady_clock::time_point paused_until_ ABSL_GUARDED_BY(mutex_);
+  std::string problem_ ABSL_GUARDED_BY(mutex_);
+  std::string write_problem_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int64_t> hits_ = 0;
   std::atomic<int64_t> errors_ = 0;
   std::atomic<int64_t> rejections_ = 0;

@@ -1,7 +1,12 @@
 #include "cache/remote.h"
 
-#include <csignal>
+#include <sys/socket.h>
+#include <sys/un.h>
 
+#include <csignal>
+#include <thread>
+
+#include "base/unique_fd.h"
 #include "tests/cache/common.h"
 #include "tests/support/test_redis.h"
 
@@ -87,10 +92,63 @@ TEST_F(RemoteTest, AFrozenServerIsLeftAloneUntilThePauseEnds) {
   EXPECT_EQ(eager.Problem(), "");
 }
 
+TEST_F(RemoteTest, AFullOrReadOnlyServerStillServesWhatItHas) {
+  Remote node(Options());
+  EXPECT_TRUE(Builds(node, "old"));
+  const auto expect_reads_only = [&] {
+    EXPECT_TRUE(Builds(node, "new"));
+    EXPECT_FALSE(Builds(node, "old"));
+    node.Ping();
+    EXPECT_THAT(node.Problem(), HasSubstr("full or read-only"));
+  };
+  Command({"CONFIG", "SET", "maxmemory", "1"});
+  expect_reads_only();
+  Command({"CONFIG", "SET", "maxmemory", "0"});
+  Command({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  expect_reads_only();
+  Command({"CONFIG", "SET", "min-replicas-to-write", "0"});
+  EXPECT_TRUE(Builds(node, "new"));
+  EXPECT_EQ(node.Problem(), "");
+}
+
+TEST_F(RemoteTest, AWrongPasswordIsNamed) {
+  Remote::Options options = Options();
+  options.address.password = "a guess";
+  Remote node(options);
+  EXPECT_TRUE(Builds(node, "key"));
+  EXPECT_THAT(node.Problem(), HasSubstr("wrong user or password"));
+}
+
+TEST(Redis, OneDeadlineEndsAnExchangeThatTricklesEitherWay) {
+  const TempDir dir;
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  (dir / "slow").copy(address.sun_path, sizeof address.sun_path - 1);
+  const UniqueFd listener(socket(AF_UNIX, SOCK_STREAM, 0));
+  ASSERT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+  listen(listener.get(), 1);
+  for (const size_t request_bytes : {size_t{1}, size_t{32} << 20}) {
+    // It is never silent for long, and would take days to finish its reply.
+    const std::jthread server([&] {
+      const UniqueFd client(accept(listener.get(), nullptr, nullptr));
+      std::string heard(64 << 10, '\0');
+      for (absl::string_view said = "$99999999\r\n";
+           send(client.get(), said.data(), said.size(), MSG_NOSIGNAL) > 0; said = "x") {
+        recv(client.get(), heard.data(), heard.size(), MSG_DONTWAIT);
+        std::this_thread::sleep_for(5ms);
+      }
+    });
+    Redis redis = Must(Redis::Connect({dir / "slow"}, 100ms));
+    EXPECT_THAT(redis.Call({"ECHO", std::string(request_bytes, 'x')}),
+                FailsWith(StatusCode::kUnavailable, "timed out"));
+  }
+}
+
 TEST(RedisAddress, ReadsEveryPartAndNeverRepeatsAPassword) {
   const RedisAddress full = Must(RedisAddress::Parse("redis://me:p@s:s@[::1]:7000/2"));
   EXPECT_EQ(std::tie(full.user, full.password, full.host, full.port, full.database),
             std::tuple("me", "p@s:s", "::1", 7000, 2));
+  const RedisAddress encoded = Must(RedisAddress::Parse("redis://a%3Ab:%2f%40%25+5%z%4@cache"));
+  EXPECT_EQ(std::tie(encoded.user, encoded.password), std::tuple("a:b", "/@%+5%z%4"));
   EXPECT_EQ(Must(RedisAddress::Parse("valkey://cache/")).port, 6379);
   EXPECT_EQ(Must(RedisAddress::Parse("unix:///run/r.sock")).unix_socket, "/run/r.sock");
   for (const char* url : {"rediss://:hush@a", "redis://:hush@", "redis://:hush@a:0",
