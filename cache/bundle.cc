@@ -87,7 +87,7 @@ absl::StatusOr<std::unique_ptr<Bundle>> Bundle::Open(UniqueFd file, std::string 
   KILN_RETURN_IF_ERROR(bundle->LoadIndex(size));
   KILN_RETURN_IF_ERROR(bundle->Verify());
   for (const v1::BundleIndex::Entry& entry : bundle->index_.entries()) {
-    bundle->by_source_key_.emplace(entry.source_key(), &entry);
+    bundle->by_source_key_[entry.source_key()].push_back(&entry);
   }
   return bundle;
 }
@@ -155,15 +155,16 @@ absl::StatusOr<v1::Artifact> Bundle::Read(const v1::BundleIndex::Entry& entry) c
 
 std::optional<v1::Artifact> Bundle::Get(const Query& query) const {
   std::optional<v1::Artifact> best;
-  const auto [first, last] = by_source_key_.equal_range(query.source_key);
-  for (auto entry = first; entry != last; ++entry) {
-    absl::StatusOr<v1::Artifact> artifact = Read(*entry->second);
+  const auto found = by_source_key_.find(query.source_key);
+  if (found == by_source_key_.end()) return best;
+  for (const v1::BundleIndex::Entry* entry : found->second) {
+    absl::StatusOr<v1::Artifact> artifact = Read(*entry);
     if (!artifact.ok()) {
       damaged_ = true;
       log::Error("bundle_entry_unreadable",
                  {{"source_key", query.source_key}, {"cause", artifact.status().message()}});
     } else if (DriverLoads(query.driver_version, artifact->metadata().toolkit_version()) &&
-               (!best || artifact->metadata().compiler_build() == query.compiler_build)) {
+               (!best || best->metadata().compiler_build() != query.compiler_build)) {
       best = *std::move(artifact);
     }
   }

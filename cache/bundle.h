@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/sha256.h"
@@ -54,7 +55,7 @@ class Bundle {
   const v1::BundleIndex& index() const { return index_; }
   // Checks the entry again, since the file may have changed.
   absl::StatusOr<v1::Artifact> Read(const v1::BundleIndex::Entry& entry) const;
-  // Prefers an entry from the query's own compiler build. Trouble is a miss.
+  // Prefers an entry from the query's own compiler build, and else the last. Trouble is a miss.
   std::optional<v1::Artifact> Get(const Query& query) const;
 
   // Reads every entry again, and returns the first error.
@@ -73,7 +74,7 @@ class Bundle {
   const std::string name_;
   mutable std::atomic<bool> damaged_ = false;
   v1::BundleIndex index_;
-  std::unordered_multimap<std::string, const v1::BundleIndex::Entry*> by_source_key_;
+  std::unordered_map<std::string, std::vector<const v1::BundleIndex::Entry*>> by_source_key_;
 };
 
 }  // namespace kiln::cache

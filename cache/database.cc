@@ -3,20 +3,23 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "base/unique_fd.h"
+#include "cache/schema.h"
 
 namespace kiln::cache {
 namespace {
 
-constexpr int64_t kSchemaVersion = 1;
 // A full log, and one batch of evictions on top.
 constexpr off_t kReserveBytes = 8 << 20;
 
@@ -26,58 +29,18 @@ constexpr const char* kPragmas = R"sql(
   PRAGMA journal_size_limit = 4194304;
   PRAGMA temp_store = MEMORY;
   PRAGMA cell_size_check = ON;
+  PRAGMA secure_delete = ON;
 )sql";
 
-// Records stand apart from their entries, so that counting a use rewrites no cubin.
-constexpr const char* kSchema = R"sql(
-  BEGIN;
-  CREATE TABLE entries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    source_key TEXT NOT NULL,
-    compiler_build TEXT NOT NULL,
-    imported INTEGER NOT NULL,
-    metadata BLOB NOT NULL,
-    digest TEXT NOT NULL,
-    bytes INTEGER NOT NULL,
-    uses INTEGER NOT NULL,
-    last_used_us INTEGER NOT NULL,
-    UNIQUE (source_key, compiler_build));
-  CREATE INDEX entries_by_use ON entries (last_used_us);
-  CREATE TABLE records (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
-  CREATE TABLE pins (source_key TEXT PRIMARY KEY) WITHOUT ROWID;
+UniqueFd OpenPrivateFile(const std::string& path, int flags = 0) {
+  return UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600));
+}
 
-  CREATE TABLE totals (entries INTEGER NOT NULL, bytes INTEGER NOT NULL);
-  INSERT INTO totals VALUES (0, 0);
-  CREATE TRIGGER entry_added AFTER INSERT ON entries BEGIN
-    UPDATE totals SET entries = entries + 1, bytes = bytes + new.bytes;
-  END;
-  CREATE TRIGGER entry_removed AFTER DELETE ON entries BEGIN
-    UPDATE totals SET entries = entries - 1, bytes = bytes - old.bytes;
-    DELETE FROM records WHERE id = old.id;
-  END;
-
-  CREATE TABLE history (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    digest TEXT NOT NULL UNIQUE,
-    kind TEXT NOT NULL,
-    label TEXT NOT NULL,
-    first_m INTEGER NOT NULL,
-    last_m INTEGER NOT NULL,
-    requests INTEGER NOT NULL,
-    launch_path_requests INTEGER NOT NULL,
-    last_us INTEGER NOT NULL,
-    request BLOB NOT NULL);
-
-  CREATE TABLE profiles (
-    gpu_model TEXT NOT NULL,
-    name TEXT NOT NULL,
-    digest TEXT NOT NULL,
-    profile BLOB NOT NULL,
-    PRIMARY KEY (gpu_model, name));
-
-  PRAGMA user_version = 1;
-  COMMIT;
-)sql";
+// SQLite's catch-all error is damage only if the tables are not what Kiln made.
+absl::Status Diagnose(sql::Connection& sql, absl::Status status) {
+  if (absl::IsUnknown(status) && SchemaIsDamaged(sql)) return absl::DataLossError(status.message());
+  return status;
+}
 
 // 0 if there is no such file.
 uint64_t InodeOf(const std::string& path) {
@@ -88,32 +51,41 @@ uint64_t InodeOf(const std::string& path) {
 }  // namespace
 
 Database::Database(const std::string& directory, std::string vfs)
-    : path_(directory + "/store.db"), vfs_(std::move(vfs)) {
+    : path_(directory + "/" + kFileName), vfs_(std::move(vfs)) {
   ConnectOrFallBack();
 }
 
 absl::Status Database::Connect(const std::string& path) {
   KILN_ASSIGN_OR_RETURN(auto connection, sql::Connection::Open(path, vfs_));
-  // This lets the log do without a shared-memory file, whose truncation would be a SIGBUS.
-  KILN_RETURN_IF_ERROR(connection->Run("PRAGMA locking_mode = EXCLUSIVE"));
-  KILN_ASSIGN_OR_RETURN(const int64_t version, connection->Int("PRAGMA user_version"));
-  if (version > kSchemaVersion) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "its format is version ", version, " and this kilnd reads version ", kSchemaVersion));
-  }
-  // Auto-vacuum gives evicted pages back to the file system. It must precede the first write.
-  if (version <= 0) KILN_RETURN_IF_ERROR(connection->Run("PRAGMA auto_vacuum = FULL"));
-  KILN_RETURN_IF_ERROR(connection->RunScript(kPragmas));
-  if (version <= 0) KILN_RETURN_IF_ERROR(connection->RunScript(kSchema));
+  KILN_RETURN_IF_ERROR(Diagnose(*connection, SetUp(*connection)));
   connection_ = std::move(connection);
   return absl::OkStatus();
 }
 
+absl::Status Database::SetUp(sql::Connection& sql) {
+  // This lets the log do without a shared-memory file, whose truncation would be a SIGBUS.
+  KILN_RETURN_IF_ERROR(sql.Run("PRAGMA locking_mode = EXCLUSIVE"));
+  KILN_ASSIGN_OR_RETURN(const int64_t version, ReadSchemaVersion(sql));
+  // Auto-vacuum gives evicted pages back to the file system. It must precede the first write.
+  if (version == 0) KILN_RETURN_IF_ERROR(sql.Run("PRAGMA auto_vacuum = FULL"));
+  KILN_RETURN_IF_ERROR(sql.RunScript(kPragmas));
+  KILN_RETURN_IF_ERROR(Migrate(sql, version));
+  KILN_ASSIGN_OR_RETURN(const int64_t latest_use, sql.Int(R"sql(
+      SELECT max(latest) FROM (SELECT max(last_used_us) AS latest FROM entries
+                               UNION ALL SELECT max(last_us) FROM history))sql"));
+  last_tick_ = std::max<int64_t>(last_tick_, latest_use);
+  return absl::OkStatus();
+}
+
 void Database::ConnectOrFallBack() {
-  absl::Status status = Connect(path_);
+  const auto connect_to_file = [this] {
+    OpenPrivateFile(path_, O_EXCL);  // SQLite would let everyone read a new file, and its log.
+    return Connect(path_);
+  };
+  absl::Status status = connect_to_file();
   if (absl::IsDataLoss(status)) {
     SetFileAside(status);
-    status = Connect(path_);
+    status = connect_to_file();
   }
   in_memory_ = !status.ok();
   inode_ = InodeOf(path_);
@@ -138,13 +110,48 @@ void Database::SetFileAside(const absl::Status& damage) {
 
 void Database::SetAside(const std::string& record) {
   const std::lock_guard lock(mutex_);
-  std::ofstream(path_ + ".damaged-record", std::ios::binary) << record;
+  WriteAll(OpenPrivateFile(path_ + ".damaged-record", O_TRUNC).get(), record);
   ++repairs_;
+}
+
+absl::Status Database::Scrub() {
+  const std::lock_guard lock(mutex_);
+  for (const char* suffix : {".damaged", ".damaged-wal", ".damaged-record"}) {
+    std::remove((path_ + suffix).c_str());
+  }
+  return UseLocked([](sql::Connection& sql) { return sql.Run("VACUUM"); });
+}
+
+int64_t Database::Tick() {
+  const int64_t now = absl::ToUnixMicros(absl::Now());
+  int64_t last = last_tick_;
+  while (!last_tick_.compare_exchange_weak(last, std::max(last + 1, now))) {
+  }
+  return std::max(last + 1, now);
+}
+
+absl::Status Database::RewindFutureUses() {
+  return Transact([&](sql::Connection& sql) {
+    int64_t time = absl::ToUnixMicros(absl::Now());
+    std::vector<std::pair<const char*, int64_t>> updates;  // With the row's id, the latest first.
+    KILN_RETURN_IF_ERROR(sql.ForEach(
+        R"sql(
+        SELECT last_used_us, TRUE, id FROM entries WHERE last_used_us > ?1 UNION ALL
+        SELECT last_us, FALSE, id FROM history WHERE last_us > ?1 ORDER BY 1 DESC)sql",
+        {time}, [&](const sql::Row& row) {
+          updates.emplace_back(row.Int(1) != 0 ? "UPDATE entries SET last_used_us = ? WHERE id = ?"
+                                               : "UPDATE history SET last_us = ? WHERE id = ?",
+                               row.Int(2));
+        }));
+    if (!updates.empty()) last_tick_ = time;
+    for (const auto& [update, id] : updates) KILN_RETURN_IF_ERROR(sql.Run(update, {time--, id}));
+    return absl::OkStatus();
+  });
 }
 
 void Database::HoldReserve() const {
   if (in_memory_) return;
-  const UniqueFd file(open((path_ + ".reserve").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  const UniqueFd file = OpenPrivateFile(path_ + ".reserve");
   if (fallocate(file.get(), 0, 0, kReserveBytes) != 0) ReleaseReserve();
 }
 
@@ -152,7 +159,7 @@ void Database::ReleaseReserve() const { std::remove((path_ + ".reserve").c_str()
 
 absl::Status Database::UseLocked(Work work) {
   if (connection_ == nullptr) return absl::InternalError(problem_);
-  absl::Status status = work(*connection_);
+  absl::Status status = Diagnose(*connection_, work(*connection_));
   if (absl::IsDataLoss(status) && !in_memory_) {
     SetFileAside(status);
     ConnectOrFallBack();
@@ -177,11 +184,7 @@ absl::Status Database::Transact(Work work) {
       return absl::FailedPreconditionError(
           "the store's file was deleted or replaced: restart kilnd");
     }
-    absl::Status outcome = sql.Run("BEGIN");
-    if (outcome.ok()) outcome = work(sql);
-    if (outcome.ok()) outcome = sql.Run("COMMIT");
-    if (!outcome.ok()) sql.Run("ROLLBACK").IgnoreError();  // SQLite may have done so already.
-    return outcome;
+    return sql.Transact([&] { return work(sql); });
   });
   if (!in_memory_) {
     const bool well = status.ok() || absl::IsDataLoss(status);

@@ -4,15 +4,19 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "cache/database.h"
+#include "cache/owner.h"
 
 namespace kiln::cache {
 
 // What the node has been asked for, kept apart from the cubins so that it can be asked again after
-// an upgrade has changed every key. Thread-safe.
+// an upgrade has changed every key. Requests of one kind, the open kind, hold nothing private; the
+// others hold users' sources. Thread-safe.
 class History {
  public:
   struct Entry {
@@ -22,12 +26,14 @@ class History {
     int64_t first_m = 0;
     int64_t last_m = 0;
     int64_t launch_path_requests = 0;
+    Owner owner = kUnknownUser;  // Who asked; of several, the latest.
     int64_t requests = 1;
     int64_t last_us = 0;  // Set by Record.
     int64_t id = 0;       // Set by the database.
   };
 
-  // The most recent entries are kept, within both limits.
+  // Each kind has these to itself. Past them, the owner who holds the largest part of either loses
+  // its oldest entries.
   struct Limits {
     int64_t entries = 10'000;
     int64_t bytes = int64_t{64} << 20;
@@ -35,20 +41,30 @@ class History {
 
   History(Database& database, Limits limits) : database_(database), limits_(limits) {}
 
-  // Merges with an entry of the same kind and request. Stays in memory until the next Flush.
+  // Merges with the owner's entry of the same kind and request. Stays in memory until the next
+  // Flush.
   void Record(Entry entry);
   void Flush();
 
-  // Most recent first. Leaves `request` empty unless the entry is of `open_kind`.
-  absl::StatusOr<std::vector<Entry>> List(const std::string& open_kind);
-  absl::StatusOr<Entry> Find(int64_t id);
+  // These two read the open kind and what else `viewer` may see, with equal requests merged. The
+  // list has the most recent first, and leaves `request` empty unless it is of the open kind.
+  absl::StatusOr<std::vector<Entry>> List(const std::string& open_kind, const Viewer& viewer = {});
+  absl::StatusOr<Entry> Find(int64_t id, const std::string& open_kind, const Viewer& viewer = {});
+
+  // Erases the entries of other kinds that were last asked for before a time, and counts them.
+  absl::StatusOr<int64_t> EraseSources(const std::string& open_kind, int64_t before_us);
 
  private:
+  absl::Status Trim(sql::Connection& sql) const;
+
   Database& database_;
   const Limits limits_;
+  // Held throughout a Flush, so that the next one finds its entries written.
+  std::mutex flush_mutex_;
   std::mutex mutex_;
-  std::map<std::string, Entry> unwritten_;  // By digest.
-  size_t unwritten_bytes_ = 0;
+  // By digest and owner.
+  std::map<std::pair<std::string, Owner>, Entry> unwritten_ ABSL_GUARDED_BY(mutex_);
+  size_t unwritten_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace kiln::cache

@@ -3,10 +3,21 @@
 #include <zstd.h>
 
 #include "base/sha256.h"
+#include "kiln/v1/sources.pb.h"
 
 namespace kiln::cache {
 
-std::string Pack(const v1::Artifact& artifact) {
+void RemoveSourceText(v1::Artifact& artifact) {
+  if (artifact.details().empty()) return;
+  artifact.mutable_metadata()->clear_options();
+  v1::CompileResponse details;
+  if (!details.ParseFromString(artifact.details())) details.Clear();
+  details.clear_log();
+  artifact.set_details(details.SerializeAsString());
+}
+
+std::string Pack(v1::Artifact artifact) {
+  RemoveSourceText(artifact);
   const std::string record = artifact.SerializeAsString();
   std::string packed(ZSTD_compressBound(record.size()), '\0');
   packed.resize(ZSTD_compress(packed.data(), packed.size(), record.data(), record.size(),

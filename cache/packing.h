@@ -14,7 +14,12 @@ namespace kiln::cache {
 // Packed or not.
 inline constexpr size_t kMaxArtifactBytes = size_t{128} << 20;
 
-std::string Pack(const v1::Artifact& artifact);
+// Takes from a user's kernel what quotes its source: the options, which hold the defines, and the
+// compiler's log. What is left is compiled code and its names.
+void RemoveSourceText(v1::Artifact& artifact);
+
+// Leaves out source text.
+std::string Pack(v1::Artifact artifact);
 
 // DataLoss unless `packed` holds an artifact for `source_key` whose cubin matches its digest.
 absl::StatusOr<v1::Artifact> Unpack(absl::string_view packed, absl::string_view source_key);

@@ -6,6 +6,12 @@
 #include "base/status_macros.h"
 
 namespace kiln::cache {
+namespace {
+
+constexpr const char* kSelectAllProfiles =
+    "SELECT digest, profile FROM profiles ORDER BY gpu_model, name";
+
+}  // namespace
 
 absl::Status Profiles::Put(const std::vector<v1::Profile>& profiles) {
   return database_.Transact([&](sql::Connection& sql) {
@@ -19,30 +25,38 @@ absl::Status Profiles::Put(const std::vector<v1::Profile>& profiles) {
   });
 }
 
-absl::StatusOr<std::vector<v1::Profile>> Profiles::Select(const char* statement,
-                                                          sql::Values values) {
-  std::vector<v1::Profile> profiles;
+absl::StatusOr<Profiles::Selection> Profiles::Select(const char* statement, sql::Values values) {
+  Selection selection;
   KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
     return sql.ForEach(statement, values, [&](const sql::Row& row) {
       const std::string bytes = row.Bytes(1);
       v1::Profile profile;
       if (row.Bytes(0) == Sha256Hex(bytes) && profile.ParseFromString(bytes)) {
-        profiles.push_back(std::move(profile));
+        selection.sound.push_back(std::move(profile));
+      } else {
+        selection.met_damage = true;
       }
     });
   }));
-  return profiles;
+  return selection;
 }
 
 std::optional<v1::Profile> Profiles::Find(const std::string& gpu_model, const std::string& name) {
   auto found = Select("SELECT digest, profile FROM profiles WHERE gpu_model = ? AND name = ?",
                       {gpu_model, name});
-  if (!found.ok() || found->empty()) return std::nullopt;
-  return std::move(found->front());
+  if (!found.ok() || found->sound.empty()) return std::nullopt;
+  return std::move(found->sound.front());
 }
 
 absl::StatusOr<std::vector<v1::Profile>> Profiles::List() {
-  return Select("SELECT digest, profile FROM profiles ORDER BY gpu_model, name", {});
+  KILN_ASSIGN_OR_RETURN(Selection selection, Select(kSelectAllProfiles, {}));
+  return std::move(selection.sound);
+}
+
+absl::StatusOr<std::vector<v1::Profile>> Profiles::ListWhole() {
+  KILN_ASSIGN_OR_RETURN(Selection selection, Select(kSelectAllProfiles, {}));
+  if (!selection.met_damage) return std::move(selection.sound);
+  return absl::DataLossError("a stored profile is damaged: calibrate again, or remove it");
 }
 
 absl::StatusOr<int64_t> Profiles::Remove(const std::string& gpu_model, const std::string& name) {

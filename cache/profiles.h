@@ -20,11 +20,18 @@ class Profiles {
   absl::Status Put(const std::vector<v1::Profile>& profiles);
   std::optional<v1::Profile> Find(const std::string& gpu_model, const std::string& name);
   absl::StatusOr<std::vector<v1::Profile>> List();
+  // The same, but DataLoss if one is damaged.
+  absl::StatusOr<std::vector<v1::Profile>> ListWhole();
   // An empty `name` matches all of the card's. Returns how many there were.
   absl::StatusOr<int64_t> Remove(const std::string& gpu_model, const std::string& name);
 
  private:
-  absl::StatusOr<std::vector<v1::Profile>> Select(const char* statement, sql::Values values);
+  struct Selection {
+    std::vector<v1::Profile> sound;
+    bool met_damage = false;
+  };
+
+  absl::StatusOr<Selection> Select(const char* statement, sql::Values values);
 
   Database& database_;
 };

@@ -56,8 +56,9 @@ absl::Status Connection::ToStatus(int code) const {
   switch (code) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-    case SQLITE_ERROR:  // Our statements are fixed, so the schema is not what we wrote.
       return absl::DataLossError(message);
+    case SQLITE_ERROR:
+      return absl::UnknownError(message);
     case SQLITE_FULL:
       return absl::ResourceExhaustedError(message);
     default:
@@ -95,6 +96,14 @@ absl::Status Connection::ForEach(const char* statement, Values values,
   int code = sqlite3_step(prepared);
   for (; code == SQLITE_ROW; code = sqlite3_step(prepared)) visit(Row(prepared));
   return ToStatus(code);
+}
+
+absl::Status Connection::Transact(absl::FunctionRef<absl::Status()> work) {
+  absl::Status status = Run("BEGIN");
+  if (status.ok()) status = work();
+  if (status.ok()) status = Run("COMMIT");
+  if (!status.ok()) Run("ROLLBACK").IgnoreError();  // SQLite may have done so already.
+  return status;
 }
 
 }  // namespace kiln::cache::sql

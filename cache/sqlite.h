@@ -15,7 +15,7 @@ struct sqlite3;
 struct sqlite3_stmt;
 
 // A thin layer over SQLite. Values reach SQL only as bound parameters. A damaged file gives
-// DataLoss and a full disk ResourceExhausted.
+// DataLoss, a full disk ResourceExhausted, and SQLite's catch-all error Unknown.
 namespace kiln::cache::sql {
 
 struct Blob {
@@ -52,6 +52,8 @@ class Connection {
   absl::StatusOr<int64_t> Int(const char* statement, Values values = {});
   absl::Status ForEach(const char* statement, Values values,
                        absl::FunctionRef<void(const Row&)> visit);
+  // Commits what `work` did, or if it fails, none of it.
+  absl::Status Transact(absl::FunctionRef<absl::Status()> work);
 
  private:
   explicit Connection(sqlite3* handle) : handle_(handle) {}

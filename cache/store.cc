@@ -1,22 +1,22 @@
 #include "cache/store.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
+#include "cache/packing.h"
 
 namespace kiln::cache {
 namespace {
 
 constexpr int64_t kMaxBytesInMemory = int64_t{256} << 20;
 constexpr int64_t kMaxPageSize = 1000;
-constexpr int64_t kEvictionBatch = 64;
 constexpr int64_t kEvictionBatchBytes = 1 << 20;
 constexpr int64_t kMicrosPerSecond = 1'000'000;
 
@@ -43,10 +43,65 @@ absl::Status CheckSmallTables(sql::Connection& sql) {
 
 // No digest guards the totals, and a flipped bit there would evict everything or nothing.
 absl::Status Recount(sql::Connection& sql) {
+  KILN_RETURN_IF_ERROR(
+      sql.Run("DELETE FROM totals WHERE owner NOT IN (SELECT owner FROM entries)"));
   return sql.Run(R"sql(
-      REPLACE INTO totals (rowid, entries, bytes)
-      SELECT * FROM (SELECT 1, count(*), CAST(total(bytes) AS INTEGER) FROM entries)
-      EXCEPT SELECT rowid, entries, bytes FROM totals)sql");
+      REPLACE INTO totals
+      SELECT owner, count(*), CAST(total(bytes) AS INTEGER) FROM entries GROUP BY owner
+      EXCEPT SELECT * FROM totals)sql");
+}
+
+// An artifact as the tables hold it.
+struct Encoded {
+  Encoded(const v1::Artifact& artifact, bool is_import)
+      : metadata(artifact.metadata()),
+        imported(is_import),
+        record(artifact.SerializeAsString()),
+        digest(EntryDigest(metadata.source_key(), metadata.compiler_build(), imported, record)) {}
+
+  const v1::ArtifactMetadata& metadata;
+  const bool imported;
+  const std::string record;
+  const std::string digest;
+};
+
+// Adds an entry and evicts to make room, or with `met_later_use` leaves the store as it was.
+absl::StatusOr<Evicted> InsertEntry(sql::Connection& sql, const Encoded& entry, const Claim& claim,
+                                    int64_t max_bytes) {
+  const std::string& key = entry.metadata.source_key();
+  const std::string& build = entry.metadata.compiler_build();
+  KILN_RETURN_IF_ERROR(sql.Run("SAVEPOINT entry"));
+  KILN_RETURN_IF_ERROR(
+      sql.Run("DELETE FROM entries WHERE source_key = ? AND compiler_build = ?", {key, build}));
+  KILN_RETURN_IF_ERROR(
+      sql.Run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              {key, build, int64_t{entry.imported}, sql::Blob{entry.metadata.SerializeAsString()},
+               entry.digest, std::ssize(entry.record), int64_t{!entry.imported}, claim.last_used_us,
+               claim.owner}));
+  KILN_ASSIGN_OR_RETURN(const int64_t id, sql.Int("SELECT last_insert_rowid()"));
+  KILN_ASSIGN_OR_RETURN(const int64_t pinned, sql.Int("SELECT ? IN pins", {key}));
+  EvictionGoal goal = {.max_bytes = max_bytes};
+  if (pinned == 0) goal.used_before_us = claim.last_used_us;
+  KILN_ASSIGN_OR_RETURN(const Evicted evicted, EvictByShare(sql, goal));
+  KILN_RETURN_IF_ERROR(
+      evicted.met_later_use
+          ? sql.Run("ROLLBACK TO entry")
+          : sql.Run("INSERT OR REPLACE INTO records VALUES (?, ?)", {id, sql::Blob{entry.record}}));
+  return evicted;
+}
+
+absl::Status RewriteEntry(sql::Connection& sql, int64_t id, const Encoded& entry) {
+  KILN_RETURN_IF_ERROR(sql.Run(
+      "UPDATE entries SET metadata = ?, digest = ?, bytes = ? WHERE id = ?",
+      {sql::Blob{entry.metadata.SerializeAsString()}, entry.digest, std::ssize(entry.record), id}));
+  return sql.Run("UPDATE records SET record = ? WHERE id = ?", {sql::Blob{entry.record}, id});
+}
+
+// These would tell of a user's defines, or let a guess at them be checked.
+void HideFromOthers(v1::ArtifactMetadata& metadata) {
+  metadata.clear_options();
+  metadata.clear_entry();
+  metadata.clear_cubin_sha256();
 }
 
 // Trouble counts as no row.
@@ -59,6 +114,10 @@ bool FindsRow(Database& database, const char* statement, sql::Values values = {}
 }
 
 }  // namespace
+
+int64_t UnusedBeforeUs(const v1::GcRequest& request) {
+  return absl::ToUnixMicros(absl::Now() - absl::Seconds(request.unused_seconds()));
+}
 
 struct Store::StoredRow {
   int64_t id;
@@ -84,10 +143,13 @@ int64_t Store::max_bytes() const {
   return database_.in_memory() ? std::min(max_bytes_, kMaxBytesInMemory) : max_bytes_;
 }
 
-int64_t Store::Tick() {
-  const std::lock_guard lock(uses_mutex_);
-  last_tick_ = std::max(last_tick_ + 1, absl::ToUnixMicros(absl::Now()));
-  return last_tick_;
+absl::StatusOr<std::optional<Store::StoredRow>> Store::NextRow(const char* statement,
+                                                               sql::Values values) {
+  std::optional<StoredRow> next;
+  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
+    return sql.ForEach(statement, values, [&](const sql::Row& row) { next = ReadRow(row); });
+  }));
+  return next;
 }
 
 std::optional<v1::Artifact> Store::Decode(const StoredRow& row) {
@@ -117,6 +179,7 @@ std::optional<v1::Artifact> Store::Get(const Query& query, Use use) {
                        [&](const sql::Row& row) { rows.push_back(ReadRow(row)); });
   });
   if (!status.ok()) return std::nullopt;
+  std::ranges::sort(rows, std::greater(), &StoredRow::id);
   std::stable_partition(rows.begin(), rows.end(), [&](const StoredRow& row) {
     return row.compiler_build == query.compiler_build;
   });
@@ -128,7 +191,7 @@ std::optional<v1::Artifact> Store::Get(const Query& query, Use use) {
     if (!DriverLoads(query.driver_version, metadata.toolkit_version())) continue;
     Uses uses = {0, row.last_used_us};
     if (use == Use::kCount) {
-      const int64_t now = Tick();
+      const int64_t now = database_.Tick();
       const std::lock_guard lock(uses_mutex_);
       Uses& unwritten = unwritten_uses_[row.id];
       uses = unwritten = {unwritten.count + 1, now};
@@ -140,32 +203,45 @@ std::optional<v1::Artifact> Store::Get(const Query& query, Use use) {
   return std::nullopt;
 }
 
-absl::Status Store::Put(const v1::Artifact& artifact, Origin origin) {
-  const v1::ArtifactMetadata& metadata = artifact.metadata();
-  const bool imported = origin == Origin::kImported;
-  const std::string record = artifact.SerializeAsString();
-  const std::string digest =
-      EntryDigest(metadata.source_key(), metadata.compiler_build(), imported, record);
-  const int64_t now = Tick();
-  const auto replace = [&](sql::Connection& sql) {
-    KILN_RETURN_IF_ERROR(sql.Run("DELETE FROM entries WHERE source_key = ? AND compiler_build = ?",
-                                 {metadata.source_key(), metadata.compiler_build()}));
-    KILN_RETURN_IF_ERROR(sql.Run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                 {metadata.source_key(), metadata.compiler_build(),
-                                  int64_t{imported}, sql::Blob{metadata.SerializeAsString()},
-                                  digest, std::ssize(record), int64_t{!imported}, now}));
-    return sql.Run("INSERT OR REPLACE INTO records VALUES (last_insert_rowid(), ?)",
-                   {sql::Blob{record}});
+absl::StatusOr<bool> Store::Put(const v1::Artifact& artifact, Origin origin, const Claim& claim) {
+  const Encoded entry(artifact, origin == Origin::kImported);
+  const bool replayed = claim.last_used_us != 0;
+  FlushUses();
+  // Removing pins can leave more to evict than one transaction should.
+  if (FindsRow(database_, "SELECT 1 WHERE (SELECT total(bytes) FROM totals) > ?", {max_bytes()})) {
+    v1::GcResponse unused;
+    EvictInBatches(EvictByShare, {.max_bytes = max_bytes()}, unused).IgnoreError();
+  }
+  Evicted evicted;
+  const auto insert = [&](sql::Connection& sql) {
+    // The time is taken under the database's lock, so no stored use is later.
+    const Claim dated = {claim.owner, replayed ? claim.last_used_us : database_.Tick()};
+    KILN_ASSIGN_OR_RETURN(evicted, InsertEntry(sql, entry, dated, max_bytes()));
+    return absl::OkStatus();
   };
-  absl::Status status = database_.Transact(replace);
-  if (absl::IsDataLoss(status)) status = database_.Transact(replace);  // Into the new database.
-  if (status.ok()) Evict(max_bytes(), 0).IgnoreError();                // The next Put tries again.
+  absl::Status status = database_.Transact(insert);
+  if (absl::IsDataLoss(status)) status = database_.Transact(insert);  // Into the new database.
   if (!status.ok()) {
     latest_put_ = PutOutcome::kFailed;
-  } else {
-    latest_put_ = Holds(metadata.source_key()) ? PutOutcome::kKept : PutOutcome::kCrowdedOut;
+    return status;
   }
-  return status;
+  const bool kept = !evicted.met_later_use;
+  evictions_ += kept ? evicted.entries : 1;
+  // A history may well outgrow the store, so a replay that finds no room is no problem.
+  if (kept || !replayed) latest_put_ = kept ? PutOutcome::kKept : PutOutcome::kCrowdedOut;
+  return kept;
+}
+
+void Store::Prefer(const Query& query) {
+  const auto prefer = [&](sql::Connection& sql) {
+    return sql.Run(R"sql(
+        UPDATE entries SET last_used_us = others + 1
+        FROM (SELECT max(last_used_us) AS others FROM entries
+              WHERE source_key = ?1 AND compiler_build != ?2)
+        WHERE source_key = ?1 AND compiler_build = ?2 AND last_used_us <= others)sql",
+                   {query.source_key, query.compiler_build});
+  };
+  database_.Use(prefer).IgnoreError();  // The next use of the entry does the same.
 }
 
 bool Store::Holds(const std::string& source_key) {
@@ -180,10 +256,12 @@ std::string Store::Problem(const Totals& totals) {
   }
   const bool overfull = totals.bytes > max_bytes() && totals.pinned_entries == totals.entries;
   if (!overfull && latest_put_ == PutOutcome::kKept) return "";
-  return absl::StrCat(totals.pinned_entries > 0 ? "pinned entries fill the store"
-                                                : "the store is smaller than a kernel",
-                      ", so it keeps nothing new: raise --max-cache-size",
-                      totals.pinned_entries > 0 ? ", or use `kiln pin --remove`" : "");
+  if (totals.entries > 0 && totals.pinned_entries == totals.entries) {
+    return "pinned entries fill the store, so it keeps nothing new: raise --max-cache-size, or use "
+           "`kiln pin --remove`";
+  }
+  return "the latest kernel was larger than its share of the store, so it was not kept: raise "
+         "--max-cache-size";
 }
 
 void Store::FlushUses() {
@@ -204,37 +282,20 @@ void Store::FlushUses() {
   database_.Transact(write).IgnoreError();  // Costs only the order of eviction.
 }
 
-absl::StatusOr<v1::GcResponse> Store::Evict(int64_t max_bytes, int64_t oldest_us) {
-  v1::GcResponse result;
+absl::Status Store::EvictInBatches(decltype(EvictByShare)& evict, EvictionGoal goal,
+                                   v1::GcResponse& result) {
+  goal.batch_bytes = kEvictionBatchBytes;
   for (;;) {
-    KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-      return sql.ForEach("SELECT entries, bytes FROM totals", {}, [&](const sql::Row& row) {
-        result.set_entries(row.Int(0));
-        result.set_bytes(row.Int(1));
-      });
-    }));
-    if (result.bytes() <= max_bytes && oldest_us <= 0) return result;
     FlushUses();
-    int64_t entries = 0;
-    int64_t bytes = 0;
+    Evicted evicted;
     KILN_RETURN_IF_ERROR(database_.Transact([&](sql::Connection& sql) {
-      for (; entries < kEvictionBatch && bytes < kEvictionBatchBytes; ++entries) {
-        KILN_ASSIGN_OR_RETURN(const int64_t freed, sql.Int(R"sql(
-            DELETE FROM entries
-            WHERE id = (SELECT id FROM entries WHERE source_key NOT IN pins
-                        ORDER BY last_used_us LIMIT 1)
-              AND ((SELECT bytes FROM totals) > ? OR last_used_us < ?)
-            RETURNING bytes)sql",
-                                                           {max_bytes, oldest_us}));
-        if (freed == 0) break;
-        bytes += freed;
-      }
+      KILN_ASSIGN_OR_RETURN(evicted, evict(sql, goal));
       return absl::OkStatus();
     }));
-    if (entries == 0) return result;
-    evictions_ += entries;
-    result.set_evicted_entries(result.evicted_entries() + entries);
-    result.set_evicted_bytes(result.evicted_bytes() + bytes);
+    if (evicted.entries == 0) return absl::OkStatus();
+    evictions_ += evicted.entries;
+    result.set_evicted_entries(result.evicted_entries() + evicted.entries);
+    result.set_evicted_bytes(result.evicted_bytes() + evicted.bytes);
   }
 }
 
@@ -245,17 +306,38 @@ absl::StatusOr<v1::GcResponse> Store::Gc(const v1::GcRequest& request) {
   int64_t limit = max_bytes();
   if (request.max_bytes() > 0) limit = std::min(limit, request.max_bytes());
   if (request.all()) limit = 0;
-  const int64_t oldest_us =
-      request.unused_seconds() == 0
-          ? 0
-          : absl::ToUnixMicros(absl::Now() - absl::Seconds(request.unused_seconds()));
-  database_.ReleaseReserve();
-  const absl::Cleanup hold_again = [this] { database_.HoldReserve(); };
   KILN_RETURN_IF_ERROR(database_.Use(Recount));
-  KILN_ASSIGN_OR_RETURN(v1::GcResponse result, Evict(limit, oldest_us));
-  KILN_RETURN_IF_ERROR(database_.Use(
-      [](sql::Connection& sql) { return sql.Run("PRAGMA wal_checkpoint(TRUNCATE)"); }));
+  v1::GcResponse result;
+  if (request.unused_seconds() > 0) {
+    FlushUses();
+    KILN_RETURN_IF_ERROR(database_.RewindFutureUses());
+    KILN_RETURN_IF_ERROR(
+        EvictInBatches(EvictByAge, {.used_before_us = UnusedBeforeUs(request)}, result));
+  }
+  KILN_RETURN_IF_ERROR(EvictInBatches(EvictByShare, {.max_bytes = limit}, result));
+  KILN_ASSIGN_OR_RETURN(const Totals totals, GetTotals());
+  result.set_entries(totals.entries);
+  result.set_bytes(totals.bytes);
   return result;
+}
+
+absl::Status Store::EraseSources(int64_t before_us) {
+  for (int64_t last_id = 0;;) {
+    KILN_ASSIGN_OR_RETURN(
+        const std::optional<StoredRow> row,
+        NextRow(KILN_SELECT_STORED_ROWS "WHERE id > ? AND owner != ? AND +last_used_us < ? "
+                                        "ORDER BY id LIMIT 1",
+                {last_id, kBuiltIn, before_us}));
+    if (!row) return database_.Use(Recount);
+    last_id = row->id;
+    std::optional<v1::Artifact> artifact = Decode(*row);
+    if (!artifact) continue;
+    RemoveSourceText(*artifact);
+    const Encoded entry(*artifact, row->imported);
+    if (entry.digest == row->digest) continue;
+    KILN_RETURN_IF_ERROR(database_.Transact(
+        [&](sql::Connection& sql) { return RewriteEntry(sql, row->id, entry); }));
+  }
 }
 
 absl::StatusOr<std::vector<std::string>> Store::PinnedKeys() {
@@ -291,7 +373,7 @@ absl::StatusOr<std::string> Store::ResolvePrefix(const std::string& prefix) {
                    absl::StrCat("several source keys start with '", prefix, "'"));
 }
 
-absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request) {
+absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request, const Viewer& viewer) {
   const int64_t size =
       request.page_size() > 0 ? std::min<int64_t>(request.page_size(), kMaxPageSize) : kMaxPageSize;
   FlushUses();
@@ -300,6 +382,7 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request) {
     v1::ListResponse::Entry& entry = *page.add_entries();
     v1::ArtifactMetadata& metadata = *entry.mutable_metadata();
     if (!metadata.ParseFromString(row.Bytes(1))) metadata.Clear();
+    if (!viewer.MaySee(row.Int(6))) HideFromOthers(metadata);
     metadata.set_use_count(row.Int(2));
     metadata.set_last_used_unix_seconds(row.Int(3) / kMicrosPerSecond);
     entry.set_imported(row.Int(4) != 0);
@@ -308,26 +391,46 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request) {
   };
   KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
     return sql.ForEach(R"sql(
-        SELECT id, metadata, uses, last_used_us, imported, source_key IN pins
+        SELECT id, metadata, uses, last_used_us, imported, source_key IN pins, owner
         FROM entries WHERE id > ? ORDER BY id LIMIT ?)sql",
                        {request.page(), size}, add);
   }));
   return page;
 }
 
+absl::StatusOr<std::vector<Query>> Store::Current(bool pinned_only) {
+  FlushUses();
+  std::vector<Query> current;
+  std::set<std::pair<std::string, int>> seen;  // Source keys, with the toolkit's major version.
+  const auto add = [&](const sql::Row& row) {
+    v1::ArtifactMetadata metadata;
+    if (!metadata.ParseFromString(row.Bytes(2))) metadata.Clear();
+    if (seen.emplace(row.Bytes(0), metadata.toolkit_version() / 1000).second) {
+      current.push_back({row.Bytes(0), row.Bytes(1)});
+    }
+  };
+  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
+    return sql.ForEach(R"sql(
+        SELECT source_key, compiler_build, metadata FROM entries WHERE NOT ? OR source_key IN pins
+        ORDER BY last_used_us DESC, id DESC)sql",
+                       {int64_t{pinned_only}}, add);
+  }));
+  std::ranges::reverse(current);
+  return current;
+}
+
 absl::StatusOr<v1::VerifyResponse> Store::Verify() {
   v1::VerifyResponse result;
   absl::Status status = database_.Use(CheckSmallTables);
   for (int64_t last_id = 0; status.ok();) {
-    std::optional<StoredRow> next;
-    status = database_.Use([&](sql::Connection& sql) {
-      return sql.ForEach(KILN_SELECT_STORED_ROWS "WHERE id > ? ORDER BY id LIMIT 1", {last_id},
-                         [&](const sql::Row& row) { next = ReadRow(row); });
-    });
-    if (!next) break;
-    last_id = next->id;
+    const auto next =
+        NextRow(KILN_SELECT_STORED_ROWS "WHERE id > ? ORDER BY id LIMIT 1", {last_id});
+    status = next.status();
+    if (!next.ok() || !next->has_value()) break;
+    const StoredRow& row = **next;
+    last_id = row.id;
     result.set_checked(result.checked() + 1);
-    if (!Decode(*next)) result.add_damaged(absl::CHexEscape(next->source_key));
+    if (!Decode(row)) result.add_damaged(absl::CHexEscape(row.source_key));
   }
   if (!status.ok() && !absl::IsDataLoss(status)) return status;
   result.set_database_rebuilt(!status.ok());
@@ -338,8 +441,9 @@ absl::StatusOr<Store::Totals> Store::GetTotals() {
   Totals totals;
   KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
     return sql.ForEach(
-        "SELECT entries, bytes, (SELECT count(*) FROM entries WHERE source_key IN pins) FROM "
-        "totals",
+        R"sql(
+        SELECT total(entries), total(bytes), (SELECT count(*) FROM entries WHERE source_key IN pins)
+        FROM totals)sql",
         {}, [&](const sql::Row& row) {
           totals = {row.Int(0), row.Int(1), row.Int(2)};
         });

@@ -8,12 +8,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "cache/artifact_key.h"
 #include "cache/database.h"
+#include "cache/eviction.h"
+#include "cache/owner.h"
 #include "kiln/v1/admin.pb.h"
 
 namespace kiln::cache {
+
+// What was last used before this time has been unused for the request's `unused_seconds`.
+int64_t UnusedBeforeUs(const v1::GcRequest& request);
 
 // The node's cubins, within a size cap. Every read checks a digest that covers the key too, so a
 // reader gets a whole, right artifact or none. Thread-safe.
@@ -21,7 +27,8 @@ class Store {
  public:
   // A local entry serves only the compiler build that made it; an imported one serves any.
   enum class Origin { kLocal, kImported };
-  enum class Use { kCount, kPeek };
+  // Only a counted use keeps an entry from eviction. A replay does not show that anyone needs it.
+  enum class Use { kCount, kReplay, kPeek };
 
   struct Totals {
     int64_t entries = 0;
@@ -31,10 +38,15 @@ class Store {
 
   Store(Database& database, int64_t max_bytes) : database_(database), max_bytes_(max_bytes) {}
 
-  // Trouble is a miss. A damaged entry is also set aside.
+  // Prefers the query's own build, and else the latest import. Trouble is a miss. A damaged entry
+  // is also set aside.
   std::optional<v1::Artifact> Get(const Query& query, Use use = Use::kCount);
-  // Replaces any entry with the same key, then evicts the least recently used down to the cap.
-  absl::Status Put(const v1::Artifact& artifact, Origin origin = Origin::kLocal);
+  // Replaces any entry with the same key, and evicts down to the cap. If that would evict this
+  // entry too, or one that was used after `claim`, it changes nothing and returns false.
+  absl::StatusOr<bool> Put(const v1::Artifact& artifact, Origin origin = Origin::kLocal,
+                           const Claim& claim = {});
+  // Marks an entry as the latest used of its source key, and no more recent than that takes.
+  void Prefer(const Query& query);
   // Whether any compiler build's entry has this key.
   bool Holds(const std::string& source_key);
 
@@ -44,8 +56,14 @@ class Store {
   // The one stored or pinned source key that starts with `prefix`.
   absl::StatusOr<std::string> ResolvePrefix(const std::string& prefix);
 
-  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request);
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Viewer& viewer = {});
+  // The entries that the node would serve now, least recently used first. One that a later compiler
+  // build has superseded is left out, unless other drivers load it.
+  absl::StatusOr<std::vector<Query>> Current(bool pinned_only);
+  // Needs disk space before it returns any: see Database::ReleaseReserve.
   absl::StatusOr<v1::GcResponse> Gc(const v1::GcRequest& request);
+  // Applies RemoveSourceText to every user's kernel that was last used before a time.
+  absl::Status EraseSources(int64_t before_us);
   absl::StatusOr<v1::VerifyResponse> Verify();
   absl::StatusOr<Totals> GetTotals();
   bool HasImports();
@@ -69,19 +87,18 @@ class Store {
   static StoredRow ReadRow(const sql::Row& row);
   // Sets the row aside if it is damaged.
   std::optional<v1::Artifact> Decode(const StoredRow& row);
-  // Evicts, oldest first, while the store exceeds `max_bytes` or an entry is older than
-  // `oldest_us`. Each batch is a transaction of its own, so that hits are served in between.
-  absl::StatusOr<v1::GcResponse> Evict(int64_t max_bytes, int64_t oldest_us);
-  // Microseconds since the epoch, never the same twice.
-  int64_t Tick();
+  // Runs `evict` until it finds nothing, and adds what went to `result`. Each batch is a
+  // transaction of its own, so that hits are served in between.
+  absl::Status EvictInBatches(decltype(EvictByShare)& evict, EvictionGoal goal,
+                              v1::GcResponse& result);
+  absl::StatusOr<std::optional<StoredRow>> NextRow(const char* statement, sql::Values values);
 
   Database& database_;
   const int64_t max_bytes_;
   std::atomic<int64_t> evictions_ = 0;
   std::atomic<PutOutcome> latest_put_ = PutOutcome::kKept;
   std::mutex uses_mutex_;
-  std::unordered_map<int64_t, Uses> unwritten_uses_;  // By row.
-  int64_t last_tick_ = 0;
+  std::unordered_map<int64_t, Uses> unwritten_uses_ ABSL_GUARDED_BY(uses_mutex_);  // By row.
 };
 
 }  // namespace kiln::cache

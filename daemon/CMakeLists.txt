@@ -2,6 +2,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(kiln_daemon STATIC ${sources})
 target_link_libraries(kiln_daemon PUBLIC kiln_cache kiln_compiler kiln_kernels kiln_proto_grpc
-                      PRIVATE PkgConfig::zstd)
+                      PRIVATE PkgConfig::zstd absl::cleanup)
 
 kiln_add_folders(sources main)

@@ -16,6 +16,8 @@
 namespace kiln::daemon {
 namespace {
 
+// The history's entries that hold no source.
+constexpr const char* kOpenKind = BuiltinKernels::kHistoryKind;
 constexpr size_t kExportChunkBytes = size_t{1} << 20;
 // No store could keep a bundle much larger than its cap, so none is spooled.
 constexpr int64_t kSpoolAllowanceBytes = int64_t{64} << 20;
@@ -28,21 +30,29 @@ v1::BundleSummary Summarize(const v1::BundleIndex& index, int64_t bytes) {
   return summary;
 }
 
-absl::Status AddStore(cache::Store& store, bool pinned_only, cache::BundleWriter& bundle) {
-  v1::ListRequest request;
-  do {
-    KILN_ASSIGN_OR_RETURN(const v1::ListResponse page, store.List(request));
-    for (const v1::ListResponse::Entry& entry : page.entries()) {
-      if (pinned_only && !entry.pinned()) continue;
-      const cache::Query query = {entry.metadata().source_key(), entry.metadata().compiler_build()};
-      std::optional<v1::Artifact> artifact = store.Get(query, cache::Store::Use::kPeek);
-      if (!artifact) continue;  // Evicted or set aside since it was listed.
-      artifact->mutable_metadata()->clear_use_count();
-      artifact->mutable_metadata()->clear_last_used_unix_seconds();
-      KILN_RETURN_IF_ERROR(bundle.Add(*artifact));
+cache::Viewer ViewerOf(const Caller& caller) { return {caller.uid, caller.admin}; }
+
+// Adds every entry that is current at the start, or fails. Those that eviction would take first go
+// first, and the last of a source key is the one that a bundle serves.
+absl::Status AddStore(Tiers& tiers, bool pinned_only, cache::BundleWriter& bundle) {
+  const int64_t repairs_before = tiers.database.repairs();
+  KILN_ASSIGN_OR_RETURN(const std::vector<cache::Query> queries, tiers.store.Current(pinned_only));
+  for (const cache::Query& query : queries) {
+    std::optional<v1::Artifact> artifact = tiers.store.Get(query, cache::Store::Use::kPeek);
+    if (!artifact || artifact->metadata().compiler_build() != query.compiler_build) {
+      if (tiers.database.repairs() > repairs_before) {
+        return absl::DataLossError(
+            "the store was damaged, so the bundle would lack kernels: prewarm again, then export");
+      }
+      return absl::AbortedError(
+          "a kernel was evicted or could not be read, so the bundle would lack it: pin the "
+          "kernels, "
+          "or export again");
     }
-    request.set_page(page.next_page());
-  } while (request.page() != 0);
+    artifact->mutable_metadata()->clear_use_count();
+    artifact->mutable_metadata()->clear_last_used_unix_seconds();
+    KILN_RETURN_IF_ERROR(bundle.Add(*artifact));
+  }
   return absl::OkStatus();
 }
 
@@ -72,16 +82,22 @@ absl::StatusOr<Spool> Receive(const std::string& directory, int64_t max_bytes,
           absl::StrCat("the bundle is larger than the store's cap of ", max_bytes,
                        " bytes; raise --max-cache-size, or serve it with --bundle"));
     }
-    for (absl::string_view rest = request.chunk(); !rest.empty();) {
-      const ssize_t count = TEMP_FAILURE_RETRY(write(spool.file.get(), rest.data(), rest.size()));
-      if (count < 0) return SpoolError(directory);
-      rest.remove_prefix(count);
-    }
+    if (!WriteAll(spool.file.get(), request.chunk())) return SpoolError(directory);
   }
   return spool;
 }
 
 }  // namespace
+
+absl::StatusOr<v1::ListResponse> Administration::List(const v1::ListRequest& request,
+                                                      const Caller& caller) {
+  return tiers_.store.List(request, ViewerOf(caller));
+}
+
+absl::StatusOr<v1::GcResponse> Administration::Gc(const v1::GcRequest& request) {
+  if (request.all()) compiler_.ForgetUsersHeaders();
+  return tiers_.Gc(request, kOpenKind);
+}
 
 absl::StatusOr<v1::VerifyResponse> Administration::Verify() {
   KILN_ASSIGN_OR_RETURN(v1::VerifyResponse response, tiers_.store.Verify());
@@ -108,8 +124,8 @@ absl::StatusOr<v1::PinResponse> Administration::Pin(const v1::PinRequest& reques
   return response;
 }
 
-absl::StatusOr<v1::HistoryResponse> Administration::History() {
-  KILN_ASSIGN_OR_RETURN(const auto entries, tiers_.history.List(BuiltinKernels::kHistoryKind));
+absl::StatusOr<v1::HistoryResponse> Administration::History(const Caller& caller) {
+  KILN_ASSIGN_OR_RETURN(const auto entries, tiers_.history.List(kOpenKind, ViewerOf(caller)));
   v1::HistoryResponse response;
   for (const cache::History::Entry& entry : entries) {
     v1::HistoryResponse::Entry& out = *response.add_entries();
@@ -127,15 +143,19 @@ absl::StatusOr<v1::HistoryResponse> Administration::History() {
 
 absl::StatusOr<v1::ReplayResponse> Administration::Replay(const v1::ReplayRequest& request,
                                                           const Caller& caller) {
-  KILN_ASSIGN_OR_RETURN(const cache::History::Entry entry, tiers_.history.Find(request.id()));
+  KILN_ASSIGN_OR_RETURN(const cache::History::Entry entry,
+                        tiers_.history.Find(request.id(), kOpenKind, ViewerOf(caller)));
   const auto replayer = replayers_.find(entry.kind);
   if (replayer == replayers_.end()) {
     return absl::UnimplementedError(absl::StrCat("this kilnd does not serve ", entry.kind));
   }
-  KILN_ASSIGN_OR_RETURN(const auto artifacts, replayer->second->Replay(entry, caller));
+  Caller replaying = caller;
+  replaying.replayed = {entry.owner, entry.last_us};
+  KILN_ASSIGN_OR_RETURN(const auto artifacts, replayer->second->Replay(entry, replaying));
   v1::ReplayResponse response;
   for (const v1::Artifact& artifact : artifacts) {
-    // Not the details: the log and the PTX are another user's.
+    // An export then takes this build, and not one from before an upgrade.
+    tiers_.store.Prefer({artifact.metadata().source_key(), artifact.metadata().compiler_build()});
     v1::Artifact& out = *response.add_artifacts();
     *out.mutable_metadata() = artifact.metadata();
     out.set_cache_hit(artifact.cache_hit());
@@ -156,13 +176,8 @@ absl::Status Administration::Export(const v1::ExportRequest& request,
     }
     return absl::OkStatus();
   });
-  const int64_t repairs_before = tiers_.database.repairs();
-  KILN_RETURN_IF_ERROR(AddStore(tiers_.store, request.pinned_only(), bundle));
-  if (tiers_.database.repairs() > repairs_before) {
-    return absl::DataLossError(
-        "the store was damaged, so the bundle would lack kernels: prewarm again, then export");
-  }
-  KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.List());
+  KILN_RETURN_IF_ERROR(AddStore(tiers_, request.pinned_only(), bundle));
+  KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.ListWhole());
   for (const v1::Profile& profile : profiles) bundle.Add(profile);
   KILN_RETURN_IF_ERROR(bundle.Finish());
   message.clear_chunk();
@@ -180,7 +195,8 @@ absl::StatusOr<v1::ImportResponse> Administration::Import(
   for (const v1::BundleIndex::Entry& entry : index.entries()) {
     KILN_ASSIGN_OR_RETURN(const v1::Artifact artifact, bundle->Read(entry));
     if (spool.pin) KILN_RETURN_IF_ERROR(store.SetPinned(entry.source_key(), true));
-    KILN_RETURN_IF_ERROR(store.Put(artifact, cache::Store::Origin::kImported));
+    const cache::Claim claim = {artifact.details().empty() ? cache::kBuiltIn : cache::kUnknownUser};
+    KILN_RETURN_IF_ERROR(store.Put(artifact, cache::Store::Origin::kImported, claim).status());
   }
   KILN_RETURN_IF_ERROR(tiers_.profiles.Put({index.profiles().begin(), index.profiles().end()}));
   log::Info("imported", {{"entries", index.entries_size()}, {"profiles", index.profiles_size()}});

@@ -5,24 +5,29 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "daemon/compiler/compiler.h"
 #include "daemon/replayer.h"
 #include "daemon/tiers.h"
 #include "kiln/v1/admin.pb.h"
 
 namespace kiln::daemon {
 
-// The calls of the Admin service that are more than one call of the store. Thread-safe.
+// The calls of the Admin service that concern what the daemon keeps. Thread-safe.
 class Administration {
  public:
   // An import is spooled to a nameless file in `spool_directory`.
-  Administration(Tiers& tiers, Replayers replayers, std::string spool_directory)
+  Administration(Tiers& tiers, compiler::Compiler& compiler, Replayers replayers,
+                 std::string spool_directory)
       : tiers_(tiers),
+        compiler_(compiler),
         replayers_(std::move(replayers)),
         spool_directory_(std::move(spool_directory)) {}
 
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Caller& caller);
   absl::StatusOr<v1::VerifyResponse> Verify();
+  absl::StatusOr<v1::GcResponse> Gc(const v1::GcRequest& request);
   absl::StatusOr<v1::PinResponse> Pin(const v1::PinRequest& request);
-  absl::StatusOr<v1::HistoryResponse> History();
+  absl::StatusOr<v1::HistoryResponse> History(const Caller& caller);
   absl::StatusOr<v1::ReplayResponse> Replay(const v1::ReplayRequest& request, const Caller& caller);
 
   // `write` and `read` return false at the end of their stream.
@@ -32,6 +37,7 @@ class Administration {
 
  private:
   Tiers& tiers_;
+  compiler::Compiler& compiler_;
   const Replayers replayers_;
   const std::string spool_directory_;
 };

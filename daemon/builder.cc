@@ -44,13 +44,25 @@ absl::StatusOr<v1::Artifact> ToArtifact(const Order& order, const compiler::Iden
   return artifact;
 }
 
+// A compiler's messages quote the source, so those about a user's go only to that user.
+std::string CauseForTheLog(const Order& order, const absl::Status& failure) {
+  return order.job.user ? absl::StatusCodeToString(failure.code()) : std::string(failure.message());
+}
+
 }  // namespace
+
+cache::Claim ClaimOf(const Order& order, const Caller& caller) {
+  cache::Claim claim = caller.replayed.value_or(cache::Claim{.owner = caller.uid});
+  if (!order.job.user) claim.owner = cache::kBuiltIn;
+  return claim;
+}
 
 Builder::Outcome Builder::Compile(const Order& order, const compiler::Identity& identity) {
   absl::StatusOr<compiler::Output> output = compiler_.Compile(order.job);
   if (!output.ok()) {
     ++counters_.compile_failures;
-    log::Warning("compile_failed", {{"label", order.label}, {"cause", output.status().message()}});
+    log::Warning("compile_failed",
+                 {{"label", order.label}, {"cause", CauseForTheLog(order, output.status())}});
     // To a client, DEADLINE_EXCEEDED is its own deadline.
     return absl::IsDeadlineExceeded(output.status()) ? absl::AbortedError(output.status().message())
                                                      : output.status();
@@ -69,15 +81,25 @@ Builder::Outcome Builder::Compile(const Order& order, const compiler::Identity& 
   return ToArtifact(order, identity, *std::move(output));
 }
 
-Builder::Outcome Builder::Build(const Order& order, const compiler::Identity& identity) {
+Builder::Outcome Builder::Build(const Order& order, const compiler::Identity& identity,
+                                const cache::Claim& claim) {
+  using Store = cache::Store;
+  const bool replayed = claim.last_used_us != 0;
   const cache::Query query = {order.source_key, identity.build, identity.toolkit_version};
   // A flight for this key may have landed between the caller's miss and its turn.
-  if (std::optional<v1::Artifact> stored = tiers_.store.Get(query)) return *std::move(stored);
+  const Store::Use use = replayed ? Store::Use::kReplay : Store::Use::kCount;
+  if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return *std::move(stored);
   if (std::optional<Outcome> recalled = Recall(query)) return *std::move(recalled);
 
   const auto compile = [&] { return Compile(order, identity); };
   Outcome outcome = tiers_.remote ? tiers_.remote->GetOrBuild(query, compile) : compile();
-  if (outcome.ok() ? !tiers_.store.Put(*outcome).ok() : absl::IsInvalidArgument(outcome.status())) {
+  bool remember = absl::IsInvalidArgument(outcome.status());
+  if (outcome.ok()) {
+    // What a replay found no room for must be stored when it is really asked for.
+    remember =
+        !tiers_.store.Put(*outcome, Store::Origin::kLocal, claim).value_or(false) && !replayed;
+  }
+  if (remember) {
     const size_t bytes = outcome.ok() ? outcome->ByteSizeLong() : outcome.status().message().size();
     unstored_.Insert(
         query.source_key + query.compiler_build,

@@ -6,12 +6,16 @@
 
 #include "absl/status/statusor.h"
 #include "base/lru_cache.h"
+#include "daemon/caller.h"
 #include "daemon/compiler/compiler.h"
 #include "daemon/counters.h"
 #include "daemon/order.h"
 #include "daemon/tiers.h"
 
 namespace kiln::daemon {
+
+// The right that `caller` gives the order's artifact to room in the store.
+cache::Claim ClaimOf(const Order& order, const Caller& caller);
 
 // Fills one miss, from the fleet or else by compiling, and stores the result. Thread-safe.
 class Builder {
@@ -23,10 +27,10 @@ class Builder {
           std::chrono::milliseconds memory)
       : tiers_(tiers), compiler_(compiler), counters_(counters), memory_(memory) {}
 
-  Outcome Build(const Order& order, const compiler::Identity& identity);
+  Outcome Build(const Order& order, const compiler::Identity& identity, const cache::Claim& claim);
 
-  // What building this again would only repeat: a source's compile error, or a cubin that a full
-  // disk could not take. Never a crash or a timeout.
+  // What building this again would only repeat: a source's compile error, or a cubin that the
+  // store could not take. Never a crash or a timeout.
   std::optional<Outcome> Recall(const cache::Query& query);
 
  private:

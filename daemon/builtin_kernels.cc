@@ -83,7 +83,7 @@ void AddHashed(const std::string& name, const std::string& value, v1::ExplainRes
 }  // namespace
 
 void BuiltinKernels::Record(const Resolution& resolution, int64_t first_m, int64_t last_m,
-                            const v1::FetchOptions& options) {
+                            const v1::FetchOptions& options, const Caller& caller) {
   // A calibration forces thousands of tiles that no server will ask for.
   if (!resolution.problem.force_tile.empty()) return;
   history_.Record({.kind = kHistoryKind,
@@ -91,7 +91,8 @@ void BuiltinKernels::Record(const Resolution& resolution, int64_t first_m, int64
                    .label = kernels::Describe(resolution.problem),
                    .first_m = first_m,
                    .last_m = last_m,
-                   .launch_path_requests = options.on_launch_path() ? 1 : 0});
+                   .launch_path_requests = options.on_launch_path() ? 1 : 0,
+                   .owner = caller.uid});
 }
 
 absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKernelRequest& request,
@@ -112,7 +113,7 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   KILN_ASSIGN_OR_RETURN(
       *response.mutable_artifact(),
       Blameless(std::move(provider_.FetchEach({&order, 1}, options, caller, start_the_rest)[0])));
-  Record(resolution, m, m, options);
+  Record(resolution, m, m, options, caller);
   return response;
 }
 
@@ -129,13 +130,13 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
   if (!request.compile()) {
     if (request.announce() &&
         provider_.StartAhead(orders, request.options().driver_version(), caller)) {
-      Record(resolution, first_m, last_m, request.options());
+      Record(resolution, first_m, last_m, request.options(), caller);
     }
     return response;
   }
   KILN_ASSIGN_OR_RETURN(auto artifacts,
                         Blameless(provider_.FetchAll(orders, request.options(), caller)));
-  Record(resolution, first_m, last_m, request.options());
+  Record(resolution, first_m, last_m, request.options(), caller);
   for (v1::Artifact& artifact : artifacts) *response.add_artifacts() = std::move(artifact);
   return response;
 }

@@ -29,7 +29,7 @@ class BuiltinKernels : public Replayer {
  private:
   // Only for a request that was served: one that cannot be would fail every replay.
   void Record(const Resolution& resolution, int64_t first_m, int64_t last_m,
-              const v1::FetchOptions& options);
+              const v1::FetchOptions& options, const Caller& caller);
 
   Planner& planner_;
   Provider& provider_;

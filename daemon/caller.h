@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+
+#include "cache/owner.h"
 
 namespace kiln::daemon {
 
@@ -19,6 +22,8 @@ struct Caller {
   bool admin = false;
   // True once the caller has hung up or passed its deadline.
   std::function<bool()> gone = [] { return false; };
+  // If the call replays the history: who made the request, and when they last did.
+  std::optional<cache::Claim> replayed;
 
   Account account() const { return {uid, client}; }
 };

@@ -93,7 +93,7 @@ std::optional<v1::Artifact> Provider::Lookup(const cache::Query& query, Use use)
   if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return stored;
   for (const auto& bundle : tiers_.bundles) {
     if (std::optional<v1::Artifact> bundled = bundle->Get(query)) {
-      if (use == Use::kCount) ++counters_.bundle_hits;
+      if (use != Use::kPeek) ++counters_.bundle_hits;
       return bundled;
     }
   }
@@ -111,7 +111,8 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
   const absl::StatusOr<compiler::Identity> identity = CompilerOf(*order);
   const cache::Query query = {order->source_key, identity.ok() ? identity->build : "",
                               options.driver_version()};
-  if (std::optional<v1::Artifact> hit = Lookup(query, Use::kCount)) {
+  if (std::optional<v1::Artifact> hit =
+          Lookup(query, caller.replayed ? Use::kReplay : Use::kCount)) {
     ++counters_.hits;
     hit->set_cache_hit(true);
     outcome = *std::move(hit);
@@ -149,7 +150,9 @@ absl::StatusOr<Provider::Flight> Provider::Enqueue(const std::shared_ptr<const O
       .slots = 1 + (OwnBytes(order->job) >> 16),
       // A prewarm ends when its last compile does, so that should be a short one.
       .head_start = lane == Lane::kPrewarmKernel ? order->effort : 0,
-      .build = [this, order, identity] { return builder_.Build(*order, identity); },
+      .build = [this, order, identity,
+                claim =
+                    ClaimOf(*order, caller)] { return builder_.Build(*order, identity, claim); },
   });
 }
 

@@ -79,8 +79,8 @@ class CalibrationService final : public v1::Calibration::Service {
 
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(Gate& gate, Administration& administration, Monitor& monitor, cache::Store& store)
-      : gate_(gate), administration_(administration), monitor_(monitor), store_(store) {}
+  AdminService(Gate& gate, Administration& administration, Monitor& monitor)
+      : gate_(gate), administration_(administration), monitor_(monitor) {}
 
   Status Stats(ServerContext* context, const v1::StatsRequest* request,
                v1::StatsResponse* response) override {
@@ -92,8 +92,9 @@ class AdminService final : public v1::Admin::Service {
 
   Status List(ServerContext* context, const v1::ListRequest* request,
               v1::ListResponse* response) override {
-    return gate_.Serve(context, Access::kAnyone, response,
-                       [&](const Caller&) { return store_.List(*request); });
+    return gate_.Serve(context, Access::kAnyone, response, [&](const Caller& caller) {
+      return administration_.List(*request, caller);
+    });
   }
 
   Status Verify(ServerContext* context, const v1::VerifyRequest* /*request*/,
@@ -105,7 +106,7 @@ class AdminService final : public v1::Admin::Service {
   Status Gc(ServerContext* context, const v1::GcRequest* request,
             v1::GcResponse* response) override {
     return gate_.Serve(context, Access::kAdmin, response,
-                       [&](const Caller&) { return store_.Gc(*request); });
+                       [&](const Caller&) { return administration_.Gc(*request); });
   }
 
   Status Pin(ServerContext* context, const v1::PinRequest* request,
@@ -117,7 +118,7 @@ class AdminService final : public v1::Admin::Service {
   Status History(ServerContext* context, const v1::HistoryRequest* /*request*/,
                  v1::HistoryResponse* response) override {
     return gate_.Serve(context, Access::kAnyone, response,
-                       [&](const Caller&) { return administration_.History(); });
+                       [&](const Caller& caller) { return administration_.History(caller); });
   }
 
   Status Replay(ServerContext* context, const v1::ReplayRequest* request,
@@ -154,7 +155,6 @@ class AdminService final : public v1::Admin::Service {
   Gate& gate_;
   Administration& administration_;
   Monitor& monitor_;
-  cache::Store& store_;
 };
 
 }  // namespace
@@ -169,8 +169,8 @@ std::unique_ptr<grpc::Service> MakeCalibrationService(Gate& gate, CostModels& co
 }
 
 std::unique_ptr<grpc::Service> MakeAdminService(Gate& gate, Administration& administration,
-                                                Monitor& monitor, cache::Store& store) {
-  return std::make_unique<AdminService>(gate, administration, monitor, store);
+                                                Monitor& monitor) {
+  return std::make_unique<AdminService>(gate, administration, monitor);
 }
 
 }  // namespace kiln::daemon

@@ -18,6 +18,6 @@ std::unique_ptr<grpc::Service> MakeKernelsService(Gate& gate, BuiltinKernels& ke
                                                   CallCounts& calls);
 std::unique_ptr<grpc::Service> MakeCalibrationService(Gate& gate, CostModels& cost_models);
 std::unique_ptr<grpc::Service> MakeAdminService(Gate& gate, Administration& administration,
-                                                Monitor& monitor, cache::Store& store);
+                                                Monitor& monitor);
 
 }  // namespace kiln::daemon

@@ -25,6 +25,10 @@ struct Tiers {
     history.Flush();
   }
 
+  // Evicts, erases the users' sources that `request` covers, and gives the space back, even on a
+  // full disk. The history's entries of `open_kind` hold no source.
+  absl::StatusOr<v1::GcResponse> Gc(const v1::GcRequest& request, const std::string& open_kind);
+
   cache::Database database;
   cache::Store store;
   cache::History history{database, {}};

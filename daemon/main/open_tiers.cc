@@ -13,6 +13,7 @@ namespace kiln::daemon {
 namespace {
 
 constexpr size_t kMinSecretBytes = 16;
+constexpr size_t kMaxKeyFileBytes = size_t{64} << 10;
 
 absl::StatusOr<std::unique_ptr<cache::Bundle>> OpenBundle(const std::string& path) {
   UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -25,7 +26,7 @@ absl::StatusOr<std::unique_ptr<cache::Bundle>> OpenBundle(const std::string& pat
 absl::StatusOr<std::unique_ptr<cache::Remote>> MakeRemote(const Config& config) {
   cache::Remote::Options options = {.timeout = std::chrono::milliseconds(config.remote_timeout_ms)};
   KILN_ASSIGN_OR_RETURN(options.address, cache::RedisAddress::Parse(config.remote));
-  KILN_ASSIGN_OR_RETURN(options.secret, ReadFile(config.remote_key_file));
+  KILN_ASSIGN_OR_RETURN(options.secret, ReadFile(config.remote_key_file, kMaxKeyFileBytes));
   absl::StripAsciiWhitespace(&options.secret);
   if (options.secret.size() < kMinSecretBytes) {
     return absl::InvalidArgumentError(
@@ -45,7 +46,7 @@ absl::StatusOr<std::unique_ptr<Tiers>> OpenTiers(const Config& config) {
   if (!config.remote.empty()) {
     KILN_ASSIGN_OR_RETURN(tiers->remote, MakeRemote(config));
   }
-  tiers->store.Gc({}).IgnoreError();  // Takes the reserve, and the cap may have dropped.
+  tiers->Gc({}, "").IgnoreError();  // Takes the reserve, and the cap may have dropped.
   return tiers;
 }
 

@@ -33,14 +33,14 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
       kernels_(planner_, provider_, tiers.history),
       sources_(config.sources, compiler, provider_, tiers.history),
       monitor_(tiers, compiler, provider_, calls_),
-      administration_(tiers,
+      administration_(tiers, compiler,
                       {{BuiltinKernels::kHistoryKind, &kernels_},
                        {sources::UserSources::kHistoryKind, &sources_}},
                       config.state_dir) {
   services_.push_back(MakeKernelsService(gate_, kernels_, calls_));
   services_.push_back(sources::MakeSourcesService(gate_, sources_));
   services_.push_back(MakeCalibrationService(gate_, cost_models_));
-  services_.push_back(MakeAdminService(gate_, administration_, monitor_, tiers.store));
+  services_.push_back(MakeAdminService(gate_, administration_, monitor_));
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

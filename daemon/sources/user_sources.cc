@@ -167,7 +167,8 @@ absl::StatusOr<v1::CompileResponse> UserSources::Compile(const v1::CompileReques
   history_.Record({.kind = kHistoryKind,
                    .request = recorded.SerializeAsString(),
                    .label = artifact.metadata().label(),
-                   .launch_path_requests = request.fetch().on_launch_path() ? 1 : 0});
+                   .launch_path_requests = request.fetch().on_launch_path() ? 1 : 0,
+                   .owner = caller.uid});
   artifact.clear_details();
   *response.mutable_artifact() = std::move(artifact);
   return response;
@@ -180,7 +181,7 @@ absl::StatusOr<std::vector<v1::Artifact>> UserSources::Replay(const cache::Histo
   request.mutable_fetch()->set_prewarm(true);
   request.mutable_fetch()->set_omit_cubins(true);
   absl::StatusOr<v1::Artifact> artifact = Fetch(request, caller);
-  // Anyone may replay, and logs quote the source of whoever asked first.
+  // A replay's errors end up in the journal, and the compiler's log quotes the source.
   if (!artifact.ok()) {
     const absl::string_view message = artifact.status().message();
     return absl::Status(artifact.status().code(),

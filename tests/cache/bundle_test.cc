@@ -24,6 +24,7 @@ TEST(Bundle, ServesAnyBuildThatTheDriverLoadsAndPrefersTheNodesOwn) {
   const auto bundle = Must(OpenBundleBytes(WriteBundle({older, newer})));
   EXPECT_EQ(bundle->Get({"key", "older"}).value().cubin(), older.cubin());
   EXPECT_EQ(bundle->Get({"key", "newer"}).value().cubin(), newer.cubin());
+  EXPECT_EQ(bundle->Get({"key", "a third"}).value().cubin(), newer.cubin());
   EXPECT_EQ(bundle->Get({"key", "newer", 12040}).value().cubin(), older.cubin());
   EXPECT_FALSE(bundle->Get({"key", "", 11080}));
   EXPECT_FALSE(bundle->Get({"another key"}));

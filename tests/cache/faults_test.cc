@@ -2,6 +2,7 @@
 #include <random>
 #include <vector>
 
+#include "cache/profiles.h"
 #include "tests/cache/common.h"
 #include "tests/cache/failing_vfs.h"
 
@@ -131,16 +132,27 @@ TEST(DamagedDatabase, GcMendsTheTotalsAndVerifyFindsABadIndex) {
   EXPECT_TRUE(Must(store->Verify()).database_rebuilt());
 }
 
+TEST(DamagedDatabase, ADamagedProfileIsAbsentUnlessAllAreNeeded) {
+  TestStore store;
+  Profiles profiles(store.database());
+  Must(profiles.Put({v1::Profile()}));
+  EXPECT_EQ(Must(profiles.ListWhole()).size(), 1);
+  Must(store.database().Use(
+      [](sql::Connection& sql) { return sql.Run("UPDATE profiles SET digest = ''"); }));
+  EXPECT_EQ(Must(profiles.List()).size(), 0);
+  EXPECT_THAT(profiles.ListWhole(), FailsWith(StatusCode::kDataLoss, "profile"));
+}
+
 TEST(DamagedDatabase, ANewerFormatIsLeftAloneForMemory) {
   TestStore store;
   Must(store.database().Use(
-      [](sql::Connection& sql) { return sql.Run("PRAGMA user_version = 2"); }));
+      [](sql::Connection& sql) { return sql.Run("PRAGMA user_version = 99"); }));
   store.Close();
   const std::string newer = testing::ReadFile(store.path());
   store.Open();
   Must(store->Put(SampleArtifact("key")));
   EXPECT_EQ(store.Cubin("key"), SampleArtifact("key").cubin());
-  EXPECT_THAT(store.database().Problem(), HasSubstr("version 2"));
+  EXPECT_THAT(store.database().Problem(), HasSubstr("version 99"));
   store.Close();
   EXPECT_TRUE(testing::ReadFile(store.path()) == newer);
 }

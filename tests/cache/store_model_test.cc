@@ -36,10 +36,15 @@ struct StoreModel {
   }
 
   void Put(const Entry& added) {
+    Shrink(kModelCap);
+    const std::list<Entry> before = entries;
     entries.remove_if(
         [&](const Entry& old) { return old.key() == added.key() && old.build() == added.build(); });
     entries.push_back(added);
     Shrink(kModelCap);
+    const bool kept = !entries.empty() && entries.back().key() == added.key() &&
+                      entries.back().build() == added.build();
+    if (!kept) entries = before;
   }
 
   std::string Get(const std::string& key, const std::string& build) {

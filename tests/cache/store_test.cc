@@ -53,14 +53,47 @@ TEST(Store, ALocalEntryNeedsItsBuildAndAnImportedOneOnlyADriver) {
   EXPECT_FALSE(store->Get({"key", "build", 11080}));
 }
 
+TEST(Store, TheLatestImportIsServedAndTheLatestServedIsCurrent) {
+  TestStore store;
+  const auto current = [&] {
+    std::vector<std::string> builds;
+    for (const Query& query : Must(store->Current(false))) builds.push_back(query.compiler_build);
+    return builds;
+  };
+  Must(store->Put(SampleArtifact("key", 1000, "for old drivers", 12080)));
+  for (const char* build : {"b", "c", "a"}) {
+    Must(store->Put(SampleArtifact("key", 1000, build), Store::Origin::kImported));
+    EXPECT_EQ(store->Get({"key"}).value().metadata().compiler_build(), build);
+    EXPECT_THAT(current(), ElementsAre("for old drivers", build));
+  }
+  store->Prefer({"key", "b"});
+  EXPECT_THAT(current(), ElementsAre("for old drivers", "b"));
+}
+
+TEST(Store, ListsAUsersOptionsOnlyToThatUserAndAdmins) {
+  TestStore store;
+  v1::Artifact artifact = SampleArtifact("key");
+  artifact.mutable_metadata()->add_options("define SEED=secret");
+  artifact.mutable_metadata()->set_entry("kernel_secret");
+  Must(store->Put(artifact, Store::Origin::kLocal, {.owner = 1000}));
+  const auto shown = [&](const Viewer& viewer) {
+    return Must(store->List({}, viewer)).entries(0).DebugString();
+  };
+  EXPECT_THAT(shown({.uid = 1000, .admin = false}), HasSubstr("SEED=secret"));
+  EXPECT_THAT(shown({.uid = 1001, .admin = true}), HasSubstr("SEED=secret"));
+  EXPECT_THAT(shown({.uid = 1001, .admin = false}),
+              ::testing::Not(::testing::AnyOf(HasSubstr("secret"), HasSubstr("sha256"))));
+}
+
 TEST(Store, EvictionKeepsTheFileNearTheCapAndGcGivesItBack) {
   constexpr int64_t kCap = 2 << 20;
   TestStore store(kCap);
   for (int i = 0; i < 150; ++i) Must(store->Put(SampleArtifact(std::to_string(i), 100'000)));
   EXPECT_EQ(store->evictions(), 130);
-  Must(store->Gc({}));
+  store.Open();  // Empties the log.
   EXPECT_LT(store.database().DiskBytes(), kCap * 11 / 10);
   EXPECT_EQ(Must(store->Gc(EverythingUnpinned())).evicted_entries(), 20);
+  store.Open();
   EXPECT_LT(store.database().DiskBytes(), 100'000);
 }
 

@@ -77,12 +77,16 @@ TEST_P(FleetWithServerDown, EveryNodeCompilesForItself) {
           GetParam() == SIGSTOP ? "fleet cache does not answer (timed out)" : "fleet cache")));
 }
 
-TEST_F(Fleet, AShortSecretIsRefused) {
+TEST_F(Fleet, AShortOrEndlessSecretIsRefused) {
   WriteFile(dir_ / "key", "short\n");
   EXPECT_THAT(
       RunKilnd(dir_ / "s", dir_ / "state",
                {"--remote", "unix://" + redis_.socket(), "--remote-key-file", dir_ / "key"}),
       ExitsWith(1, "at least 16 bytes"));
+  EXPECT_THAT(
+      RunKilnd(dir_ / "s", dir_ / "state",
+               {"--remote", "unix://" + redis_.socket(), "--remote-key-file", "/dev/urandom"}),
+      ExitsWith(1, "longer than 65536 bytes"));
 }
 
 }  // namespace

@@ -17,8 +17,8 @@ class GcCommand : public Command {
     app.add_option("--max-size", max_size_,
                    "Evict the least recently used down to this size, such as 500M");
     app.add_option("--unused-days", unused_days_,
-                   "Evict what has not been used for this many days");
-    app.add_flag("--all", all_, "Evict everything that is not pinned");
+                   "Evict kernels and erase sources that were not used for this many days");
+    app.add_flag("--all", all_, "Evict everything that is not pinned, and erase users' sources");
   }
 
   absl::Status Run(const Context& context) override {
@@ -46,6 +46,9 @@ class GcCommand : public Command {
       std::cout << "evicted " << Count(result.evicted_entries(), "kernel") << " ("
                 << FormatBytes(result.evicted_bytes()) << "), leaving " << result.entries() << " ("
                 << FormatBytes(result.bytes()) << ")\n";
+      if (result.erased_sources() > 0) {
+        std::cout << "erased " << Count(result.erased_sources(), "source") << " from the history\n";
+      }
     }
     return absl::OkStatus();
   }
