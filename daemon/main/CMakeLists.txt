@@ -1,8 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 find_package(CLI11 REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(tomlplusplus REQUIRED)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 add_executable(kilnd ${sources})
 target_link_libraries(kilnd PRIVATE kiln_daemon kiln_sources CLI11::CLI11 prometheus-cpp::pull PkgConfig::systemd
-                                    absl::synchronization gRPC::grpc++_reflection)
+                                    absl::synchronization gRPC::grpc++_reflection tomlplusplus::tomlplusplus)
 install(TARGETS kilnd)

@@ -3,13 +3,13 @@
 #include <grp.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <map>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/byte_size.h"
+#include "daemon/main/config_file.h"
+#include "daemon/state_directory.h"
 
 namespace kiln::daemon {
 namespace {
@@ -93,7 +93,7 @@ void AddCacheFlags(CLI::App& app, Config& config) {
       ->type_name("URL");
   app.add_option("--remote-key-file", config.remote_key_file, "Secret that signs its entries")
       ->type_name("FILE");
-  app.add_option("--remote-timeout-ms", config.remote_timeout_ms, "Longest wait for its reply")
+  app.add_option("--remote-timeout-ms", config.remote_timeout_ms, "Longest silence of its server")
       ->check(CLI::Range(1, 60'000).description(""))
       ->capture_default_str();
 }
@@ -143,35 +143,6 @@ void AddSourcesFlags(CLI::App& app, Config& config) {
       ->default_str("on");
 }
 
-// Also reads a byte order mark, max_cache_size for max-cache-size, and an empty list.
-class TomlFile : public CLI::ConfigTOML {
- public:
-  explicit TomlFile(const CLI::App& app) : app_(app) {}
-
-  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const std::string text(std::istreambuf_iterator<char>(input), {});
-    std::istringstream clean(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
-    for (CLI::ConfigItem& item : items) {
-      if (!item.parents.empty()) Refuse("[" + item.parents[0] + "]: keys stand in no section");
-      const std::string spelling = item.name;
-      std::ranges::replace(item.name, '_', '-');
-      if (app_.get_option_no_throw("--" + item.name) == nullptr) {
-        Refuse("'" + spelling + "' is not a key; the keys are the flags of kilnd --help");
-      }
-    }
-    std::erase_if(items, [](const CLI::ConfigItem& item) { return item.inputs.empty(); });
-    return items;
-  }
-
- private:
-  [[noreturn]] void Refuse(const std::string& why) const {
-    throw CLI::ValidationError(app_.get_config_ptr()->as<std::string>(), why);
-  }
-
-  const CLI::App& app_;
-};
-
 }  // namespace
 
 std::variant<Config, int> ParseConfig(int argc, char** argv) {
@@ -181,7 +152,7 @@ std::variant<Config, int> ParseConfig(int argc, char** argv) {
                "kilnd");
   app.set_version_flag("--version", "kilnd " KILN_VERSION);
   app.set_config("--config", "", "TOML file whose keys are these flags; the command line wins");
-  app.config_formatter(std::make_shared<TomlFile>(app));
+  app.config_formatter(std::make_shared<ConfigFile>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   AddServiceFlags(app, config);
@@ -199,7 +170,7 @@ std::variant<Config, int> ParseConfig(int argc, char** argv) {
   }
   config.compiler.deadline =
       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(timeout_seconds));
-  config.compiler.directory = config.state_dir + "/compiler";
+  config.compiler.directory = config.state_dir + "/" + kCompilerFolder;
   return config;
 }
 

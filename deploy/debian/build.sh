@@ -16,7 +16,7 @@ cd "$scratch"
 root=debian/kiln
 mkdir -p "$root/DEBIAN"
 cmake --install "$build" --prefix "$scratch/$root/usr" --strip >/dev/null
-install -D -m 644 "$here/../kilnd.toml" "$root/etc/kiln/kilnd.toml"
+install -D -m 600 "$here/../kilnd.toml" "$root/etc/kiln/kilnd.toml"
 install -m 755 "$here"/{postinst,prerm,postrm} "$root/DEBIAN"
 echo /etc/kiln/kilnd.toml >"$root/DEBIAN/conffiles"
 echo 'activate-noawait ldconfig' >"$root/DEBIAN/triggers"

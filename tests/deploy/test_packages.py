@@ -27,6 +27,13 @@ def test_the_debian_package_installs_serves_and_purges(work, monkeypatch):
     assert (root / "etc/systemd/system/sockets.target.wants/kilnd.socket").is_symlink()
     assert (root / "usr/include/kiln/kiln.hpp").exists()
 
+    # The settings may hold a password, and an upgrade finds them as an earlier version left them.
+    settings = root / "etc/kiln/kilnd.toml"
+    assert settings.stat().st_mode & 0o777 == 0o600
+    settings.chmod(0o644)
+    run(*dpkg, "--install", package)
+    assert settings.stat().st_mode & 0o777 == 0o600
+
     monkeypatch.setenv("PATH", str(root / "usr/bin"), prepend=os.pathsep)
     assert str(root) in run("ldd", shutil.which("kiln"))
     state = root / "var/lib/kiln"

@@ -2,8 +2,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-int fstatfs(int fd, struct statfs* about) {
-  (void)fd;
+int statfs(const char* path, struct statfs* about) {
+  (void)path;
   *about = (struct statfs){.f_type = NFS_SUPER_MAGIC};
   return 0;
 }
