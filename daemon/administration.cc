@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -31,6 +32,23 @@ v1::BundleSummary Summarize(const v1::BundleIndex& index, int64_t bytes) {
 }
 
 cache::Viewer ViewerOf(const Caller& caller) { return {caller.uid, caller.admin}; }
+
+// Fails if the store has already lost sight of kernels that an export is expected to hold.
+absl::Status CheckComplete(Tiers& tiers, bool pinned_only) {
+  if (tiers.database.in_memory()) {
+    return absl::FailedPreconditionError("the bundle would lack the stored kernels: " +
+                                         tiers.database.Problem());
+  }
+  if (!pinned_only) return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> keys, tiers.store.PinnedKeys());
+  for (const std::string& key : keys) {
+    if (tiers.store.Holds(key)) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("the pinned kernel ", absl::CHexEscape(key),
+                     " is not in the store: prewarm again, or use `kiln pin --remove`"));
+  }
+  return absl::OkStatus();
+}
 
 // Adds every entry that is current at the start, or fails. Those that eviction would take first go
 // first, and the last of a source key is the one that a bundle serves.
@@ -176,6 +194,7 @@ absl::Status Administration::Export(const v1::ExportRequest& request,
     }
     return absl::OkStatus();
   });
+  KILN_RETURN_IF_ERROR(CheckComplete(tiers_, request.pinned_only()));
   KILN_RETURN_IF_ERROR(AddStore(tiers_, request.pinned_only(), bundle));
   KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.ListWhole());
   for (const v1::Profile& profile : profiles) bundle.Add(profile);

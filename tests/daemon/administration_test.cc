@@ -122,5 +122,20 @@ TEST_F(AdministrationTest, AnExportFailsIfAKernelIsEvictedUnderIt) {
               testing::FailsWith(absl::StatusCode::kAborted, "evicted"));
 }
 
+TEST_F(AdministrationTest, AnExportFailsIfAPinnedKernelOrTheWholeStoreIsMissing) {
+  const auto discard = [](const v1::ExportResponse& /*message*/) { return true; };
+  v1::ExportRequest pinned;
+  pinned.set_pinned_only(true);
+  Must(tiers_.store.SetPinned("a", true));
+  EXPECT_THAT(administration_.Export(pinned, discard),
+              testing::FailsWith(absl::StatusCode::kFailedPrecondition, "pinned kernel a"));
+  service_.Ask("a");
+  Must(administration_.Export(pinned, discard));
+
+  Tiers in_memory(dir_ / "absent", 1 << 20);
+  EXPECT_THAT(Administration(in_memory, service_, {}, dir_.path()).Export({}, discard),
+              testing::FailsWith(absl::StatusCode::kFailedPrecondition, "in memory"));
+}
+
 }  // namespace
 }  // namespace kiln::daemon
