@@ -3,14 +3,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <string>
+#include <thread>
 #include <type_traits>
 #include <utility>
 
 #include "base/unix_socket.h"
-#include "tests/support/process.h"
 #include "tests/support/rpc.h"
 
 namespace kiln::testing {
@@ -20,17 +21,22 @@ class Tenant {
  public:
   Tenant(std::string socket, uid_t uid) : socket_(std::move(socket)), uid_(uid) {}
 
-  // Makes `call` on an Rpc, and again on the two errors that a fault may cause, as libkiln's users
-  // do.
+  // Makes `call` on an Rpc, and again on the errors that a fault may cause, at libkiln's pace.
   template <typename Call>
   auto Ask(const Call& call) {
+    using namespace std::chrono_literals;
+    const auto deadline = std::chrono::steady_clock::now() + 120s;
     std::invoke_result_t<Call, const Rpc&> result = absl::UnavailableError("no daemon");
-    Eventually([&] {
-      if (!rpc_ && !Connect()) return false;
-      result = call(*rpc_);
-      if (absl::IsUnavailable(result.status())) rpc_.reset();
-      return rpc_ && !absl::IsAborted(result.status());
-    });
+    for (auto pause = 5ms; std::chrono::steady_clock::now() < deadline;
+         pause = std::min(2 * pause, 200ms)) {
+      if (rpc_ || Connect()) result = call(*rpc_);
+      if (absl::IsUnavailable(result.status()) || absl::IsCancelled(result.status())) {
+        rpc_.reset();
+      } else if (!absl::IsAborted(result.status())) {
+        break;
+      }
+      std::this_thread::sleep_for(pause);
+    }
     return result;
   }
 

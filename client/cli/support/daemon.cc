@@ -63,6 +63,8 @@ absl::StatusOr<std::string> MethodPath(const Message& request, const Message& re
 absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context,
                       const std::string& socket, const std::string& method) {
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  // We cancelled nothing, so gRPC did, in a daemon that was stopping.
+  if (absl::IsCancelled(result)) result = absl::UnavailableError("it stopped during the call");
   if (IsDaemonLost(result)) {
     return {result.code(), absl::StrCat("the daemon at ", socket, ": ", result.message())};
   }
