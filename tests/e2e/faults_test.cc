@@ -5,6 +5,7 @@
 #include "cache/bundle.h"
 #include "tests/e2e/node.h"
 #include "tests/support/sample_artifact.h"
+#include "tests/support/swappable_toolkit.h"
 
 namespace kiln::testing {
 namespace {
@@ -71,6 +72,20 @@ TEST(Faults, ReadinessFollowsWhetherATrivialKernelCompiles) {
   EXPECT_THAT(probe("sm_90 -I/"), HasSubstr("not a name"));
   EXPECT_TRUE(sound.Stats().ready());
   EXPECT_EQ(sound.Stats().entries(), 0);
+}
+
+TEST(Faults, ABundleDoesNotHideALostToolkitAndReadinessReturnsWithIt) {
+  SwappableToolkit toolkit(NVRTC_LIBRARY);
+  const Node node({.flags = {"--toolkit", toolkit.path()}});
+  node.Get(128);
+  const std::string bundle = Must(node.rpc().Export());
+  Must(node.rpc().EvictAll());
+  Must(node.rpc().Import(bundle));
+  toolkit.Remove();
+  EXPECT_FALSE(node.Stats().ready());
+  toolkit.Swap();
+  EXPECT_TRUE(Eventually([&] { return node.Stats().ready(); }));
+  node.Get(256);
 }
 
 TEST(Faults, AFlippedBitOrATruncatedDatabaseIsSetAsideRecompiledAndCounted) {
@@ -159,6 +174,19 @@ TEST(Faults, ADiskThatIsFullAtTheStartGivesACacheInMemory) {
   node.Get(128);
   EXPECT_TRUE(node.Get(128).cache_hit());
   EXPECT_THAT(node.Stats().problems(), ::testing::Contains(HasSubstr("in memory")));
+}
+
+TEST(Faults, ACgroupWithLittleMemoryGetsFewerAndSmallerCompiles) {
+  if (!CanMountTmpfs()) GTEST_SKIP() << "needs user and mount namespaces";
+  // Only the daemon sees these files, which give the limit in both cgroup versions.
+  const Node node({.workers = 0,
+                   .command = {"unshare", "-rm", "sh", "-c",
+                               R"(mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup &&
+                                  mkdir memory && echo "$0" > memory.max &&
+                                  echo "$0" > memory/memory.limit_in_bytes && exec "$@")",
+                               "2147483648", KilndPath()}});
+  node.Get(128);
+  EXPECT_THAT(node.Log(), HasSubstr("workers=1 compile_memory_mib=768"));
 }
 
 TEST(Faults, ASecondDaemonIsRefusedAndLeavesTheFirstAlone) {

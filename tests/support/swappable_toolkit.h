@@ -36,6 +36,8 @@ class SwappableToolkit {
     std::filesystem::rename(dir_ / "new", library_);
   }
 
+  void Remove() { std::filesystem::remove(library_); }
+
   std::string path() const { return dir_.path(); }
   // 0 or 1.
   int installed() const { return installed_; }
