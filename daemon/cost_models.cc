@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "kernels/plan.h"
+#include "kernels/core/plan.h"
 
 namespace kiln::daemon {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "daemon/order.h"
 #include "daemon/similar_strings.h"
-#include "kernels/plan.h"
+#include "kernels/core/plan.h"
 
 namespace kiln::daemon {
 

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "kernels/headers.h"
+#include "kernels/core/headers.h"
 
 namespace kiln::daemon {
 

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "daemon/compiler/start.h"
-#include "kernels/headers.h"
-#include "kernels/path.h"
+#include "kernels/core/headers.h"
+#include "kernels/families/gemm/path.h"
 #include "tests/kernels/families.h"
 #include "tests/support/temp_dir.h"
 

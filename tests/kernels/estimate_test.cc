@@ -1,4 +1,4 @@
-#include "kernels/wgmma/estimate.h"
+#include "kernels/families/gemm/sm90/estimate.h"
 
 #include <gtest/gtest.h>
 

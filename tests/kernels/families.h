@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/problem.h"
+#include "kernels/core/problem.h"
 
 namespace kiln::kernels {
 

@@ -1,4 +1,4 @@
-#include "kernels/launch.h"
+#include "kernels/families/gemm/launch.h"
 
 #include <gtest/gtest.h>
 

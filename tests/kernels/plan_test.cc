@@ -1,4 +1,4 @@
-#include "kernels/plan.h"
+#include "kernels/core/plan.h"
 
 #include <gmock/gmock.h>
 
@@ -9,7 +9,7 @@
 #include "client/lib/device.h"
 #include "client/lib/message.h"
 #include "client/lib/recipe.h"
-#include "kernels/candidate.h"
+#include "kernels/families/gemm/tiling.h"
 #include "tests/fake_driver/state.h"
 #include "tests/kernels/families.h"
 

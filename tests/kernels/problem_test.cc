@@ -1,4 +1,4 @@
-#include "kernels/problem.h"
+#include "kernels/core/problem.h"
 
 #include <gmock/gmock.h>
 

@@ -1,0 +1,205 @@
+#include "kernels/core/plan.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "kernels/families/gemm/path.h"
+
+namespace kiln::kernels {
+namespace {
+
+// A plan reuses a cubin that is predicted within this of the best, rather than compile another.
+constexpr double kTolerance = 1.01;
+constexpr double kUseless = std::numeric_limits<double>::infinity();
+
+const PathTraits& PathFor(const Problem& problem) {
+  // TMA cannot describe a matrix with no columns.
+  const bool hopper = problem.arch->capability == 90 && problem.k > 0;
+  return hopper && !absl::StartsWith(problem.force_tile, MmaPath().name) ? WgmmaPath() : MmaPath();
+}
+
+// What `force_tile` leaves: every candidate if it is empty or names the path, else one.
+absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem) {
+  const PathTraits& path = PathFor(problem);
+  std::vector<Candidate> all = path.candidates(problem);
+  if (problem.force_tile.empty() || problem.force_tile == path.name) return all;
+
+  std::vector<Candidate> matches;
+  for (const Candidate& candidate : all) {
+    if (candidate.Name() == problem.force_tile || candidate.TileName() == problem.force_tile) {
+      matches.push_back(candidate);
+    }
+  }
+  if (matches.size() == 1) return matches;
+
+  // All full names would not fit a gRPC status, so only those of the named tile are listed.
+  std::vector<Candidate> of_tile;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(of_tile), [&](const Candidate& c) {
+    return absl::StartsWith(problem.force_tile + "-", c.TileName() + "-");
+  });
+  std::vector<std::string> valid;
+  for (const Candidate& candidate : of_tile.empty() ? all : of_tile) {
+    std::string name = of_tile.empty() ? candidate.TileName() : candidate.Name();
+    if (std::find(valid.begin(), valid.end(), name) == valid.end())
+      valid.push_back(std::move(name));
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "force_tile ", Quote(problem.force_tile), " matches ", matches.size(), " candidates of ",
+      Describe(problem), of_tile.empty() ? "; its candidates have the tiles " : "; use one of ",
+      absl::StrJoin(valid, ", ")));
+}
+
+double Predict(const std::vector<double>& features, const v1::CostModel& model) {
+  if (features.empty()) return kUseless;
+  return std::inner_product(features.begin(), features.end(), model.coefficients().begin(), 0.0);
+}
+
+// Of the bucket that follows `m`. The fewer the rows of tiles, the more it matters when another
+// begins and how full the last one is.
+int64_t BucketWidth(int64_t m) {
+  if (m < 64) return 8;
+  if (m < 128) return 16;
+  if (m < 256) return 32;
+  if (m < 1024) return 64;
+  return m < 16384 ? 128 : m;
+}
+
+// The last M of each bucket, which is where it is priced.
+std::vector<int64_t> BucketEnds() {
+  std::vector<int64_t> ends;
+  for (int64_t m = 8; m <= int64_t{1} << 20; m += BucketWidth(m)) ends.push_back(m);
+  return ends;
+}
+
+// costs[bucket][candidate]
+using CostTable = std::vector<std::vector<double>>;
+
+// Candidates that differ only in how far they split K are one cubin.
+std::vector<int> CubinOfEach(const std::vector<Candidate>& candidates) {
+  std::map<std::string, int> numbers;
+  std::vector<int> cubins;
+  for (Candidate candidate : candidates) {
+    candidate.max_split = std::min(candidate.max_split, 2);
+    cubins.push_back(numbers.try_emplace(candidate.Name(), numbers.size()).first->second);
+  }
+  return cubins;
+}
+
+// Picks few cubins that between them come near the best in every bucket: greedy set cover.
+std::vector<bool> ChooseCubins(const CostTable& costs, const std::vector<int>& cubin_of) {
+  std::vector<std::vector<int>> good(costs.size());
+  for (size_t bucket = 0; bucket < costs.size(); ++bucket) {
+    const double best = *std::min_element(costs[bucket].begin(), costs[bucket].end());
+    for (size_t i = 0; i < cubin_of.size(); ++i) {
+      if (costs[bucket][i] <= best * kTolerance) good[bucket].push_back(static_cast<int>(i));
+    }
+    std::stable_sort(good[bucket].begin(), good[bucket].end(),
+                     [&](int x, int y) { return costs[bucket][x] < costs[bucket][y]; });
+  }
+  std::vector<bool> chosen(cubin_of.size());
+  while (!good.empty()) {
+    // Between cubins that serve equally many buckets, the one that is more often the best wins.
+    std::vector<double> served(cubin_of.size());
+    for (const std::vector<int>& near_best : good) {
+      for (const int i : near_best) served[cubin_of[i]] += i == near_best.front() ? 1.001 : 1;
+    }
+    const auto cubin = std::max_element(served.begin(), served.end()) - served.begin();
+    chosen[cubin] = true;
+    std::erase_if(good, [&](const std::vector<int>& near_best) {
+      return std::any_of(near_best.begin(), near_best.end(),
+                         [&](int i) { return cubin_of[i] == cubin; });
+    });
+  }
+  return chosen;
+}
+
+// The cheapest candidate of a chosen cubin, for each bucket.
+std::vector<int> ChooseCandidates(const CostTable& costs, const std::vector<int>& cubin_of) {
+  const std::vector<bool> chosen = ChooseCubins(costs, cubin_of);
+  std::vector<int> choices;
+  for (const std::vector<double>& bucket : costs) {
+    int best = -1;
+    for (int i = 0; i < std::ssize(bucket); ++i) {
+      if (chosen[cubin_of[i]] && (best < 0 || bucket[i] < bucket[best])) best = i;
+    }
+    choices.push_back(best);
+  }
+  return choices;
+}
+
+}  // namespace
+
+const Plan::Segment& Plan::SegmentFor(int64_t m) const {
+  return *std::partition_point(segments.begin(), segments.end(),
+                               [m](const Segment& segment) { return segment.last_m < m; });
+}
+
+v1::CostModel DefaultCostModel(const Problem& problem) {
+  static const std::vector<v1::CostModel> kModels = DefaultCostModels();
+  const std::string name = absl::StrCat(PathFor(problem).name, "-", ToKey(problem).dtype());
+  return *std::find_if(kModels.begin(), kModels.end(),
+                       [&](const v1::CostModel& model) { return model.name() == name; });
+}
+
+absl::StatusOr<Plan> MakePlan(const Problem& problem, const v1::CostModel& model) {
+  const PathTraits& path = PathFor(problem);
+  KILN_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, AllowedCandidates(problem));
+  const std::vector<int64_t> ends = BucketEnds();
+  CostTable costs(ends.size());
+  for (size_t bucket = 0; bucket < ends.size(); ++bucket) {
+    for (const Candidate& candidate : candidates) {
+      costs[bucket].push_back(Predict(path.features(problem, candidate, ends[bucket]), model));
+    }
+  }
+  const std::vector<int> cubin_of = CubinOfEach(candidates);
+  const std::vector<int> choices = ChooseCandidates(costs, cubin_of);
+
+  Plan plan;
+  std::map<int, int> variant_of, source_of;
+  for (size_t bucket = 0; bucket < ends.size(); ++bucket) {
+    const int choice = choices[bucket];
+    const auto [variant, new_variant] = variant_of.try_emplace(choice, variant_of.size());
+    if (new_variant) {
+      v1::Variant& added = plan.variants.emplace_back();
+      added.set_name(candidates[choice].Name());
+      *added.mutable_recipe() = path.recipe(problem, candidates[choice]);
+    }
+    const auto [source, new_source] = source_of.try_emplace(cubin_of[choice], source_of.size());
+    if (new_source) plan.sources.push_back(path.source(problem, candidates[choice]));
+    if (bucket == 0 || choice != choices[bucket - 1]) {
+      const int64_t first_m = bucket == 0 ? 0 : ends[bucket - 1] + 1;
+      plan.segments.push_back({first_m, 0, variant->second, source->second});
+    }
+    plan.segments.back().last_m = ends[bucket];
+  }
+  plan.segments.back().last_m = kMaxM;
+  return plan;
+}
+
+std::vector<v1::ExplainResponse::Candidate> RankCandidates(const Problem& problem, int64_t m,
+                                                           const v1::CostModel& model) {
+  const PathTraits& path = PathFor(problem);
+  std::vector<v1::ExplainResponse::Candidate> ranked;
+  for (const Candidate& candidate : path.candidates(problem)) {
+    const std::vector<double> features = path.features(problem, candidate, m);
+    if (features.empty()) continue;
+    v1::ExplainResponse::Candidate& entry = ranked.emplace_back();
+    entry.set_name(candidate.Name());
+    entry.set_predicted_microseconds(Predict(features, model));
+    entry.mutable_features()->Assign(features.begin(), features.end());
+  }
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& x, const auto& y) {
+    return x.predicted_microseconds() < y.predicted_microseconds();
+  });
+  return ranked;
+}
+
+}  // namespace kiln::kernels

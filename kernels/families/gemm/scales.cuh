@@ -1,0 +1,62 @@
+// FP8 scales. They are copied one by one, so that any strides work with no transposing pass.
+#pragma once
+
+#include "kernels/families/gemm/scheduler.cuh"
+
+namespace kiln {
+
+// The scales of one k-block of one tile.
+template <class C>
+struct alignas(8) Scales {
+  // Columns that share a scale wherever the tile starts.
+  static constexpr int kSpan = PowerOfTwoFactor(C::kTileN, 128);
+  static constexpr int kSpans = C::kTileN / kSpan;
+
+  float a[C::kTileM];
+  float b[kSpans];
+};
+
+// `kThreads` threads copy a tile's scales with cp.async, one k-block after another. Rows and
+// columns outside the problem keep stale scales, which reach only results that are never stored.
+template <class C, int kThreads>
+class ScaleLoader {
+ public:
+  // Starts at the tile's k-block number `first`.
+  KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread, int first = 0)
+      : args_(args), thread_(thread), rows_(tile.rows) {
+    const u32 column = tile.column + thread * Scales<C>::kSpan;
+    has_span_ = thread < Scales<C>::kSpans && column < C::kN;
+    a_ = args.a_scales.Row(tile.a_batch, tile.row + thread) +
+         (tile.first_k_block + first) * args.a_scales.column_stride;
+    b_ = args.b_scales.Row(tile.b_batch, column / 128) +
+         (tile.first_k_block + first) * args.b_scales.column_stride;
+  }
+
+  // Then moves on by `step` k-blocks.
+  KILN_DEVICE void LoadNext(Scales<C>& scales, int step = 1) {
+    const char* from = a_;
+#pragma unroll
+    for (int row = 0; row < C::kTileM; row += kThreads) {
+      CopyIf(thread_ < rows_ - row, scales.a + thread_ + row, from);
+      from += kThreads * args_.a_scales.row_stride;
+    }
+    CopyIf(has_span_, scales.b + thread_, b_);
+    a_ += step * args_.a_scales.column_stride;
+    b_ += step * args_.b_scales.column_stride;
+  }
+
+ private:
+  KILN_DEVICE static void CopyIf(bool wanted, float* to, const char* from) {
+    asm volatile(KILN_IF(2) "cp.async.ca.shared.global [%0], [%1], 4; }" ::KILN_SHARED(to),
+                 "l"(from), "r"(u32{wanted})
+                 : "memory");
+  }
+
+  const Arguments& args_;
+  const int thread_, rows_;
+  bool has_span_;
+  const char* a_;
+  const char* b_;
+};
+
+}  // namespace kiln
