@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
+#include "kernels/core/registry.h"
 #include "proto/causes.h"
 
 namespace kiln::daemon {
@@ -82,13 +83,31 @@ void AddHashed(const std::string& name, const std::string& value, v1::ExplainRes
 
 }  // namespace
 
+v1::ListFamiliesResponse BuiltinKernels::ListFamilies() {
+  v1::ListFamiliesResponse response;
+  for (const kernels::Family& family : kernels::Registered().families) {
+    *response.add_families() = family.description;
+  }
+  return response;
+}
+
+absl::StatusOr<v1::OpenResponse> BuiltinKernels::Open(const v1::OpenRequest& request) {
+  KILN_ASSIGN_OR_RETURN(const auto problem, kernels::ParseProblem(request.key()));
+  kernels::RecipeBuilder builder;
+  problem->DeclareOperands(builder);
+  v1::OpenResponse response;
+  *response.mutable_key() = problem->request.key;
+  *response.mutable_signature() = builder.signature();
+  return response;
+}
+
 void BuiltinKernels::Record(const Resolution& resolution, int64_t first_m, int64_t last_m,
                             const v1::FetchOptions& options, const Caller& caller) {
   // A calibration forces thousands of tiles that no server will ask for.
-  if (!resolution.problem.force_tile.empty()) return;
+  if (!resolution.key.force_tile().empty()) return;
   history_.Record({.kind = kHistoryKind,
                    .request = resolution.key.SerializeAsString(),
-                   .label = kernels::Describe(resolution.problem),
+                   .label = resolution.problem->Describe(),
                    .first_m = first_m,
                    .last_m = last_m,
                    .launch_path_requests = options.on_launch_path() ? 1 : 0,
@@ -104,7 +123,7 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   const KeyedPlan& keyed = *resolution.keyed;
   const v1::FetchOptions& options = request.options();
   const auto start_the_rest = [&](bool missed) {
-    if (!options.on_launch_path() || !resolution.problem.force_tile.empty()) return;
+    if (!options.on_launch_path() || !resolution.key.force_tile().empty()) return;
     // A later miss means that they found no room, were evicted or have a new compiler.
     if (keyed.NoteLaunch() || missed) {
       provider_.StartAhead(keyed.AllOrders(), options.driver_version(), caller);
@@ -147,7 +166,7 @@ absl::StatusOr<v1::ExplainResponse> BuiltinKernels::Explain(const v1::ExplainReq
                         planner_.Resolve(request.key(), request.trial_coefficients()));
   v1::ExplainResponse response;
   KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
-  for (auto& candidate : kernels::RankCandidates(resolution.problem, m, resolution.cost_model)) {
+  for (auto& candidate : kernels::RankCandidates(*resolution.problem, m, resolution.cost_model)) {
     *response.add_candidates() = std::move(candidate);
   }
   *response.mutable_cost_model() = resolution.cost_model;
@@ -156,7 +175,7 @@ absl::StatusOr<v1::ExplainResponse> BuiltinKernels::Explain(const v1::ExplainReq
   const Provider::Presence presence = provider_.Peek(*order);
   response.set_compiler_build(presence.compiler_build);
   response.set_cached(presence.cached);
-  for (const cache::KeyInput& input : KeyInputs(order->job, planner_.headers_digest())) {
+  for (const cache::KeyInput& input : KeyInputs(order->job, HeadersDigest(*order->job.headers))) {
     AddHashed(input.name, input.value, response);
   }
   for (const auto& [name, content] : *order->job.headers) {

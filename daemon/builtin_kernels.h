@@ -17,6 +17,8 @@ class BuiltinKernels : public Replayer {
   BuiltinKernels(Planner& planner, Provider& provider, cache::History& history)
       : planner_(planner), provider_(provider), history_(history) {}
 
+  static v1::ListFamiliesResponse ListFamilies();
+  static absl::StatusOr<v1::OpenResponse> Open(const v1::OpenRequest& request);
   absl::StatusOr<v1::GetKernelResponse> GetKernel(const v1::GetKernelRequest& request,
                                                   const Caller& caller);
   absl::StatusOr<v1::GetPlanResponse> GetPlan(const v1::GetPlanRequest& request,

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "kernels/core/plan.h"
+#include "kernels/core/registry.h"
 
 namespace kiln::daemon {
 namespace {
@@ -41,7 +41,7 @@ absl::Status CheckAgainst(const v1::CostModel& model, const v1::CostModel& shipp
 
 absl::Status CheckProfile(const v1::CostModel& model) {
   std::vector<std::string> names;
-  for (const v1::CostModel& shipped : kernels::DefaultCostModels()) {
+  for (const v1::CostModel& shipped : kernels::Registered().cost_models) {
     if (shipped.name() == model.name()) return CheckAgainst(model, shipped);
     names.push_back(shipped.name());
   }

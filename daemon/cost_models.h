@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/tiers.h"
-#include "kernels/core/problem.h"
+#include "kernels/core/family.h"
 #include "kiln/v1/calibration.pb.h"
 
 namespace kiln::daemon {

@@ -1,20 +1,15 @@
 #include "daemon/planner.h"
 
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
-#include "base/log.h"
 #include "base/status_macros.h"
-#include "kernels/core/headers.h"
+#include "kernels/core/registry.h"
 
 namespace kiln::daemon {
 
 Planner::Planner(CostModels& cost_models, compiler::Headers headers)
-    : cost_models_(cost_models),
-      headers_(std::make_shared<compiler::Headers>(std::move(headers))),
-      headers_digest_(HeadersDigest(*headers_)) {}
+    : cost_models_(cost_models), headers_(std::move(headers)) {}
 
 absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key,
                                             absl::Span<const double> trial_coefficients) {
@@ -25,13 +20,13 @@ absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key,
   KILN_ASSIGN_OR_RETURN(const compiler::Backend backend, ParseBackend(key.compiler()));
   Resolution resolution;
   KILN_ASSIGN_OR_RETURN(resolution.problem, kernels::ParseProblem(key));
-  resolution.cost_model = cost_models_.For(resolution.problem, key.gpu_model());
+  resolution.cost_model = cost_models_.For(*resolution.problem, key.gpu_model());
   if (!trial_coefficients.empty()) {
     resolution.cost_model.mutable_coefficients()->Assign(trial_coefficients.begin(),
                                                          trial_coefficients.end());
     KILN_RETURN_IF_ERROR(CheckProfile(resolution.cost_model));
   }
-  resolution.key = kernels::ToKey(resolution.problem);
+  resolution.key = resolution.problem->request.key;
   resolution.key.set_compiler(BackendName(backend));
   KILN_ASSIGN_OR_RETURN(resolution.keyed, Recall(resolution, backend));
   resolution.key.set_gpu_model(key.gpu_model());
@@ -48,34 +43,12 @@ absl::StatusOr<std::shared_ptr<const KeyedPlan>> Planner::Recall(const Resolutio
   if (auto known = plans_.Find(name)) return *std::move(known);
 
   KILN_ASSIGN_OR_RETURN(kernels::Plan plan,
-                        kernels::MakePlan(resolution.problem, resolution.cost_model));
-  compiler::Job common = {
-      .backend = backend, .arch = std::string{resolution.problem.arch->name}, .headers = headers_};
-  auto keyed =
-      std::make_shared<const KeyedPlan>(std::move(plan), std::move(common), headers_digest_);
+                        kernels::MakePlan(*resolution.problem, resolution.cost_model));
+  const auto [headers, digest] = headers_.IncludedBy(plan.sources.front().prefix);
+  compiler::Job common = {.backend = backend, .arch = resolution.key.arch(), .headers = headers};
+  auto keyed = std::make_shared<const KeyedPlan>(std::move(plan), std::move(common), digest);
   plans_.Insert(name, keyed, keyed->bytes() + 2 * name.size());
   return keyed;
-}
-
-absl::StatusOr<compiler::Headers> LoadKernelHeaders(const std::string& overrides) {
-  compiler::Headers headers;
-  for (const kernels::Header& header : kernels::DeviceHeaders()) {
-    headers.emplace(header.name, header.content);
-  }
-  if (overrides.empty()) return headers;
-  int replaced = 0;
-  for (auto& [name, content] : headers) {
-    const std::string path = absl::StrCat(overrides, "/", name);
-    if (std::error_code absent; !std::filesystem::exists(path, absent)) continue;
-    KILN_ASSIGN_OR_RETURN(content, ReadFile(path));
-    ++replaced;
-  }
-  if (replaced == 0) {
-    return absl::NotFoundError(absl::StrCat(
-        overrides, " holds none of the kernel headers, such as ", headers.begin()->first));
-  }
-  log::Info("kernel_headers_replaced", {{"from", overrides}, {"count", replaced}});
-  return headers;
 }
 
 }  // namespace kiln::daemon

@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "base/lru_cache.h"
 #include "daemon/cost_models.h"
+#include "daemon/kernel_headers.h"
 #include "daemon/keyed_plan.h"
 
 namespace kiln::daemon {
@@ -16,7 +17,7 @@ namespace kiln::daemon {
 // What a request key comes to.
 struct Resolution {
   v1::RequestKey key;  // Normalised, without m.
-  kernels::Problem problem;
+  std::shared_ptr<const kernels::Problem> problem;
   v1::CostModel cost_model;
   std::shared_ptr<const KeyedPlan> keyed;
 };
@@ -33,22 +34,15 @@ class Planner {
   absl::StatusOr<Resolution> Resolve(const v1::RequestKey& key,
                                      absl::Span<const double> trial_coefficients = {});
 
-  const std::string& headers_digest() const { return headers_digest_; }
-
  private:
   absl::StatusOr<std::shared_ptr<const KeyedPlan>> Recall(const Resolution& resolution,
                                                           compiler::Backend backend);
 
   CostModels& cost_models_;
-  const std::shared_ptr<const compiler::Headers> headers_;
-  const std::string headers_digest_;
+  KernelHeaders headers_;
   LruCache<std::shared_ptr<const KeyedPlan>> plans_{kMaxPlanBytes};
   // By the hash of a plan's key: ranks that start together make each plan once.
   std::array<std::mutex, 64> planning_;
 };
-
-// The embedded device headers. A file under `overrides`, unless that is empty, replaces the header
-// of the same name.
-absl::StatusOr<compiler::Headers> LoadKernelHeaders(const std::string& overrides);
 
 }  // namespace kiln::daemon

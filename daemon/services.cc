@@ -19,6 +19,20 @@ class KernelsService final : public v1::Kernels::Service {
   KernelsService(Gate& gate, BuiltinKernels& kernels, CallCounts& calls)
       : gate_(gate), kernels_(kernels), calls_(calls) {}
 
+  Status ListFamilies(ServerContext* context, const v1::ListFamiliesRequest* /*request*/,
+                      v1::ListFamiliesResponse* response) override {
+    return gate_.Serve(context, Access::kAnyone, [&](const Caller&) {
+      *response = BuiltinKernels::ListFamilies();
+      return absl::OkStatus();
+    });
+  }
+
+  Status Open(ServerContext* context, const v1::OpenRequest* request,
+              v1::OpenResponse* response) override {
+    return gate_.Serve(context, Access::kAnyone, response,
+                       [&](const Caller&) { return BuiltinKernels::Open(*request); });
+  }
+
   Status GetKernel(ServerContext* context, const v1::GetKernelRequest* request,
                    v1::GetKernelResponse* response) override {
     return gate_.Serve(context, Access::kAnyone, response,

@@ -1,8 +1,7 @@
-# Writes every .cuh under ROOT/kernels to OUTPUT as {name, content} initialisers.
-file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/kernels/*.cuh)
-list(SORT names)
+# Writes HEADERS to OUTPUT as {name, content} initialisers, each named by its path under ROOT.
 file(WRITE ${OUTPUT} "")
-foreach(name IN LISTS names)
-  file(READ ${ROOT}/${name} content)
+foreach(path IN LISTS HEADERS)
+  file(RELATIVE_PATH name ${ROOT} ${path})
+  file(READ ${path} content)
   file(APPEND ${OUTPUT} "Header{\"${name}\", R\"cuh(${content})cuh\"},\n")
 endforeach()

@@ -112,7 +112,7 @@ kiln_status kiln_launch(kiln_client* client, const kiln_problem* problem, int64_
     KILN_TRY(CheckNotNull("operands", operands));
     KILN_TRY(ReadRequiredStruct("problem", problem, read_problem));
     KILN_TRY(ReadLaunchOptions(options, read_options));
-    return client->Launch(read_problem, m, {operands, operand_count}, read_options);
+    return client->Launch(read_problem, m, {{operands, operand_count}}, read_options);
   });
 }
 

@@ -38,21 +38,8 @@ Channel::Starter StarterOf(const kiln_client_options& options) {
 
 PlanKey MakePlanKey(const kiln_problem& problem, const kiln_launch_options& options,
                     const Device& device) {
-  return {
-      .op = Field(problem.op),
-      .dtype = Field(problem.dtype),
-      .layout = Field(problem.layout),
-      .group_layout = Field(problem.group_layout),
-      .out_dtype = Field(problem.out_dtype),
-      .n = problem.n,
-      .k = problem.k,
-      .groups = problem.groups != 0 ? problem.groups : 1,
-      .sm_count =
-          options.sm_count != 0 ? std::min(options.sm_count, device.sm_count) : device.sm_count,
-      .accumulate = problem.accumulate != 0,
-      .batch_invariant = (options.flags & KILN_LAUNCH_BATCH_INVARIANT) != 0,
-      .zero_padding = (options.flags & KILN_LAUNCH_ZERO_PADDING) != 0,
-  };
+  const int32_t sm_count = options.sm_count != 0 ? options.sm_count : device.sm_count;
+  return {problem, std::min(sm_count, device.sm_count), options.flags & PlanKey::kSelectingFlags};
 }
 
 const void* FirstAddress(Operands operands) {
@@ -64,34 +51,17 @@ const void* FirstAddress(Operands operands) {
 
 }  // namespace
 
-// The parts that both calls send. They point into the arguments, and into each other.
-struct Client::RequestKey {
-  RequestKey(const Client& client, const Device& device, const PlanKey& plan, int64_t m) {
-    shape.m = m;
-    shape.n = plan.n;
-    shape.k = plan.k;
-    key.shape = &shape;
-    key.op = Field(plan.op);
-    key.dtype = Field(plan.dtype);
-    key.layout = Field(plan.layout);
-    key.group_layout = Field(plan.group_layout);
-    key.out_dtype = Field(plan.out_dtype);
-    key.groups = plan.groups;
-    key.accumulate = plan.accumulate ? 1 : 0;
-    key.batch_invariant = plan.batch_invariant ? 1 : 0;
-    key.zero_padding = plan.zero_padding ? 1 : 0;
-    key.sm_count = plan.sm_count;
+// Holds the parts that both fetches send, which point into the arguments.
+struct Client::Fetch : KeyMessage {
+  Fetch(const Client& client, const Device& device, const PlanKey& plan, int64_t m)
+      : KeyMessage(plan, m) {
     key.arch = Field(device.arch.c_str());
     key.gpu_model = Field(device.model.c_str());
     key.compiler = Field(client.compiler_.c_str());
     key.force_tile = Field(client.force_tile_.c_str());
     options.driver_version = device.driver_version;
   }
-  RequestKey(const RequestKey&) = delete;
-  RequestKey& operator=(const RequestKey&) = delete;
 
-  Kiln__V1__Shape shape = KILN__V1__SHAPE__INIT;
-  Kiln__V1__RequestKey key = KILN__V1__REQUEST_KEY__INIT;
   Kiln__V1__FetchOptions options = KILN__V1__FETCH_OPTIONS__INIT;
 };
 
@@ -115,29 +85,28 @@ Status Client::Prepare(const kiln_problem& problem, int64_t max_m,
   KILN_TRY(CurrentContext(options.stream, {}, context));
   const PlanKey key = MakePlanKey(problem, options, context->device());
   const int64_t last_m = max_m != 0 ? std::min(max_m, kLargestM) : kLargestM;
-  const Plan* plan = context->FindPlan(key);
+  const LoadedPlan* plan = context->FindPlan(key);
   return plan != nullptr && plan->Covers(last_m) ? Status()
                                                  : FetchPlan(*context, key, last_m, wait);
 }
 
-Status Client::Launch(const kiln_problem& problem, int64_t m, Operands operands,
+Status Client::Launch(const kiln_problem& problem, int64_t m, const Arguments& arguments,
                       const kiln_launch_options& options) {
   Context* context = nullptr;
-  KILN_TRY(CurrentContext(options.stream, operands, context));
+  KILN_TRY(CurrentContext(options.stream, arguments.operands, context));
   const PlanKey key = MakePlanKey(problem, options, context->device());
-  const Kernel* kernel = context->FindKernel(key, m);
-  if (kernel == nullptr) [[unlikely]] {
+  const Recipe* recipe = context->FindRecipe(key, m);
+  if (recipe == nullptr) [[unlikely]] {
     KILN_TRY(FetchKernel(*context, key, m, options.flags));
-    kernel = context->FindKernel(key, m);
-    if (kernel == nullptr) return Error(KILN_INTERNAL, "kilnd's kernel does not serve m=", m);
+    recipe = context->FindRecipe(key, m);
+    if (recipe == nullptr) return Error(KILN_INTERNAL, "kilnd's kernel does not serve m=", m);
   }
   uint32_t flags = options.flags;
   if ((flags & KILN_LAUNCH_PDL) != 0 &&
       !context->device().AllowsPdl(context->driver(), options.stream)) {
     flags &= ~uint32_t{KILN_LAUNCH_PDL};
   }
-  return kernel->recipe.Launch(context->driver(), kernel->function, operands, options.stream,
-                               flags);
+  return recipe->Launch(context->driver(), arguments, options.stream, flags);
 }
 
 Status Client::ReportCalls(std::span<const kiln_call_count> counts) {
@@ -199,9 +168,10 @@ Status Client::AdmitMiss(uint32_t flags, std::string_view what) {
 Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags) {
   if (m < 0) return Error(KILN_INVALID_ARGUMENT, "m must not be negative, but is ", m);
   KILN_TRY(AdmitMiss(flags, Concat("m=", m, " of ", key.Describe())));
-  if ((flags & KILN_LAUNCH_FETCH_PLAN) != 0)
+  if ((flags & KILN_LAUNCH_FETCH_PLAN) != 0) {
     return FetchPlan(context, key, kLargestM, Wait::kUntilLoaded);
-  RequestKey parts(*this, context.device(), key, m);
+  }
+  Fetch parts(*this, context.device(), key, m);
   parts.options.on_launch_path = (flags & KILN_LAUNCH_LOAD_ONLY) == 0 ? 1 : 0;
   Kiln__V1__GetKernelRequest request = KILN__V1__GET_KERNEL_REQUEST__INIT;
   request.key = &parts.key;
@@ -213,7 +183,7 @@ Status Client::FetchKernel(Context& context, const PlanKey& key, int64_t m, uint
 }
 
 Status Client::FetchPlan(Context& context, const PlanKey& key, int64_t last_m, Wait wait) {
-  RequestKey parts(*this, context.device(), key, 0);
+  Fetch parts(*this, context.device(), key, 0);
   Kiln__V1__MRange range = KILN__V1__MRANGE__INIT;
   range.last = last_m;
   Kiln__V1__GetPlanRequest request = KILN__V1__GET_PLAN_REQUEST__INIT;

@@ -23,7 +23,7 @@ class Client {
 
   Status Prepare(const kiln_problem& problem, int64_t max_m, const kiln_launch_options& options,
                  Wait wait);
-  Status Launch(const kiln_problem& problem, int64_t m, Operands operands,
+  Status Launch(const kiln_problem& problem, int64_t m, const Arguments& arguments,
                 const kiln_launch_options& options);
   Status ReportCalls(std::span<const kiln_call_count> counts);
   kiln_client_stats Stats() const;
@@ -36,7 +36,7 @@ class Client {
   const std::string& compiler() const { return compiler_; }
 
  private:
-  struct RequestKey;
+  struct Fetch;
 
   Status FetchKernel(Context& context, const PlanKey& key, int64_t m, uint32_t flags);
   Status FetchPlan(Context& context, const PlanKey& key, int64_t last_m, Wait wait);

@@ -11,7 +11,7 @@
 
 namespace kiln::client {
 
-// Everything that a client has loaded into one CUDA context.
+// Holds everything that a client has loaded into one CUDA context.
 class Context {
  public:
   Context(const Driver& driver, ContextId id, uint64_t process, Device device)
@@ -24,29 +24,29 @@ class Context {
   const Device& device() const { return device_; }
   Modules& modules() { return modules_; }
 
-  // Take no lock.
-  const Plan* FindPlan(const PlanKey& key) const { return plans_.Find(key); }
-  const Kernel* FindKernel(const PlanKey& key, int64_t m) const {
-    const Plan* plan = FindPlan(key);
+  // These take no lock.
+  const LoadedPlan* FindPlan(const PlanKey& key) const { return plans_.Find(key); }
+  const Recipe* FindRecipe(const PlanKey& key, int64_t m) const {
+    const LoadedPlan* plan = FindPlan(key);
     return plan != nullptr ? plan->Find(m) : nullptr;
   }
 
-  // Load what the daemon sent in answer to `key`.
+  // These load what the daemon sent in answer to `key`.
   Status Add(const PlanKey& key, const Kiln__V1__GetKernelResponse& response);
   Status Add(const PlanKey& key, const Kiln__V1__GetPlanResponse& response);
 
  private:
-  Status LoadKernel(const Kiln__V1__Variant* variant, const Kiln__V1__Artifact* artifact,
-                    std::shared_ptr<const Kernel>& loaded);
+  Status LoadVariant(const Kiln__V1__Variant* variant, const Kiln__V1__Artifact* artifact,
+                     std::shared_ptr<const Recipe>& loaded);
   Status Publish(const PlanKey& key, const Kiln__V1__RequestKey* normalised,
-                 std::span<const Plan::Segment> segments);
+                 std::span<const LoadedPlan::Segment> segments);
 
   const Driver& driver_;
   const ContextId id_;
   const uint64_t process_;
   const Device device_;
   Modules modules_{driver_, device_};
-  std::mutex publish_mutex_;
+  std::mutex publish_mutex_;  // This guards additions to `plans_`.
   PlanTable plans_;
 };
 

@@ -5,16 +5,17 @@
 namespace kiln::client {
 namespace {
 
-auto FirstReaching(const std::vector<Plan::Segment>& segments, int64_t m) {
-  return std::partition_point(segments.begin(), segments.end(),
-                              [m](const Plan::Segment& segment) { return segment.last_m < m; });
+auto FirstReaching(const std::vector<LoadedPlan::Segment>& segments, int64_t m) {
+  return std::partition_point(
+      segments.begin(), segments.end(),
+      [m](const LoadedPlan::Segment& segment) { return segment.last_m < m; });
 }
 
-void FillGaps(Plan::Segment filler, std::vector<Plan::Segment>& segments) {
+void FillGaps(LoadedPlan::Segment filler, std::vector<LoadedPlan::Segment>& segments) {
   while (filler.first_m <= filler.last_m) {
     auto next = FirstReaching(segments, filler.first_m);
     if (next == segments.end() || next->first_m > filler.first_m) {
-      Plan::Segment gap = filler;
+      LoadedPlan::Segment gap = filler;
       if (next != segments.end()) gap.last_m = std::min(gap.last_m, next->first_m - 1);
       next = segments.insert(next, gap);
     }
@@ -25,13 +26,13 @@ void FillGaps(Plan::Segment filler, std::vector<Plan::Segment>& segments) {
 
 }  // namespace
 
-const Kernel* Plan::Find(int64_t m) const {
+const Recipe* LoadedPlan::Find(int64_t m) const {
   const Segments& segments = *current_.load(std::memory_order_acquire);
   const auto found = FirstReaching(segments, m);
-  return found != segments.end() && found->first_m <= m ? found->kernel.get() : nullptr;
+  return found != segments.end() && found->first_m <= m ? found->recipe.get() : nullptr;
 }
 
-bool Plan::Covers(int64_t last_m) const {
+bool LoadedPlan::Covers(int64_t last_m) const {
   int64_t next_m = 0;
   for (const Segment& segment : *current_.load(std::memory_order_acquire)) {
     if (segment.first_m > next_m) return false;
@@ -41,7 +42,7 @@ bool Plan::Covers(int64_t last_m) const {
   return false;
 }
 
-void Plan::Add(std::span<const Segment> segments) {
+void LoadedPlan::Add(std::span<const Segment> segments) {
   Segments merged = versions_.back();
   for (const Segment& segment : segments) FillGaps(segment, merged);
   if (merged.size() == versions_.back().size()) return;

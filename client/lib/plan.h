@@ -11,24 +11,18 @@
 
 namespace kiln::client {
 
-// A variant that is ready to launch in one context.
-struct Kernel {
-  Recipe recipe;
-  CUfunction function = nullptr;
-};
-
-// The kernels loaded so far for one problem, by M. Readers take no lock; one thread writes at a
-// time.
-class Plan {
+// Holds the variants of one problem that are ready to launch in one context, by M. Readers take no
+// lock; one thread writes at a time.
+class LoadedPlan {
  public:
   struct Segment {
     int64_t first_m;
     int64_t last_m;
-    std::shared_ptr<const Kernel> kernel;
+    std::shared_ptr<const Recipe> recipe;
   };
 
   // Null if nothing serves `m`.
-  const Kernel* Find(int64_t m) const;
+  const Recipe* Find(int64_t m) const;
 
   // Whether every M from 0 to `last_m` is served.
   bool Covers(int64_t last_m) const;

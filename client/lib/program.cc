@@ -9,9 +9,10 @@
 namespace kiln::client {
 namespace {
 
-// How many of x, y and z are values, or -1 for an operator that this version does not know.
+// Returns how many of x, y and z are values, or -1 for an operator that this version does not know.
 int CountInputs(Kiln__V1__Expression__Operator op) {
   if (op == KILN_OPERATOR(SELECT)) return 3;
+  if (op == KILN_OPERATOR(SCALAR)) return 0;
   if (op >= KILN_OPERATOR(ADD) && op <= KILN_OPERATOR(LESS)) return 2;
   return op >= KILN_OPERATOR(CONSTANT) && op <= KILN_OPERATOR(CONSTANT_WEIGHTS) ? 0 : -1;
 }
@@ -22,7 +23,7 @@ bool ReadsOperand(Kiln__V1__Expression__Operator op) {
 
 // An expression's depth is 0 if it is constant, and otherwise more than those of its inputs.
 Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t operand_count,
-                  std::vector<int>& depths) {
+                  size_t scalar_count, std::vector<int>& depths) {
   for (const Kiln__V1__Expression* expression : expressions) {
     const int input_count = CountInputs(expression->op);
     if (input_count < 0) {
@@ -32,6 +33,9 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
     if (ReadsOperand(expression->op) && expression->x >= operand_count) {
       return Error(KILN_INTERNAL, "the recipe reads operand ", expression->x, " of ",
                    operand_count);
+    }
+    if (expression->op == KILN_OPERATOR(SCALAR) && expression->x >= scalar_count) {
+      return Error(KILN_INTERNAL, "the recipe reads scalar ", expression->x, " of ", scalar_count);
     }
     int depth = input_count == 0 && expression->op != KILN_OPERATOR(CONSTANT) ? 1 : 0;
     const std::array inputs = {expression->x, expression->y, expression->z};
@@ -50,8 +54,9 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
 }  // namespace
 
 [[gnu::always_inline]] inline void Program::RunBatch(Operator op, std::span<const Step> steps,
-                                                     Operands operands, bool constant_weights,
-                                                     const int64_t* values, int64_t* results) {
+                                                     const Inputs& inputs, const int64_t* values,
+                                                     int64_t* results) {
+  const Operands operands = inputs.operands;
   const auto each = [&](auto evaluate) {
 #pragma GCC unroll 2
     for (const Step& step : steps) *results++ = static_cast<int64_t>(evaluate(step));
@@ -75,7 +80,9 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
       return each(
           [&](const Step& step) { return reinterpret_cast<intptr_t>(operands[step.x]->data); });
     case KILN_OPERATOR(CONSTANT_WEIGHTS):
-      return each([&](const Step&) { return constant_weights; });
+      return each([&](const Step&) { return inputs.constant_weights; });
+    case KILN_OPERATOR(SCALAR):
+      return each([&](const Step& step) { return inputs.scalars[step.x]; });
     case KILN_OPERATOR(ADD):
       return binary([](uint64_t x, uint64_t y) { return x + y; });
     case KILN_OPERATOR(SUBTRACT):
@@ -103,13 +110,14 @@ Status FindDepths(std::span<Kiln__V1__Expression* const> expressions, size_t ope
   }
 }
 
-Status Program::Compile(std::span<Kiln__V1__Expression* const> expressions, size_t operand_count) {
+Status Program::Compile(std::span<Kiln__V1__Expression* const> expressions, size_t operand_count,
+                        size_t scalar_count) {
   if (expressions.size() > kMaxExpressions) {
     return Error(KILN_UNSUPPORTED, "the recipe has ", expressions.size(),
                  " expressions, and libkiln " KILN_VERSION " takes ", kMaxExpressions);
   }
   std::vector<int> depths;
-  KILN_TRY(FindDepths(expressions, operand_count, depths));
+  KILN_TRY(FindDepths(expressions, operand_count, scalar_count, depths));
 
   // Expressions of one depth are independent, but for constants, which keep their order.
   std::vector<size_t> order(expressions.size());
@@ -132,8 +140,7 @@ Status Program::Compile(std::span<Kiln__V1__Expression* const> expressions, size
 
     if (depths[i] == 0) {
       int64_t value = expression.constant;
-      if (input_count > 0)
-        RunBatch(expression.op, {&step, 1}, {}, false, constants_.data(), &value);
+      if (input_count > 0) RunBatch(expression.op, {&step, 1}, {}, constants_.data(), &value);
       constants_.push_back(value);
       continue;
     }
@@ -153,11 +160,16 @@ Status Program::FindSlot(uint32_t expression, Slot& slot) const {
   return {};
 }
 
-void Program::Run(Operands operands, bool constant_weights, Values& values) const {
+Status Program::FindSlots(std::span<const uint32_t> expressions, Slot* slots) const {
+  for (const uint32_t expression : expressions) KILN_TRY(FindSlot(expression, *slots++));
+  return {};
+}
+
+void Program::Run(const Inputs& inputs, Values& values) const {
   int64_t* results = std::copy(constants_.begin(), constants_.end(), values.data());
   const Step* steps = steps_.data();
   for (const Batch batch : batches_) {
-    RunBatch(batch.op, {steps, batch.size}, operands, constant_weights, values.data(), results);
+    RunBatch(batch.op, {steps, batch.size}, inputs, values.data(), results);
     steps += batch.size;
     results += batch.size;
   }

@@ -12,8 +12,22 @@ namespace kiln::client {
 
 using Operands = std::span<const kiln_tensor* const>;
 
-// A recipe's expressions, arranged to run fast: constants are folded, and the rest is sorted into
-// batches of one operator, so that a launch spends its time on arithmetic and not on dispatch.
+template <typename... Pieces>
+Status NeedsNewerClient(const Pieces&... what) {
+  return Error(KILN_UNSUPPORTED, "the recipe needs ", what...,
+               ", which libkiln " KILN_VERSION " lacks: upgrade it");
+}
+
+// These are what a launch gives a program.
+struct Inputs {
+  Operands operands;
+  std::span<const int64_t> scalars;
+  bool constant_weights = false;
+};
+
+// A program is a recipe's expressions, arranged to run fast: constants are folded, and the rest is
+// sorted into batches of one operator, so that a launch spends its time on arithmetic and not on
+// dispatch.
 class Program {
  public:
   static constexpr size_t kMaxExpressions = 2048;
@@ -21,13 +35,15 @@ class Program {
   using Slot = uint16_t;
   using Values = std::array<int64_t, kMaxExpressions>;
 
-  Status Compile(std::span<Kiln__V1__Expression* const> expressions, size_t operand_count);
+  Status Compile(std::span<Kiln__V1__Expression* const> expressions, size_t operand_count,
+                 size_t scalar_count);
 
-  // Where Run leaves an expression's value.
+  // Finds where Run leaves an expression's value.
   Status FindSlot(uint32_t expression, Slot& slot) const;
+  Status FindSlots(std::span<const uint32_t> expressions, Slot* slots) const;
 
-  // `operands` must be as many as Compile was told, and of valid rank.
-  void Run(Operands operands, bool constant_weights, Values& values) const;
+  // The inputs must be as many as Compile was told, and the operands of valid rank.
+  void Run(const Inputs& inputs, Values& values) const;
 
  private:
   using Operator = Kiln__V1__Expression__Operator;
@@ -40,8 +56,8 @@ class Program {
     size_t size;
   };
 
-  static void RunBatch(Operator op, std::span<const Step> steps, Operands operands,
-                       bool constant_weights, const int64_t* values, int64_t* results);
+  static void RunBatch(Operator op, std::span<const Step> steps, const Inputs& inputs,
+                       const int64_t* values, int64_t* results);
 
   // The constants fill the first slots, and each step fills the next one.
   std::vector<int64_t> constants_;

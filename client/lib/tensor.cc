@@ -12,8 +12,13 @@ struct DtypeFacts {
 
 DtypeFacts FactsOf(int32_t dtype) {
   // In the order of kiln_dtype.
-  static constexpr std::array<DtypeFacts, 6> kFacts = {
-      {{"an unknown type", 0}, {"fp8", 1}, {"bf16", 2}, {"fp32", 4}, {"int32", 4}, {"int64", 8}}};
+  static constexpr std::array<DtypeFacts, 7> kFacts = {{{"an unknown type", 0},
+                                                        {"fp8", 1},
+                                                        {"bf16", 2},
+                                                        {"fp32", 4},
+                                                        {"int32", 4},
+                                                        {"int64", 8},
+                                                        {"uint8", 1}}};
   return kFacts[static_cast<size_t>(dtype) < kFacts.size() ? dtype : 0];
 }
 

@@ -42,7 +42,8 @@ Status TensorMapFormat::Set(int32_t dtype, size_t rank, const uint32_t* box, uin
                    {KILN_BF16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16},
                    {KILN_FP32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32},
                    {KILN_INT32, CU_TENSOR_MAP_DATA_TYPE_INT32},
-                   {KILN_INT64, CU_TENSOR_MAP_DATA_TYPE_INT64}},
+                   {KILN_INT64, CU_TENSOR_MAP_DATA_TYPE_INT64},
+                   {KILN_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT8}},
                   type_));
   KILN_TRY(Choose("swizzle", swizzle_bytes,
                   {{0, CU_TENSOR_MAP_SWIZZLE_NONE},

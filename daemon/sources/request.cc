@@ -16,7 +16,7 @@
 #include "daemon/order.h"
 #include "daemon/sources/options.h"
 #include "daemon/sources/prefix.h"
-#include "kernels/core/problem.h"
+#include "kernels/core/arch.h"
 
 namespace kiln::sources {
 namespace {

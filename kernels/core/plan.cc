@@ -1,7 +1,6 @@
 #include "kernels/core/plan.h"
 
 #include <algorithm>
-#include <iterator>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -10,8 +9,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "kernels/families/gemm/path.h"
 
 namespace kiln::kernels {
 namespace {
@@ -20,41 +19,32 @@ namespace {
 constexpr double kTolerance = 1.01;
 constexpr double kUseless = std::numeric_limits<double>::infinity();
 
-const PathTraits& PathFor(const Problem& problem) {
-  // TMA cannot describe a matrix with no columns.
-  const bool hopper = problem.arch->capability == 90 && problem.k > 0;
-  return hopper && !absl::StartsWith(problem.force_tile, MmaPath().name) ? WgmmaPath() : MmaPath();
-}
+using Candidates = std::vector<std::unique_ptr<Candidate>>;
 
-// What `force_tile` leaves: every candidate if it is empty or names the path, else one.
-absl::StatusOr<std::vector<Candidate>> AllowedCandidates(const Problem& problem) {
-  const PathTraits& path = PathFor(problem);
-  std::vector<Candidate> all = path.candidates(problem);
-  if (problem.force_tile.empty() || problem.force_tile == path.name) return all;
+// Returns what `force_tile` leaves: the candidate of that name, or else those that it begins.
+absl::StatusOr<Candidates> AllowedCandidates(const Problem& problem) {
+  const std::string& forced = problem.request.key.force_tile();
+  Candidates all = problem.Candidates();
+  if (forced.empty()) return all;
 
-  std::vector<Candidate> matches;
-  for (const Candidate& candidate : all) {
-    if (candidate.Name() == problem.force_tile || candidate.TileName() == problem.force_tile) {
-      matches.push_back(candidate);
-    }
+  // All names would not fit a gRPC status, so an error lists those of one tile, or only the tiles.
+  const auto tile_of = [](const std::string& name) { return name.substr(0, name.find('-')); };
+  std::vector<std::string> tiles, of_its_tile;
+  bool is_a_name = false;
+  for (const auto& candidate : all) {
+    const std::string name = candidate->Name();
+    is_a_name |= name == forced;
+    if (tile_of(name) == tile_of(forced)) of_its_tile.push_back(name);
+    if (tiles.empty() || tiles.back() != tile_of(name)) tiles.push_back(tile_of(name));
   }
-  if (matches.size() == 1) return matches;
-
-  // All full names would not fit a gRPC status, so only those of the named tile are listed.
-  std::vector<Candidate> of_tile;
-  std::copy_if(all.begin(), all.end(), std::back_inserter(of_tile), [&](const Candidate& c) {
-    return absl::StartsWith(problem.force_tile + "-", c.TileName() + "-");
+  std::erase_if(all, [&](const auto& candidate) {
+    return is_a_name ? candidate->Name() != forced
+                     : !absl::StartsWith(candidate->Name(), forced + "-");
   });
-  std::vector<std::string> valid;
-  for (const Candidate& candidate : of_tile.empty() ? all : of_tile) {
-    std::string name = of_tile.empty() ? candidate.TileName() : candidate.Name();
-    if (std::find(valid.begin(), valid.end(), name) == valid.end())
-      valid.push_back(std::move(name));
-  }
+  if (!all.empty()) return all;
   return absl::InvalidArgumentError(absl::StrCat(
-      "force_tile ", Quote(problem.force_tile), " matches ", matches.size(), " candidates of ",
-      Describe(problem), of_tile.empty() ? "; its candidates have the tiles " : "; use one of ",
-      absl::StrJoin(valid, ", ")));
+      "force_tile ", Quote(forced), " matches no candidate of ", problem.Describe(),
+      ": use one of ", absl::StrJoin(of_its_tile.empty() ? tiles : of_its_tile, ", ")));
 }
 
 double Predict(const std::vector<double>& features, const v1::CostModel& model) {
@@ -62,8 +52,8 @@ double Predict(const std::vector<double>& features, const v1::CostModel& model) 
   return std::inner_product(features.begin(), features.end(), model.coefficients().begin(), 0.0);
 }
 
-// Of the bucket that follows `m`. The fewer the rows of tiles, the more it matters when another
-// begins and how full the last one is.
+// Returns the width of the bucket that follows `m`. The fewer the rows of tiles, the more it
+// matters when another begins and how full the last one is.
 int64_t BucketWidth(int64_t m) {
   if (m < 64) return 8;
   if (m < 128) return 16;
@@ -72,23 +62,21 @@ int64_t BucketWidth(int64_t m) {
   return m < 16384 ? 128 : m;
 }
 
-// The last M of each bucket, which is where it is priced.
+// Returns the last M of each bucket, which is where it is priced.
 std::vector<int64_t> BucketEnds() {
   std::vector<int64_t> ends;
   for (int64_t m = 8; m <= int64_t{1} << 20; m += BucketWidth(m)) ends.push_back(m);
   return ends;
 }
 
-// costs[bucket][candidate]
+// A table is indexed by bucket, and then by candidate.
 using CostTable = std::vector<std::vector<double>>;
 
-// Candidates that differ only in how far they split K are one cubin.
-std::vector<int> CubinOfEach(const std::vector<Candidate>& candidates) {
+std::vector<int> CubinOfEach(const Candidates& candidates) {
   std::map<std::string, int> numbers;
   std::vector<int> cubins;
-  for (Candidate candidate : candidates) {
-    candidate.max_split = std::min(candidate.max_split, 2);
-    cubins.push_back(numbers.try_emplace(candidate.Name(), numbers.size()).first->second);
+  for (const auto& candidate : candidates) {
+    cubins.push_back(numbers.try_emplace(candidate->CubinName(), numbers.size()).first->second);
   }
   return cubins;
 }
@@ -121,7 +109,7 @@ std::vector<bool> ChooseCubins(const CostTable& costs, const std::vector<int>& c
   return chosen;
 }
 
-// The cheapest candidate of a chosen cubin, for each bucket.
+// Returns the cheapest candidate of a chosen cubin, for each bucket.
 std::vector<int> ChooseCandidates(const CostTable& costs, const std::vector<int>& cubin_of) {
   const std::vector<bool> chosen = ChooseCubins(costs, cubin_of);
   std::vector<int> choices;
@@ -142,21 +130,13 @@ const Plan::Segment& Plan::SegmentFor(int64_t m) const {
                                [m](const Segment& segment) { return segment.last_m < m; });
 }
 
-v1::CostModel DefaultCostModel(const Problem& problem) {
-  static const std::vector<v1::CostModel> kModels = DefaultCostModels();
-  const std::string name = absl::StrCat(PathFor(problem).name, "-", ToKey(problem).dtype());
-  return *std::find_if(kModels.begin(), kModels.end(),
-                       [&](const v1::CostModel& model) { return model.name() == name; });
-}
-
 absl::StatusOr<Plan> MakePlan(const Problem& problem, const v1::CostModel& model) {
-  const PathTraits& path = PathFor(problem);
-  KILN_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, AllowedCandidates(problem));
+  KILN_ASSIGN_OR_RETURN(const Candidates candidates, AllowedCandidates(problem));
   const std::vector<int64_t> ends = BucketEnds();
   CostTable costs(ends.size());
   for (size_t bucket = 0; bucket < ends.size(); ++bucket) {
-    for (const Candidate& candidate : candidates) {
-      costs[bucket].push_back(Predict(path.features(problem, candidate, ends[bucket]), model));
+    for (const auto& candidate : candidates) {
+      costs[bucket].push_back(Predict(candidate->Cost(ends[bucket]), model));
     }
   }
   const std::vector<int> cubin_of = CubinOfEach(candidates);
@@ -168,12 +148,14 @@ absl::StatusOr<Plan> MakePlan(const Problem& problem, const v1::CostModel& model
     const int choice = choices[bucket];
     const auto [variant, new_variant] = variant_of.try_emplace(choice, variant_of.size());
     if (new_variant) {
+      RecipeBuilder builder;
+      candidates[choice]->WriteRecipe(builder);
       v1::Variant& added = plan.variants.emplace_back();
-      added.set_name(candidates[choice].Name());
-      *added.mutable_recipe() = path.recipe(problem, candidates[choice]);
+      added.set_name(candidates[choice]->Name());
+      *added.mutable_recipe() = std::move(builder).Finish();
     }
     const auto [source, new_source] = source_of.try_emplace(cubin_of[choice], source_of.size());
-    if (new_source) plan.sources.push_back(path.source(problem, candidates[choice]));
+    if (new_source) plan.sources.push_back(candidates[choice]->Source());
     if (bucket == 0 || choice != choices[bucket - 1]) {
       const int64_t first_m = bucket == 0 ? 0 : ends[bucket - 1] + 1;
       plan.segments.push_back({first_m, 0, variant->second, source->second});
@@ -186,13 +168,12 @@ absl::StatusOr<Plan> MakePlan(const Problem& problem, const v1::CostModel& model
 
 std::vector<v1::ExplainResponse::Candidate> RankCandidates(const Problem& problem, int64_t m,
                                                            const v1::CostModel& model) {
-  const PathTraits& path = PathFor(problem);
   std::vector<v1::ExplainResponse::Candidate> ranked;
-  for (const Candidate& candidate : path.candidates(problem)) {
-    const std::vector<double> features = path.features(problem, candidate, m);
+  for (const auto& candidate : problem.Candidates()) {
+    const std::vector<double> features = candidate->Cost(m);
     if (features.empty()) continue;
     v1::ExplainResponse::Candidate& entry = ranked.emplace_back();
-    entry.set_name(candidate.Name());
+    entry.set_name(candidate->Name());
     entry.set_predicted_microseconds(Predict(features, model));
     entry.mutable_features()->Assign(features.begin(), features.end());
   }

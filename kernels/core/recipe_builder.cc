@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/core/request.h"
+#include "kernels/core/tensor.h"
+
 namespace kiln::kernels {
 namespace {
 
@@ -51,14 +54,35 @@ Value Value::Apply(Expression::Operator op, Value x, Value y, Value z) {
   return builder.Record(op, first, second, selects ? builder.IndexOf(z) : 0);
 }
 
-int RecipeBuilder::AddOperand(const std::string& name, v1::ElementType type, int min_rank,
-                              int max_rank) {
-  v1::Operand& operand = *recipe_.add_operands();
-  operand.set_name(name);
-  operand.set_type(type);
-  operand.set_min_rank(min_rank);
-  operand.set_max_rank(max_rank);
-  return recipe_.operands_size() - 1;
+int RecipeBuilder::AddOperand(v1::Operand operand) {
+  *signature_.add_operands() = std::move(operand);
+  return signature_.operands_size() - 1;
+}
+
+Value RecipeBuilder::AddScalar(const std::string& name, v1::ElementType type) {
+  v1::Scalar& scalar = *signature_.add_scalars();
+  scalar.set_name(name);
+  scalar.set_type(type);
+  return Record(Expression::SCALAR, signature_.scalars_size() - 1);
+}
+
+Value RecipeBuilder::PlanOver(int operand, int axis) {
+  signature_.set_m_operand(operand);
+  signature_.set_m_axis(axis);
+  m_ = Extent(operand, axis);
+  Require(Less(m_, kMaxM + 1),
+          signature_.operands(operand).name() + " must have at most {} rows, not {}", {kMaxM, m_});
+  return m_;
+}
+
+Value RecipeBuilder::Workspace(int64_t bytes, int64_t bytes_per_m) {
+  signature_.set_workspace_bytes(bytes);
+  signature_.set_workspace_bytes_per_m(bytes_per_m);
+  const Tensor workspace(*this, "workspace", v1::ELEMENT_TYPE_UINT8, 1);
+  const Value needed = m_ * bytes_per_m + bytes;
+  Require(Less(needed - 1, workspace.Extent(0)), "workspace must hold {} bytes, not {}",
+          {needed, workspace.Extent(0)});
+  return workspace.Written().Packed({workspace.Extent(0)}, /*alignment=*/16);
 }
 
 void RecipeBuilder::Require(Value holds, const std::string& message,
@@ -70,7 +94,7 @@ void RecipeBuilder::Require(Value holds, const std::string& message,
 }
 
 void RecipeBuilder::AddTensorMap(const TensorMap& map) {
-  v1::TensorMap& out = *recipe_.add_parameters()->mutable_tensor_map();
+  v1::TensorMap& out = *parameters_.Add()->mutable_tensor_map();
   out.set_type(map.type);
   out.set_address(IndexOf(map.address));
   for (const Value& extent : map.extents) out.add_extents(IndexOf(extent));
@@ -81,13 +105,22 @@ void RecipeBuilder::AddTensorMap(const TensorMap& map) {
   out.set_round_to_tf32(map.round_to_tf32);
 }
 
-v1::Recipe RecipeBuilder::Finish(Value grid_blocks, Value cluster_blocks, int block_threads,
-                                 int shared_bytes, bool supports_pdl) && {
-  recipe_.set_grid_blocks(IndexOf(grid_blocks));
-  recipe_.set_cluster_blocks(IndexOf(cluster_blocks));
-  recipe_.set_block_threads(block_threads);
-  recipe_.set_shared_memory_bytes(shared_bytes);
-  recipe_.set_supports_pdl(supports_pdl);
+void RecipeBuilder::AddLaunch(const Launch& launch) {
+  v1::Recipe& out = last_launch_ == nullptr ? recipe_ : *last_launch_->mutable_then();
+  last_launch_ = &out;
+  out.set_grid_blocks(IndexOf(launch.grid_blocks));
+  out.set_cluster_blocks(IndexOf(launch.cluster_blocks));
+  out.set_block_threads(launch.block_threads);
+  out.set_shared_memory_bytes(launch.shared_bytes);
+  out.set_supports_pdl(launch.supports_pdl);
+  out.set_entry(launch.entry);
+  out.mutable_parameters()->Swap(&parameters_);
+}
+
+v1::Recipe RecipeBuilder::Finish() && {
+  *recipe_.mutable_operands() = signature_.operands();
+  *recipe_.mutable_scalars() = signature_.scalars();
+  if (recipe_.has_then()) recipe_.add_required_features("several-launches");
   return std::move(recipe_);
 }
 

@@ -4,29 +4,42 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "kernels/core/plan.h"
-#include "kernels/families/gemm/tiling.h"
 
 namespace kiln::kernels {
 
-// Writes a kernel's translation unit: a Config struct and an entry that instantiates a path's
-// Gemm with it. Only numbers and our own words reach the text.
+// A kernel's translation unit is `prefix` followed by `body`. The prefix holds the includes and is
+// the same for many kernels, so it can be precompiled.
+struct KernelSource {
+  std::string label;
+  std::string prefix;
+  std::string body;
+  std::string entry;  // This names the kernel of a recipe's first launch.
+  int effort = 0;     // This grows with the time that it takes to compile, up to a few hundred.
+};
+
+// Writes a translation unit: a struct kiln::Config, and entries that pass it to a header's
+// templates. Only numbers and our own words may reach the text.
 class SourceWriter {
  public:
-  // Starts with the members that every path reads.
-  SourceWriter(const Problem& problem, const Candidate& candidate);
+  explicit SourceWriter(absl::string_view header) : header_(header) {}
 
+  // These add a member to Config. A `type` is named from within namespace kiln.
   void Number(absl::string_view name, int64_t value);
   void Flag(absl::string_view name, bool value);
+  void Type(absl::string_view name, absl::string_view type);
   void Member(absl::string_view text);
 
-  // `header` defines Parameters and Gemm in namespace `space`.
-  KernelSource Finish(absl::string_view header, absl::string_view space, int threads) const;
+  // Adds a kernel that calls `space`::Run on its one parameter, a `space`::Parameters<Config>.
+  // Profilers show its `name`.
+  void Entry(absl::string_view name, absl::string_view space, int threads, int blocks_per_sm = 1);
+
+  KernelSource Finish(std::string label, int effort = 0) const;
 
  private:
-  const Problem& problem_;
-  const Candidate& candidate_;
+  std::string header_;
   std::string members_;
+  std::string entries_;
+  std::string first_entry_;
 };
 
 }  // namespace kiln::kernels

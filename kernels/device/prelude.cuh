@@ -22,7 +22,7 @@ KILN_DEVICE constexpr int Min(int x, int y) { return x < y ? x : y; }
 KILN_DEVICE constexpr int Max(int x, int y) { return x > y ? x : y; }
 KILN_DEVICE constexpr int Clamp(int x, int low, int high) { return Min(Max(x, low), high); }
 
-// The largest power of two that divides `x`, up to `limit`.
+// Returns the largest power of two that divides `x`, up to `limit`.
 KILN_DEVICE constexpr int PowerOfTwoFactor(int x, int limit) { return Min(x & -x, limit); }
 
 KILN_DEVICE int Lane() { return threadIdx.x % 32; }
@@ -34,15 +34,15 @@ KILN_DEVICE u32 SharedAddress(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
-// A shared address as an operand of inline PTX, as wide as the compiler's own shared pointers.
-// Across a conversion, ptxas does not fold a constant offset into the instruction.
+// Spells a shared address as an operand of inline PTX, as wide as the compiler's own shared
+// pointers. Across a conversion, ptxas does not fold a constant offset into the instruction.
 #ifdef __CUDACC_RTC__
 #define KILN_SHARED(pointer) "l"(__cvta_generic_to_shared(pointer))
 #else
 #define KILN_SHARED(pointer) "r"(SharedAddress(pointer))
 #endif
 
-// The block's dynamic shared memory, seen as one struct.
+// Returns the block's dynamic shared memory, seen as one struct.
 template <class Layout, int kLaunchedBytes>
 KILN_DEVICE Layout& SharedMemory() {
   static_assert(sizeof(Layout) <= kLaunchedBytes, "the recipe asks for too little shared memory");
@@ -61,8 +61,8 @@ KILN_DEVICE u32 PackBf16(float low, float high) {
 
 KILN_DEVICE float UnpackBf16(u16 bits) { return __uint_as_float(u32{bits} << 16); }
 
-// Programmatic dependent launch. Nothing that an earlier kernel may touch is read or written
-// before this returns, though it may be prefetched into L2.
+// Under programmatic dependent launch (PDL), a kernel starts before its predecessor has ended. It
+// must not read or write what that one may touch until this returns, though it may prefetch to L2.
 KILN_DEVICE void WaitForPredecessor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

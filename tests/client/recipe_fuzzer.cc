@@ -20,7 +20,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     std::abort();
   }
   CUmod_st module = {context};
-  CUfunc_st function = {&module, "kernel", {{0, recipe.argument_bytes()}}};
+  CUfunc_st function = {&module, "kernel", {{0, recipe.launches()[0].argument_bytes()}}};
+  for (KernelLaunch& launch : recipe.launches()) launch.SetFunction(&function);
 
   // Operands of the types that the recipe asks for, so that evaluation is reached.
   std::vector<kiln_tensor> tensors(message->n_operands);
@@ -34,7 +35,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
               {512, 1, 128, 1}};
     operands.push_back(&tensor);
   }
-  static_cast<void>(recipe.Launch(*driver, &function, operands, nullptr, KILN_LAUNCH_PDL));
+  const std::vector<double> scalars(message->n_scalars, 3);
+  static_cast<void>(recipe.Launch(*driver, {operands, scalars}, nullptr, KILN_LAUNCH_PDL));
   return 0;
 }
 

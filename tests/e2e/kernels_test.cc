@@ -68,6 +68,24 @@ TEST(Kernels, AWorkersSecondCompileIsAPchHitAlsoAfterARestart) {
   }
 }
 
+TEST(Kernels, AKeyCoversOnlyTheHeadersThatItsKernelIncludes) {
+  Node node;
+  const auto key_of = [&](const char* op) {
+    v1::RequestKey key;
+    key.set_op(op);
+    key.set_parameters("n=128,k=256");
+    return Must(node.rpc().Explain(key)).source_key();
+  };
+  const std::string gemm = key_of("gemm");
+  const std::string prenorm = key_of("hc-prenorm");
+  const std::string name = "kernels/families/hc_prenorm/policies.cuh";
+  WriteFile(node.dir() / "headers/" + name, ReadFile(SOURCE_ROOT "/" + name) + "// A comment.\n");
+  node.options().flags = {"--kernel-headers", node.dir() / "headers"};
+  node.Restart();
+  EXPECT_EQ(key_of("gemm"), gemm);
+  EXPECT_NE(key_of("hc-prenorm"), prenorm);
+}
+
 TEST(Kernels, AChangedNestedHeaderGivesANewKeyAndNewCodeAndRevertingHitsTheOld) {
   Node node({.workers = 1});
   const v1::Artifact original = node.Get(128);

@@ -12,13 +12,15 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "bench" / "gemm"))
 
 @pytest.fixture(scope="session", autouse=True)
 def daemon():
-    """The daemon at KILN_SOCKET, else a private one from PATH."""
+    """The daemon at KILN_SOCKET, else one from PATH that also has the family of tests/families."""
     if "KILN_SOCKET" in os.environ:
         yield
         return
     with tempfile.TemporaryDirectory() as folder:
         socket = Path(folder, "kiln.sock")
-        with subprocess.Popen(["kilnd", "--socket", socket, "--state-dir", folder]) as process:
+        with subprocess.Popen(
+            ["kilnd_with_row_norm", "--socket", socket, "--state-dir", folder]
+        ) as process:
             while not socket.exists():
                 assert process.poll() is None, "kilnd did not start"
                 time.sleep(0.05)

@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from checks import POISON, Case, Shape, candidates, check, kiln, run_and_check, torch
+from checks import POISON, Case, Shape, candidates, check, hopper_only, kiln, run_and_check, torch
 
 both_types = pytest.mark.parametrize("dtype", ["fp8", "bf16"])
 
@@ -107,23 +107,23 @@ def test_rows_that_are_all_padding(dtype, client):
 
 
 @pytest.mark.parametrize("grouping", ["", "index", "counts", "offsets"])
+@hopper_only
 def test_an_odd_number_of_tiles_with_multicast(grouping):
     rows = (1, 0, 127, 129, 384) if grouping else ()
     shape = Shape("fp8", 384, 384, 512, grouping=grouping, group_rows=rows)
     tiles = ("128x128x", "64x64x")
     paired = [name for name in candidates(shape) if name.startswith(tiles) and "-c" in name]
-    if not paired:
-        pytest.skip("this GPU has no multicast")
+    assert paired
     for name in paired:
         run_and_check(shape, client=kiln.Client(force_tile=name))
 
 
 @both_types
 @pytest.mark.parametrize("tile", ["64x64x", "128x64x"])
+@hopper_only
 def test_rows_on_either_side_of_half_a_tile(dtype, tile):
     names = [name for name in candidates(Shape(dtype, 128, 256, 512)) if name.startswith(tile)]
-    if not names:
-        pytest.skip("this GPU has no such tile")
+    assert names
     for name in names:
         client = kiln.Client(force_tile=name)
         for m in (1, 31, 32, 33, 41, 63, 64, 65, 97, 127, 129, 161, 193):
@@ -141,14 +141,14 @@ def test_rows_on_either_side_of_half_a_tile(dtype, tile):
     ],
 )
 @pytest.mark.parametrize("rows", [100, 150, 250, 300])
-def test_teams_of_every_size_with_and_without_a_split(shape, rows):
-    """Tiles overhang both edges, and a team's shares of 64 or 80 lines overlap."""
+@hopper_only
+def test_multicasts_of_every_size_with_and_without_a_split(shape, rows):
+    """Tiles overhang both edges, and the peers' shares of 64 or 80 rows overlap."""
     names = candidates(dataclasses.replace(shape, m=rows))
     tiles = ("64x64x", "64x80x", "128x64x")
-    teams = [name for name in names if name.startswith(tiles) and "-c" in name]
-    if not teams:
-        pytest.skip("this GPU has no multicast")
-    for name in teams:
+    multicasts = [name for name in names if name.startswith(tiles) and "-c" in name]
+    assert multicasts
+    for name in multicasts:
         client = kiln.Client(force_tile=name)
         for m in (7, rows, 2000):
             run_and_check(dataclasses.replace(shape, m=m), client=client, pdl=True)
@@ -156,22 +156,22 @@ def test_teams_of_every_size_with_and_without_a_split(shape, rows):
 
 @pytest.mark.parametrize(("dtype", "accumulate"), [("fp8", False), ("bf16", True)])
 @pytest.mark.parametrize("n", [5003, 9216])
+@hopper_only
 def test_tiles_narrower_than_their_warpgroups(dtype, accumulate, n):
     """These N fill 132 SMs with tiles of 40, 72 and 80 columns."""
     shape = Shape(dtype, 13, n, 640, accumulate=accumulate)
     names = [x for x in candidates(shape) if "-swap" in x and int(x.split("x")[1]) % 64 != 0]
-    if not names:
-        pytest.skip("this GPU has no such tile")
+    assert names
     for name in names:
         run_and_check(shape, client=kiln.Client(force_tile=name))
 
 
 @both_types
+@hopper_only
 def test_stores_in_two_passes(dtype):
     shape = Shape(dtype, 500, 1000, 256)
     names = [name for name in candidates(shape) if name.endswith("-t2")]
-    if not names:
-        pytest.skip("this GPU has no staged stores")
+    assert names
     for name in names:
         run_and_check(shape, client=kiln.Client(force_tile=name), sm_count=4)
 

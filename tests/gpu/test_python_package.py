@@ -67,6 +67,22 @@ def test_torch_compile(mode):
         assert torch.equal(compiled(x, *weights, w), layer(x, *weights, w))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_family_by_name(compiled):
+    norm = kiln.op("row-norm", n=1000)
+
+    def layer(x, weights):
+        y = torch.empty_like(x)
+        workspace = x.new_empty(norm.workspace_bytes(len(x)), dtype=torch.uint8)
+        norm(x, y, workspace, weights, epsilon=0.5, pdl=True)
+        return y
+
+    layer = torch.compile(layer, fullgraph=True) if compiled else layer
+    x = torch.randn(77, 1000, device="cuda")
+    for weights in (None, torch.randn(1000, device="cuda")):
+        torch.testing.assert_close(layer(x, weights), torch.rms_norm(x, [1000], weights, 0.5))
+
+
 def test_own_kernel_in_a_graph():
     source = "template <typename T> __global__ void scale(T* x, T by) { x[threadIdx.x] *= by; }"
     scale = kiln.compile(source, kernels=["scale<float>"]).kernel()

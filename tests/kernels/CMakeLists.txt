@@ -1,11 +1,11 @@
-add_executable(kernels_test problem_test.cc plan_test.cc estimate_test.cc launch_test.cc)
+add_executable(kernels_test request_test.cc plan_test.cc estimate_test.cc raster_test.cc)
 target_link_libraries(kernels_test PRIVATE
-  kiln_kernels kiln_client_parts kiln_fake_driver GTest::gmock_main)
+  kiln_registry kiln_client_parts kiln_fake_driver GTest::gmock_main)
 add_test(NAME kernels_test COMMAND kernels_test)
 
 add_executable(kernels_compile_test compile_test.cc)
 target_link_libraries(kernels_compile_test PRIVATE
-  kiln_kernels kiln_compiler kiln_test_support GTest::gtest)
+  kiln_registry kiln_compiler kiln_test_support GTest::gtest)
 add_test(NAME kernels_compile_test COMMAND kernels_compile_test)
 
 # Thousands of compiles, so not part of `make test`.

@@ -6,8 +6,6 @@
 #include <thread>
 
 #include "daemon/compiler/start.h"
-#include "kernels/core/headers.h"
-#include "kernels/families/gemm/path.h"
 #include "tests/kernels/families.h"
 #include "tests/support/temp_dir.h"
 
@@ -18,30 +16,27 @@ using compiler::Backend;
 
 class KernelCompileTest : public ::testing::Test {
  protected:
-  void Add(const Problem& problem, const KernelSource& source, Backend backend) {
-    jobs_[absl::StrCat(problem.arch->name, " ", source.label)] = {
-        .backend = backend,
-        .arch = std::string(problem.arch->name),
-        .prefix = source.prefix,
-        .body = source.body,
-        .headers = headers_,
-        .entry = source.entry};
+  void Add(const Arch& arch, const KernelSource& source, Backend backend) {
+    jobs_[absl::StrCat(arch.name, " ", source.label)] = {.backend = backend,
+                                                         .arch = std::string(arch.name),
+                                                         .prefix = source.prefix,
+                                                         .body = source.body,
+                                                         .headers = headers_,
+                                                         .entry = source.entry};
   }
 
   // Families take turns at a decode and a prefill M, and at sizes that no tile divides.
   void AddOneOfEachFamily(const Arch& arch, Backend backend) {
     for (const v1::RequestKey& family : Families(arch)) {
-      const Problem problem = Sized(family, /*ragged=*/jobs_.size() % 3 == 0);
-      const Plan plan = MakePlan(problem, DefaultCostModel(problem)).value();
-      Add(problem, plan.sources[plan.SegmentFor(jobs_.size() % 2 == 0 ? 16 : 4096).source],
-          backend);
+      const Plan plan = DefaultPlan(Sized(family, /*ragged=*/jobs_.size() % 3 == 0)).value();
+      Add(arch, plan.sources[plan.SegmentFor(jobs_.size() % 2 == 0 ? 16 : 4096).source], backend);
     }
   }
 
-  static Problem Sized(v1::RequestKey key, bool ragged) {
+  static v1::RequestKey Sized(v1::RequestKey key, bool ragged) {
     key.mutable_shape()->set_n(key.op() == "hc-prenorm" ? 24 : ragged ? 4001 : 4096);
     key.mutable_shape()->set_k(ragged ? 7100 : 7168);
-    return MustParse(key);
+    return key;
   }
 
   void ExpectAllCompileCleanly() {
@@ -100,11 +95,10 @@ TEST_F(KernelCompileTest, EveryFamilyOnBothPathsUnderNvcc) {
 class SpillTest : public KernelCompileTest, public ::testing::WithParamInterface<Arch> {};
 
 TEST_P(SpillTest, DISABLED_NoCandidateSpills) {
-  const PathTraits& path = GetParam().capability == 90 ? WgmmaPath() : MmaPath();
   for (const v1::RequestKey& family : Families(GetParam())) {
-    const Problem problem = Sized(family, /*ragged=*/true);
-    for (const Candidate& candidate : path.candidates(problem)) {
-      Add(problem, path.source(problem, candidate), Backend::kNvrtc);
+    const auto problem = MustParse(Sized(family, /*ragged=*/true));
+    for (const auto& candidate : problem->Candidates()) {
+      Add(GetParam(), candidate->Source(), Backend::kNvrtc);
     }
   }
   ExpectAllCompileCleanly();

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/core/problem.h"
+#include "kernels/core/plan.h"
+#include "kernels/core/registry.h"
+#include "kernels/families/gemm/matmul.h"
 
 namespace kiln::kernels {
 
@@ -17,10 +19,19 @@ inline v1::RequestKey Key(const std::string& text) {
   return key;
 }
 
-inline Problem MustParse(const v1::RequestKey& key) {
-  absl::StatusOr<Problem> problem = ParseProblem(key);
+inline std::shared_ptr<const Problem> MustParse(const v1::RequestKey& key) {
+  const auto problem = ParseProblem(key);
   if (!problem.ok()) throw std::runtime_error(problem.status().ToString());
   return *problem;
+}
+
+inline gemm::Matmul MatmulOf(const std::string& text) {
+  return dynamic_cast<const gemm::MatmulProblem&>(*MustParse(Key(text))).matmul;
+}
+
+inline absl::StatusOr<Plan> DefaultPlan(const v1::RequestKey& key) {
+  const auto problem = MustParse(key);
+  return MakePlan(*problem, DefaultCostModel(*problem));
 }
 
 // A key, less its shape, for each form that the arch serves.

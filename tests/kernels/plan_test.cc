@@ -9,7 +9,6 @@
 #include "client/lib/device.h"
 #include "client/lib/message.h"
 #include "client/lib/recipe.h"
-#include "kernels/families/gemm/tiling.h"
 #include "tests/fake_driver/state.h"
 #include "tests/kernels/families.h"
 
@@ -36,14 +35,16 @@ kiln_tensor DeviceTensor(kiln_dtype dtype, std::vector<int64_t> shape, bool tran
 }
 
 // As kiln.h describes them.
-std::vector<kiln_tensor> ValidOperands(const Problem& p, int64_t m) {
-  if (p.op == Op::kHcPrenorm) {
+std::vector<kiln_tensor> ValidOperands(const Problem& problem, int64_t m) {
+  using gemm::Groups;
+  const gemm::Matmul& p = dynamic_cast<const gemm::MatmulProblem&>(problem).matmul;
+  if (p.has_partial_sums) {
     return {DeviceTensor(KILN_BF16, {m, p.k}), DeviceTensor(KILN_FP32, {p.n, p.k}),
             DeviceTensor(KILN_FP32, {3, m, p.n}), DeviceTensor(KILN_FP32, {3, m})};
   }
-  const bool fp8 = p.dtype == Dtype::kFp8;
-  const bool grouped = p.op != Op::kGemm;
-  const bool masked = p.op == Op::kGroupedMasked;
+  const bool fp8 = p.loop.has_scales;
+  const bool grouped = !p.IsDense();
+  const bool masked = p.grouping == Groups::kCounts;
   const kiln_dtype input = fp8 ? KILN_FP8_E4M3 : KILN_BF16;
   const auto shape = [&](bool batched, int64_t rows, int64_t columns) {
     return batched ? std::vector{p.groups, rows, columns} : std::vector{rows, columns};
@@ -53,12 +54,11 @@ std::vector<kiln_tensor> ValidOperands(const Problem& p, int64_t m) {
   if (fp8) all.push_back(DeviceTensor(KILN_FP32, shape(masked, m, k_blocks), m % 2 == 0));
   all.push_back(DeviceTensor(input, shape(grouped, p.n, p.k), !p.b_k_major));
   if (fp8) all.push_back(DeviceTensor(KILN_FP32, shape(grouped, CeilDiv(p.n, 128), k_blocks)));
-  all.push_back(
-      DeviceTensor(p.out_dtype == Dtype::kFp32 ? KILN_FP32 : KILN_BF16, shape(masked, m, p.n)));
+  all.push_back(DeviceTensor(p.fp32_output ? KILN_FP32 : KILN_BF16, shape(masked, m, p.n)));
   if (p.accumulate) all.push_back(all.back());
   if (grouped) {
-    all.push_back(DeviceTensor(p.group_layout == GroupLayout::kSizes ? KILN_INT64 : KILN_INT32,
-                               {p.group_layout == GroupLayout::kIndex ? m : p.groups}));
+    all.push_back(DeviceTensor(p.grouping == Groups::kSizes ? KILN_INT64 : KILN_INT32,
+                               {p.grouping == Groups::kIndex ? m : p.groups}));
   }
   return all;
 }
@@ -76,19 +76,17 @@ std::string LaunchError(const v1::Recipe& message, const std::vector<kiln_tensor
 
   CUmod_st module;
   module.context_id = context;
-  CUfunc_st function = {&module, "gemm", {{0, recipe.argument_bytes()}}};
+  CUfunc_st function = {&module, "gemm", {{0, recipe.launches()[0].argument_bytes()}}};
+  recipe.launches()[0].SetFunction(&function);
   driver->cuFuncSetAttribute(&function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                              static_cast<int>(message.shared_memory_bytes()));
   std::vector<const kiln_tensor*> pointers;
   pointers.reserve(operands.size());
   for (const kiln_tensor& operand : operands) pointers.push_back(&operand);
-  return recipe.Launch(*driver, &function, pointers, nullptr, 0).message();
+  return recipe.Launch(*driver, {pointers}, nullptr, 0).message();
 }
 
-absl::StatusOr<Plan> PlanOf(const std::string& text) {
-  const Problem problem = MustParse(Key(text));
-  return MakePlan(problem, DefaultCostModel(problem));
-}
+absl::StatusOr<Plan> PlanOf(const std::string& text) { return DefaultPlan(Key(text)); }
 
 void ExpectSound(const Problem& problem, const Plan& plan) {
   int64_t next_m = 0;
@@ -98,14 +96,14 @@ void ExpectSound(const Problem& problem, const Plan& plan) {
     next_m = segment.last_m + 1;
     ASSERT_LT(segment.source, plan.sources.size());
     const v1::Recipe& recipe = plan.variants.at(segment.variant).recipe();
-    EXPECT_LE(recipe.shared_memory_bytes(), problem.arch->max_shared_bytes);
+    EXPECT_LE(recipe.shared_memory_bytes(), problem.request.arch->max_shared_bytes);
 
     for (const int64_t m : {segment.first_m, std::min<int64_t>(segment.last_m, 1 << 16)}) {
       const uint64_t before = fake::Counts().launches;
       ASSERT_EQ(LaunchError(recipe, ValidOperands(problem, m)), "") << "m = " << m;
       ASSERT_EQ(fake::Counts().launches - before, m > 0 ? 1 : 0) << "m = " << m;
-      if (m > 0 && problem.arch->capability == 90 && problem.k > 0) {
-        EXPECT_LE(fake::LastLaunch().grid[0], problem.sm_count);
+      if (m > 0 && problem.request.arch->capability == 90 && problem.request.Integer("k") > 0) {
+        EXPECT_LE(fake::LastLaunch().grid[0], problem.request.key.sm_count());
       }
     }
   }
@@ -126,8 +124,7 @@ TEST(PlanTest, CoversEveryMFitsSharedMemoryAndSatisfiesItsOwnRecipes) {
         key.set_sm_count(random() % 2 == 0 ? 0 : static_cast<int>(up_to(132)));
         key.set_batch_invariant(random() % 4 == 0);
         SCOPED_TRACE(key.ShortDebugString());
-        const Problem problem = MustParse(key);
-        ExpectSound(problem, MakePlan(problem, DefaultCostModel(problem)).value());
+        ExpectSound(*MustParse(key), DefaultPlan(key).value());
       }
     }
   }
@@ -137,7 +134,7 @@ TEST(PlanTest, ARecipeRefusesBadOperandsByNameAndRule) {
   const std::string text = "shape { n: 130 k: 130 }";
   const v1::Recipe recipe = PlanOf(text)->variants[0].recipe();
   const auto error = [&](int operand, auto change) {
-    std::vector<kiln_tensor> operands = ValidOperands(MustParse(Key(text)), 5);
+    std::vector<kiln_tensor> operands = ValidOperands(*MustParse(Key(text)), 5);
     change(operands[operand]);
     return LaunchError(recipe, operands);
   };
@@ -157,7 +154,7 @@ TEST(PlanTest, ARecipeRefusesBadOperandsByNameAndRule) {
 TEST(PlanTest, PartialSumsMustNotShareMemory) {
   const std::string text = "op: 'hc-prenorm' shape { n: 24 k: 512 }";
   for (const int output : {2, 3}) {
-    std::vector<kiln_tensor> operands = ValidOperands(MustParse(Key(text)), 5);
+    std::vector<kiln_tensor> operands = ValidOperands(*MustParse(Key(text)), 5);
     operands[output].strides[0] = 0;
     EXPECT_THAT(LaunchError(PlanOf(text)->variants[0].recipe(), operands),
                 HasSubstr("is written, so no stride of it may be 0"));
@@ -182,15 +179,15 @@ TEST(PlanTest, GroupAndSmCountsAreNotCompiledIn) {
 }
 
 TEST(PlanTest, EveryShippedModelHasACoefficientForEachFeature) {
-  for (const v1::CostModel& model : DefaultCostModels()) {
+  for (const v1::CostModel& model : Registered().cost_models) {
     EXPECT_EQ(model.coefficients_size(), model.feature_names_size()) << model.name();
   }
 }
 
 TEST(PlanTest, AForcedCandidateServesEveryM) {
   const std::string shape = "shape { n: 4096 k: 7168 } ";
-  const Problem problem = MustParse(Key(shape));
-  const auto ranked = RankCandidates(problem, 64, DefaultCostModel(problem));
+  const auto problem = MustParse(Key(shape));
+  const auto ranked = RankCandidates(*problem, 64, DefaultCostModel(*problem));
   std::set<std::string> names;
   for (const auto& candidate : ranked) EXPECT_TRUE(names.insert(candidate.name()).second);
 
@@ -199,18 +196,17 @@ TEST(PlanTest, AForcedCandidateServesEveryM) {
   EXPECT_EQ(plan.variants[0].name(), ranked.back().name());
 }
 
-TEST(PlanTest, ATileAloneMustMatchOneCandidate) {
-  const auto error = [](const std::string& tile) {
-    return std::string(
-        PlanOf("shape { n: 4096 k: 7168 } force_tile: '" + tile + "'").status().message());
+TEST(PlanTest, TheFirstPartsOfANameLeaveTheCandidatesThatTheyBegin) {
+  const auto forced = [](const std::string& tile) {
+    return PlanOf("shape { n: 4096 k: 7168 } force_tile: '" + tile + "'");
   };
-  EXPECT_THAT(error("128x128x128"), HasSubstr("use one of 128x128x128-w2-"));
-  EXPECT_THAT(error("128x128x128-w2-s99"), HasSubstr("use one of 128x128x128-w2-"));
-  EXPECT_THAT(error("100x100x100"), HasSubstr("its candidates have the tiles 8x32x128, "));
-  EXPECT_EQ(PlanOf("arch: 'sm_120' shape { n: 4096 k: 7168 } force_tile: '128x128x128'")
-                ->variants[0]
-                .name(),
-            "mma-128x128x128-s3");
+  const Plan plan = forced("128x128x128").value();
+  for (const v1::Variant& variant : plan.variants) {
+    EXPECT_THAT(variant.name(), ::testing::StartsWith("128x128x128-"));
+  }
+  EXPECT_THAT(forced("128x128x128-w2-s99").status().ToString(),
+              HasSubstr("use one of 128x128x128-w2-"));
+  EXPECT_THAT(forced("128x12").status().ToString(), HasSubstr("use one of 8x32x128, "));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import peer
 import pytest
-from processes import KILND, is_listening, wait_until
+from processes import KILND_WITH_ROW_NORM, is_listening, wait_until
 
 
 @pytest.fixture
@@ -22,7 +22,8 @@ def folder():
 def daemon():
     with tempfile.TemporaryDirectory(prefix="kiln-", dir="/tmp") as name:
         socket = os.environ["KILN_SOCKET"] = f"{name}/kiln.sock"
-        command = [KILND, "--socket", socket, "--state-dir", f"{name}/state", "--workers", "2"]
+        command = [KILND_WITH_ROW_NORM, "--socket", socket, "--state-dir", f"{name}/state"]
+        command += ["--workers", "2"]
         # Workers cannot be confined where the kernel lacks Landlock.
         command += ["--user-sources", "unconfined"]
         with subprocess.Popen(command) as process:

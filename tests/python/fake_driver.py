@@ -41,11 +41,15 @@ def launch_count():
     return counts[3]
 
 
+def last_launch():
+    launch = Launch()
+    _driver.FakeDriverLastLaunch(ctypes.byref(launch))
+    return launch
+
+
 def launch_of(function, *args, **kwargs):
     """The one launch that a call makes."""
     before = launch_count()
     function(*args, **kwargs)
     assert launch_count() == before + 1
-    launch = Launch()
-    _driver.FakeDriverLastLaunch(ctypes.byref(launch))
-    return launch
+    return last_launch()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 KILN = f"{os.environ['KILN_BUILD']}/bin/kiln"
 KILND = f"{os.environ['KILN_BUILD']}/bin/kilnd"
+KILND_WITH_ROW_NORM = f"{KILND}_with_row_norm"
 PATIENCE_SECONDS = 240
 
 

@@ -1,4 +1,3 @@
-import struct
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -79,9 +78,8 @@ def test_one_launch_of_the_usual_kernel_also_zeroes_the_padding(import_stand_in,
     gemm = dg.m_grouped_fp8_gemm_nt_contiguous
     theirs = launch_of(gemm, *paired(*tensors), groups, use_psum_layout=layout == "prefix-sum")
     assert kiln.default_client().stats().module_loads == loads
-    # The switch is the last of the kernel's arguments.
-    assert ours.arguments().endswith(struct.pack("i", 0))
-    assert theirs.arguments() == ours.arguments()[:-4] + struct.pack("i", 1)
+    changed = [(x, y) for x, y in zip(ours.arguments(), theirs.arguments(), strict=True) if x != y]
+    assert changed == [(0, 1)]
 
 
 def engine(name, deterministic):

@@ -87,6 +87,7 @@ typedef enum kiln_dtype {
   KILN_FP32 = 3,
   KILN_INT32 = 4,
   KILN_INT64 = 5,
+  KILN_UINT8 = 6,
 } kiln_dtype;
 
 #define KILN_MAX_RANK 4
@@ -100,7 +101,8 @@ typedef struct kiln_tensor {
   int64_t strides[KILN_MAX_RANK];
 } kiln_tensor;
 
-/* A request key less M and the GPU. The strings are those of kiln.v1.RequestKey. */
+/* A request key less M and the GPU. The strings are those of kiln.v1.RequestKey. `op` names the
+ * family, and the fields after it are short forms of the parameters of those names. */
 typedef struct kiln_problem {
   size_t struct_size;
   const char* op;
@@ -112,6 +114,7 @@ typedef struct kiln_problem {
   int64_t k;
   int64_t groups;
   int32_t accumulate;
+  const char* parameters; /* Any of the family's, as in "heads=64,dtype=fp8". */
 } kiln_problem;
 
 enum {
@@ -137,6 +140,8 @@ typedef struct kiln_launch_options {
   void* stream;     /* A CUstream of the current context. */
   uint32_t flags;   /* KILN_LAUNCH_* */
   int32_t sm_count; /* Multiprocessors to use. Default: all. Selects another plan. */
+  /* For kiln_op_launch: chooses the variant for this M, if the operands only give room for more. */
+  int64_t expected_m;
 } kiln_launch_options;
 
 /* Loads into the current context every kernel that `problem` needs for M up to `max_m` (0: any M),
@@ -150,13 +155,50 @@ kiln_status kiln_prepare(kiln_client* client, const kiln_problem* problem, int64
 kiln_status kiln_announce(kiln_client* client, const kiln_problem* problem, int64_t max_m,
                           const kiln_launch_options* options);
 
-/* Launches any family. `m` chooses the variant; `operands` are in the order of its recipe. Once
- * the kernel is loaded this makes no RPC, allocation or sync, and can be captured in a graph. */
+/* Launches a problem that has no scalars, for a caller who knows its operands and its M. Once the
+ * kernel is loaded this makes no RPC, allocation or sync, and can be captured in a graph. */
 kiln_status kiln_launch(kiln_client* client, const kiln_problem* problem, int64_t m,
                         const kiln_tensor* const* operands, size_t operand_count,
                         const kiln_launch_options* options);
 
-/* ---- Families: thin wrappers that derive the problem from the operands ----
+/* ---- Any family, by name ---- */
+
+typedef struct kiln_operand {
+  const char* name;
+  int32_t dtype;       /* A kiln_dtype. */
+  int32_t is_optional; /* A launch may pass null. */
+  int32_t is_written;
+} kiln_operand;
+
+/* A problem that the daemon has checked, and what its launches take. Only kiln_op_open makes one.
+ */
+typedef struct kiln_op {
+  const kiln_problem* problem; /* For kiln_prepare and kiln_announce. */
+  const kiln_operand* operands;
+  size_t operand_count;
+  const char* const* scalars; /* Their names. */
+  size_t scalar_count;
+  /* The operand "workspace", if there is one, holds at least the first plus M times the second. It
+   * starts at a multiple of 16 bytes, and no other launch may use it at the same time. */
+  int64_t workspace_bytes;
+  int64_t workspace_bytes_per_m;
+} kiln_op;
+
+/* Asks the daemon about the family `name` with `parameters`, as in "n=4096,k=7168", which may be
+ * null. `kiln families` lists both. This needs no GPU and compiles nothing. */
+kiln_status kiln_op_open(kiln_client* client, const char* name, const char* parameters,
+                         const kiln_op** op);
+
+/* Loaded kernels belong to the client, and stay. */
+void kiln_op_close(const kiln_op* op);
+
+/* As kiln_launch, with M read off the operands. Operands and scalars are in the order of `op`. */
+kiln_status kiln_op_launch(kiln_client* client, const kiln_op* op,
+                           const kiln_tensor* const* operands, size_t operand_count,
+                           const double* scalars, size_t scalar_count,
+                           const kiln_launch_options* options);
+
+/* ---- Short forms, which derive the problem from the operands ----
  *
  * A is [M, K] and B is [N, K], whichever axis is contiguous. FP8 operands come with fp32 scales of
  * any strides: [M, ceil(K/128)] for A and [ceil(N/128), ceil(K/128)] for B. */

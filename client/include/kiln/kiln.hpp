@@ -52,6 +52,8 @@ using ClientStats = Sized<kiln_client_stats>;
 using LaunchOptions = Sized<kiln_launch_options>;
 using Problem = Sized<kiln_problem>;
 
+using Op = std::unique_ptr<const kiln_op, void (*)(const kiln_op*)>;
+
 // Thread-safe. Every failure throws an Error.
 class Client {
  public:
@@ -82,6 +84,22 @@ class Client {
   void Launch(const Problem& problem, int64_t m, std::initializer_list<const kiln_tensor*> operands,
               const LaunchOptions& options = {}) const {
     ThrowIfError(kiln_launch(get(), &problem, m, operands.begin(), operands.size(), &options));
+  }
+
+  Op Open(const char* name, const char* parameters = nullptr) const {
+    const kiln_op* op = nullptr;
+    ThrowIfError(kiln_op_open(get(), name, parameters, &op));
+    return {op, kiln_op_close};
+  }
+
+  void Prepare(const Op& op, int64_t max_m = 0, const LaunchOptions& options = {}) const {
+    ThrowIfError(kiln_prepare(get(), op->problem, max_m, &options));
+  }
+
+  void Launch(const Op& op, std::initializer_list<const kiln_tensor*> operands,
+              std::initializer_list<double> scalars = {}, const LaunchOptions& options = {}) const {
+    ThrowIfError(kiln_op_launch(get(), op.get(), operands.begin(), operands.size(), scalars.begin(),
+                                scalars.size(), &options));
   }
 
   void Fp8Gemm(const kiln_tensor& a, const kiln_tensor& a_scales, const kiln_tensor& b,

@@ -26,6 +26,7 @@ from kiln._gemm import (
     fp8_grouped_gemm,
     hc_prenorm_gemm,
 )
+from kiln._op import Op, Operand, op
 from kiln._own_kernels import Kernel, Module, compile, tensor_map
 from kiln._prepare import prepare
 
@@ -45,6 +46,8 @@ __all__ = [
     "LimitExceededError",
     "Module",
     "NotPreparedError",
+    "Op",
+    "Operand",
     "UnavailableError",
     "UnsupportedError",
     "align_scales",
@@ -56,6 +59,7 @@ __all__ = [
     "fp8_gemm",
     "fp8_grouped_gemm",
     "hc_prenorm_gemm",
+    "op",
     "prepare",
     "quantize_activations",
     "quantize_weights",

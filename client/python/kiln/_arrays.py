@@ -14,6 +14,7 @@ _TYPE_CODE_AND_BITS = {
     "torch.float32": (2, 32),
     "torch.int32": (0, 32),
     "torch.int64": (0, 64),
+    "torch.uint8": (1, 8),
 }
 
 

@@ -1,8 +1,11 @@
-"""Importing this registers each family as a custom op, `torch.ops.kiln.<name>`.
+"""Importing this registers `torch.ops.kiln.launch`, for any family, and an op for each short form.
 
 Kiln's functions do so themselves under `torch.compile`. Import it to load an exported program.
 """
 
+from __future__ import annotations
+
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +14,7 @@ import torch
 from kiln import _native
 from kiln._client import options
 from kiln._gemm import layout_code
+from kiln._op import Op
 
 _library: Any = torch.library.Library("kiln", "DEF")  # type: ignore[no-untyped-call]
 _OPTIONS = "bool pdl, bool constant_weights, bool batch_invariant, int? sm_count"
@@ -36,6 +40,30 @@ def _grouped(launch: Callable[..., None]) -> Callable[..., None]:
     return lambda *arguments: launch(*arguments[:-2], layout_code(arguments[-2]), arguments[-1])
 
 
+_open = functools.cache(Op)
+
+
+def _launch(
+    launch: _native.Options,
+    name: str,
+    parameters: str,
+    operands: list[torch.Tensor | None],
+    outputs: list[torch.Tensor],
+    output_places: list[int],
+    scalars: list[float],
+    expected_m: int,
+) -> None:
+    written = dict(zip(output_places, outputs, strict=True))
+    arrays = tuple(written.get(place, operand) for place, operand in enumerate(operands))
+    _native.launch_op(launch, _open(name, parameters)._handle, arrays, tuple(scalars), expected_m)
+
+
+_define(
+    "launch",
+    "str name, str parameters, Tensor?[] operands, Tensor(d!)[] outputs, int[] output_places, "
+    "float[] scalars, SymInt expected_m",
+    _launch,
+)
 _define("fp8_gemm", f"{_FP8_INPUTS}, Tensor(d!) d", _native.fp8_gemm)
 _define("bf16_gemm", "Tensor a, Tensor b, Tensor(d!) d, Tensor? c", _native.bf16_gemm)
 _define(

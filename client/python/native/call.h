@@ -58,12 +58,6 @@ class Call {
   }
 
  private:
-  static PyObject* Item(PyObject* tuple, Py_ssize_t index) {
-    PyObject* item = PyTuple_GetItem(tuple, index);
-    if (item == nullptr) throw PythonError();
-    return item;
-  }
-
   kiln_client* client_;
   kiln_launch_options options_;
   Operands operands_;

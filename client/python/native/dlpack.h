@@ -12,6 +12,7 @@ inline constexpr int32_t kCuda = 2;
 inline constexpr int32_t kCudaManaged = 13;
 
 inline constexpr uint8_t kInt = 0;
+inline constexpr uint8_t kUnsigned = 1;
 inline constexpr uint8_t kFloat = 2;
 inline constexpr uint8_t kBfloat = 4;
 inline constexpr uint8_t kFloat8E4m3fn = 10;

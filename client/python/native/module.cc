@@ -8,6 +8,7 @@
 
 #include "client/python/native/call.h"
 #include "client/python/native/clients.h"
+#include "client/python/native/ops.h"
 #include "client/python/native/own_kernels.h"
 #include "kiln/kiln.h"
 
@@ -21,8 +22,9 @@ template <auto Request>
 Reference RequestPlan(Arguments args) {
   Call call(args[0]);
   kiln_problem problem{.struct_size = sizeof(problem)};
-  Unpack(args[1], "zzzzzLLLp", &problem.op, &problem.dtype, &problem.layout, &problem.group_layout,
-         &problem.out_dtype, &problem.n, &problem.k, &problem.groups, &problem.accumulate);
+  Unpack(args[1], "zzzzzLLLp|z", &problem.op, &problem.dtype, &problem.layout,
+         &problem.group_layout, &problem.out_dtype, &problem.n, &problem.k, &problem.groups,
+         &problem.accumulate, &problem.parameters);
   const int64_t max_m = AsInt64(args[2]);
   call.Run(
       [&](kiln_client* client, const kiln_launch_options* options) {
@@ -39,12 +41,7 @@ Reference ReportCalls(Arguments args) {
     Unpack(PyTuple_GetItem(args[1], i), "szK", &counts[i].function, &counts[i].reason,
            &counts[i].calls);
   }
-  kiln_status status = KILN_OK;
-  {
-    const ReleasedGil released;
-    status = kiln_report_calls(client, counts.data(), counts.size());
-  }
-  Check(status);
+  CheckWithoutGil([&] { return kiln_report_calls(client, counts.data(), counts.size()); });
   return None();
 }
 
@@ -152,6 +149,8 @@ PyObject* CreateModule() {
       Method<ReportCalls, 2>("report_calls"),
       Method<RequestPlan<kiln_prepare>, 4>("prepare"),
       Method<RequestPlan<kiln_announce>, 4>("announce"),
+      Method<OpenOp, 2>("open_op"),
+      Method<LaunchOp, 5>("launch_op"),
       Method<Fp8Gemm, 6>("fp8_gemm"),
       Method<Bf16Gemm, 5>("bf16_gemm"),
       Method<Fp8GroupedGemm, 9>("fp8_grouped_gemm"),

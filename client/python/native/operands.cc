@@ -37,6 +37,7 @@ std::optional<kiln_dtype> DtypeOf(const dlpack::Tensor& tensor) {
   if (is(dlpack::kFloat, 32)) return KILN_FP32;
   if (is(dlpack::kInt, 32)) return KILN_INT32;
   if (is(dlpack::kInt, 64)) return KILN_INT64;
+  if (is(dlpack::kUnsigned, 8)) return KILN_UINT8;
   return std::nullopt;
 }
 

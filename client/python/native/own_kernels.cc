@@ -20,10 +20,6 @@ std::vector<const char*> StringsOf(PyObject* tuple) {
   return strings;
 }
 
-void Append(const Reference& list, const Reference& item) {
-  if (PyList_Append(list.get(), item.get()) != 0) throw PythonError();
-}
-
 Reference DescribeKernels(const kiln_module* module) {
   Reference kernels = Own(PyList_New(0));
   for (size_t i = 0; const kiln_kernel* kernel = kiln_module_kernel_at(module, i); ++i) {

@@ -50,10 +50,20 @@ inline void* AsPointer(PyObject* object) {
   return value;
 }
 
+inline PyObject* Item(PyObject* tuple, size_t index) {
+  PyObject* item = PyTuple_GetItem(tuple, static_cast<Py_ssize_t>(index));
+  if (item == nullptr) throw PythonError();
+  return item;
+}
+
 inline size_t SizeOf(PyObject* tuple) {
   const Py_ssize_t size = PyTuple_Size(tuple);
   if (size < 0) throw PythonError();
   return size;
+}
+
+inline void Append(const Reference& list, const Reference& item) {
+  if (PyList_Append(list.get(), item.get()) != 0) throw PythonError();
 }
 
 // PyArg_ParseTuple, throwing.
@@ -94,5 +104,16 @@ class ReleasedGil {
  private:
   PyThreadState* state_ = PyEval_SaveThread();
 };
+
+// Runs a call into libkiln that needs no GPU, without the GIL, and raises if it fails.
+template <typename Function>
+void CheckWithoutGil(const Function& function) {
+  kiln_status status = KILN_OK;
+  {
+    const ReleasedGil released;
+    status = function();
+  }
+  Check(status);
+}
 
 }  // namespace kiln::python

@@ -1,76 +1,66 @@
-// The epilogue of a cluster whose teams each summed a slice of K for the same tiles.
+// Adds up the sums of a cluster whose blocks each multiplied a slice of K for the same tile.
 #pragma once
 
 #include "kernels/device/pipeline/ring.cuh"
 
-namespace kiln::hopper {
+namespace kiln::sm90 {
 
-// A tile's 16x8 *pieces* are dealt to its blocks in turn, one in each team. Every block sends its
-// partial sum of a piece straight from registers to the owner, who adds them in a fixed order, so
-// the result is the same on every run. The stages serve as the inbox, so a block does one tile.
-template <class C>
-KILN_DEVICE void ReduceAcrossCluster(const typename Geometry<C>::Sums& sums,
-                                     const OutputTile<C>& output, Shared<C>& shared, int warp) {
-  using G = Geometry<C>;
-  constexpr int kQuads = G::Sums::kQuads;
-  constexpr int kPerWarp = kQuads + (C::kInput == Input::kTf32 ? 1 : 0);  // And the square sums.
-  constexpr int kPieces = G::kConsumerWarps * kPerWarp;
-  using Piece = float4[32];
+// The tile's fragments are dealt to the slices' blocks in turn. Every block sends its partial sum
+// of a fragment straight from registers to the owner, who adds them in a fixed order, so the result
+// is the same on every run. The stages serve as the inbox, so a block does only one tile.
+template <class C, class Sums>
+KILN_DEVICE void ReduceAcrossCluster(const Sums& sums, const typename C::Epilogue& epilogue,
+                                     Shared<C>& shared, int warp) {
+  using R = ClusterRoles<C>;
+  constexpr int kWarps = Shared<C>::kConsumerWarps;
+  constexpr int kPerWarp = Sums::kFragments;
+  constexpr int kFragments = kWarps * kPerWarp;
+  using Fragment = float4[32];
   constexpr int kLargestCluster = 8;
-  static_assert((kPieces + kLargestCluster - 1) * sizeof(Piece) <= sizeof(shared.stages));
+  static_assert((kFragments + kLargestCluster - 1) * sizeof(Fragment) <= sizeof(shared.stages));
 
-  Piece* inbox = reinterpret_cast<Piece*>(shared.stages);  // [owned piece][sender]
-  const u32 team = Roles<C>::Team(), teams = Roles<C>::Teams();
-  const int owned = (kPieces + teams - 1 - team) / teams;
-  u32 owner = warp * kPerWarp % teams;
-  u32 slot = warp * kPerWarp - owner + team;
-  if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * teams * sizeof(Piece));
-  // Every consumer waits here for all others, so no block still reads the stages that are its
-  // inbox.
+  // The inbox holds each owned fragment once for each sender, in the senders' order.
+  Fragment* inbox = reinterpret_cast<Fragment*>(shared.stages);
+  const u32 slice = R::KSlice(), slices = R::KSlices();
+  const int owned = (kFragments + slices - 1 - slice) / slices;
+  u32 owner = warp * kPerWarp % slices;
+  u32 slot = warp * kPerWarp - owner + slice;
+  if (threadIdx.x == 0) shared.partials_landed.ArriveExpecting(owned * slices * sizeof(Fragment));
+  // Every consumer waits here for all others, so that no block still reads its stages.
   cluster::HandOverSharedMemory();
 
 #pragma unroll
-  for (int piece = 0; piece < kPerWarp; ++piece) {
-    const float4 v = piece < kQuads ? sums.Quad(0, piece) : sums.SquareSums(0);
-    const u32 rank = Roles<C>::RankOf(owner, Roles<C>::Member());
-    asm volatile(
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
-        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(cluster::Map(&inbox[slot][Lane()], rank)),
-        "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(cluster::Map(&shared.partials_landed, rank))
-        : "memory");
-    if (++owner == teams) {
+  for (int i = 0; i < kPerWarp; ++i) {
+    const float4 partial = sums.Fragment(0, i);
+    shared.partials_landed.SendTo(R::RankOf(owner, R::Peer()), inbox[slot][Lane()], partial);
+    if (++owner == slices) {
       owner = 0;
-      slot += teams;
+      slot += slices;
     }
   }
 
   // The senders release at cluster scope, which only an acquire of that scope pairs with.
   shared.partials_landed.WaitForCluster(0);
-  constexpr int kAtOnce = Clamp(kPerWarp / 4, 1, 4);  // Enough loads to hide their latency.
+  constexpr int kAtOnce = Clamp(kPerWarp / 4, 1, 4);  // So many loads hide their latency.
 #pragma unroll 1
-  for (int first = warp * kAtOnce; first < owned; first += G::kConsumerWarps * kAtOnce) {
+  for (int first = warp * kAtOnce; first < owned; first += kWarps * kAtOnce) {
     float4 totals[kAtOnce] = {};
 #pragma unroll 1
-    for (u32 sender = 0; sender < teams; ++sender) {
+    for (u32 sender = 0; sender < slices; ++sender) {
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const float4 v = inbox[Min(first + i, owned - 1) * teams + sender][Lane()];
+        const float4 v = inbox[Min(first + i, owned - 1) * slices + sender][Lane()];
         totals[i] = {totals[i].x + v.x, totals[i].y + v.y, totals[i].z + v.z, totals[i].w + v.w};
       }
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const u32 piece = (first + i) * teams + team;
-      const int row = G::WarpRow(piece / kPerWarp);
-      const int quad = piece % kPerWarp;
-      if (piece >= kPieces) break;
-      if (kPerWarp == kQuads || quad < kQuads) {
-        output.StoreQuad(row, 8 * quad, totals[i]);
-      } else {
-        output.StoreSquareSums(row, totals[i]);
-      }
+      const u32 fragment = (first + i) * slices + slice;
+      if (fragment >= kFragments) break;
+      epilogue.StoreFragment(fragment / kPerWarp * Sums::kStripRows, fragment % kPerWarp * 8,
+                             totals[i]);
     }
   }
 }
 
-}  // namespace kiln::hopper
+}  // namespace kiln::sm90

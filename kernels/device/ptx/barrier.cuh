@@ -1,59 +1,17 @@
-// Hopper's clusters and transaction barriers.
+// Hopper's barriers in shared memory, which count both arrivals and bytes.
 #pragma once
 
-#include "kernels/device/prelude.cuh"
+#include "kernels/device/ptx/cluster.cuh"
 
 namespace kiln {
 
-// True in one lane, always the same.
+// Returns true in one lane, always the same.
 KILN_DEVICE bool ElectOne() {
   u32 elected;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
                : "=r"(elected));
   return elected != 0;
 }
-
-namespace cluster {
-
-#define KILN_SPECIAL_REGISTER(function, name)     \
-  KILN_DEVICE int function() {                    \
-    int value;                                    \
-    asm("mov.u32 %0, %%" name ";" : "=r"(value)); \
-    return value;                                 \
-  }
-KILN_SPECIAL_REGISTER(Index, "clusterid.x")
-KILN_SPECIAL_REGISTER(Count, "nclusterid.x")
-KILN_SPECIAL_REGISTER(Rank, "cluster_ctarank")
-KILN_SPECIAL_REGISTER(Size, "cluster_nctarank")
-#undef KILN_SPECIAL_REGISTER
-
-// The address of the same variable in block `rank`.
-KILN_DEVICE u32 Map(const void* variable, int rank) {
-  u32 address;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;"
-      : "=r"(address)
-      : "r"(SharedAddress(variable)), "r"(rank));
-  return address;
-}
-
-// Waits for every thread of the cluster. It publishes barrier initialisation but no other write,
-// which spares a device-wide fence.
-KILN_DEVICE void Rendezvous() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
-
-// A Rendezvous after which other blocks may overwrite the shared memory that this thread has used.
-// Before CUDA 12.8, PTX has no fence for shared memory alone.
-KILN_DEVICE void HandOverSharedMemory() {
-#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
-  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-#else
-  asm volatile("fence.acq_rel.cluster;" ::: "memory");
-#endif
-  Rendezvous();
-}
-
-}  // namespace cluster
 
 // An mbarrier: a phase ends once all arrivals and all expected bytes are in.
 class Barrier {
@@ -62,7 +20,7 @@ class Barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::KILN_SHARED(this), "r"(arrivals));
   }
 
-  // Follows Init, and precedes the block's or the cluster's barrier.
+  // Call this after Init, and before the block or the cluster synchronises.
   KILN_DEVICE static void PublishInit() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
@@ -89,7 +47,16 @@ class Barrier {
                  : "memory");
   }
 
-  // Whether Wait would return at once.
+  // Writes `value` to `variable` in block `rank`, and counts its bytes on that block's barrier.
+  KILN_DEVICE void SendTo(int rank, float4& variable, float4 value) {
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(cluster::Map(&variable, rank)),
+        "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(cluster::Map(this, rank))
+        : "memory");
+  }
+
+  // Returns whether Wait would return at once.
   KILN_DEVICE bool Test(u32 parity) {
     u32 done;
     asm volatile(

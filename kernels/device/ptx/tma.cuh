@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-// A CUtensorMap of rank 3.
+// This is a CUtensorMap. The copies below take those of rank 3.
 struct alignas(64) TensorMap {
   char opaque[128];
 };
@@ -70,7 +70,7 @@ KILN_DEVICE void Store(const TensorMap& map, Box box, u32 from) {
 
 KILN_DEVICE void CommitStores() { asm volatile("cp.async.bulk.commit_group;"); }
 
-// Until this thread's committed stores have read their shared memory.
+// Returns once this thread's committed stores have read their shared memory.
 KILN_DEVICE void WaitUntilStoresRead() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }

@@ -1,48 +1,11 @@
-// What surrounds a warpgroup's matrix instruction. The instruction itself has one operand for
-// each accumulator, which no template can spell, so kernels/families/gemm/sm90/config.cc writes it
-// as a member of Config.
+// What surrounds a warpgroup's matrix instruction. The instruction itself has an operand for each
+// accumulator, which no template can spell, so the host writes it as a member of the kernel's
+// Config.
 #pragma once
 
-#include "kernels/device/pipeline/operand_tile.cuh"
+#include "kernels/device/prelude.cuh"
 
 namespace kiln::wgmma {
-
-// Instructions in one line of K, each over 32 bytes.
-constexpr int kStepsPerLine = 4;
-
-// Describes rows of an OperandTile, from `row` on, to the tensor cores.
-template <class Operand>
-class Descriptor {
- public:
-  KILN_DEVICE Descriptor(const Operand& tile, int row) {
-    // The leading offset, from one panel to the next, is read only if K is not contiguous.
-    constexpr u32 kLeading = Operand::kKMajor ? 1 : Operand::kPanelBytes / 16;
-    low_ = ((SharedAddress(&tile) & 0x3ffff) + OffsetOf(row)) / 16 + (kLeading << 16);
-  }
-
-  // From `row` rows further on, in tile `index` of an array whose tiles lie `pitch` bytes apart.
-  KILN_DEVICE Descriptor In(int index, u32 pitch, int row) const {
-    Descriptor moved = *this;
-    moved.low_ += index * (pitch / 16) + OffsetOf(row) / 16;
-    return moved;
-  }
-
-  KILN_DEVICE u64 Step(int step) const {
-    const u32 offset = Operand::kKMajor
-                           ? step / kStepsPerLine * Operand::kPanelBytes + step % kStepsPerLine * 32
-                           : step * 16 * kLineBytes;
-    constexpr u64 kEightLines = u64{8 * kLineBytes / 16} << 32;
-    constexpr u64 kSwizzle128 = u64{1} << 62;
-    return kSwizzle128 | kEightLines | (low_ + offset / 16);
-  }
-
- private:
-  KILN_DEVICE static u32 OffsetOf(int row) {
-    return Operand::kKMajor ? row * kLineBytes : row / 64 * Operand::kPanelBytes;
-  }
-
-  u32 low_;
-};
 
 // Opens a batch of instructions, after any other use of their registers.
 KILN_DEVICE void Begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

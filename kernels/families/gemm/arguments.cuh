@@ -1,20 +1,16 @@
-// What a launch tells a kernel. What is compiled in arrives as a `Config` struct; see
-// kernels/core/source_writer.cc.
+// What a launch tells a GEMM. What is compiled in arrives as a Config, which matmul.cc writes.
 #pragma once
 
 #include "kernels/device/prelude.cuh"
 
-namespace kiln {
-
-enum class Input {
-  kFp8,   // e4m3 A and B, with a scale for every 1x128 of A and 128x128 of B.
-  kBf16,  // bf16 A and B.
-  kTf32,  // bf16 A and fp32 B, with the sum of squares of each row of A.
-};
+namespace kiln::gemm {
 
 enum class Groups { kNone, kIndex, kPrefixSum, kCounts, kSizes, kOffsets };
 
-// A batch of matrices in global memory. Strides are in bytes.
+// Contiguous groups start at multiples of this many rows.
+constexpr int kGroupAlignment = 128;
+
+// A view is a batch of matrices in global memory. Its strides are in bytes.
 struct View {
   char* data;
   i64 batch_stride;
@@ -26,17 +22,15 @@ struct View {
   }
 };
 
-// Mirrors AddArguments in kernels/families/gemm/launch.cc. A family ignores the operands that it
-// lacks.
+// AddArguments in launch.cc mirrors this. A kernel ignores the operands that it lacks.
 struct Arguments {
-  View a, b, c, d, a_scales, b_scales, square_sums;
+  View a, b, c, d, a_scales, b_scales;
   const void* groups;
   int m;
   int group_count;
-  int partial_sums;  // Slices of K, each written to its own batch of D.
-  int band;          // Tile rows that the scheduler walks together.
+  int raster_height;
   int constant_weights;
   int zero_padding;
 };
 
-}  // namespace kiln
+}  // namespace kiln::gemm

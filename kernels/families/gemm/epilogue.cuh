@@ -1,105 +1,79 @@
-// Accumulators, and their way to and from global memory through ordinary loads and stores.
+// The plain epilogue: sums start from C, if there is one, and go from registers straight to D.
 #pragma once
 
-#include "kernels/families/gemm/arguments.cuh"
+#include "kernels/device/pipeline/tile.cuh"
+#include "kernels/families/gemm/padding.cuh"
 
-namespace kiln {
+namespace kiln::gemm {
 
-// A warp's share of a tile, as wgmma and mma.sync both lay it out: strips of 16 rows, each a run
-// of 16x8 blocks. A lane holds a *quad* of each block: two adjacent columns of row Lane() / 4 and
-// of the row 8 below. With C::kSwap these rows are columns of D.
-template <int kStrips_, int kStripPitch_, int kColumns>
-struct Accumulators {
-  static constexpr int kStrips = kStrips_;
-  static constexpr int kStripPitch = kStripPitch_;
-  static constexpr int kQuads = kColumns / 8;
-
-  KILN_DEVICE float4 Quad(int strip, int quad) const {
-    const float* first = &values[strip][4 * quad];
-    return {first[0], first[1], first[2], first[3]};
-  }
-
-  // Input::kTf32 only: the whole sums of squares of this lane's two rows, as a quad's x and z.
-  KILN_DEVICE float4 SquareSums(int strip) const {
-    float upper = squares[strip][0], lower = squares[strip][1];
-#pragma unroll
-    for (int distance = 1; distance < 4; distance *= 2) {
-      upper += __shfl_xor_sync(kAllLanes, upper, distance);
-      lower += __shfl_xor_sync(kAllLanes, lower, distance);
-    }
-    return {upper, 0, lower, 0};
-  }
-
-  float values[kStrips][kQuads * 4];
-  float squares[kStrips][2];
-};
-
-// One tile of C and D. Positions are relative to the tile; those outside the problem are skipped.
+// Positions are relative to the tile, and those outside the problem are skipped. A warp's sums
+// start at (`top`, `left`).
 template <class C>
-class OutputTile {
+class Epilogue {
  public:
-  KILN_DEVICE OutputTile(const Arguments& args, int batch, int row, int rows, int column)
-      : batch(batch), row(row), rows(rows), column(column), args_(args), d_(Origin(args.d)) {}
+  static constexpr int kStagingBytesPerWarp = 0;
 
-  // Starts a warp's sums from C. Loading it here, not at the end, keeps every load in flight at
-  // once although C may alias D.
+  KILN_DEVICE static void BeforeFirstTile(const Arguments& args, int warp, int warps) {
+    ZeroPadding<C>(args, warp, warps);
+  }
+  KILN_DEVICE static void AfterLastTile() {}
+
+  KILN_DEVICE Epilogue(const auto& parameters, const auto& tile, char* /*staging*/)
+      : batch(tile.d_batch),
+        row(tile.row),
+        rows(tile.rows),
+        column(tile.column),
+        args_(parameters.args),
+        d_(Origin(args_.d)) {}
+
+  // Loading C here, and not at the end, keeps every load in flight at once although C may alias D.
   template <class Sums>
-  KILN_DEVICE void LoadC(Sums& sums, int top, int left) const {
-    const char* c = Origin(args_.c);
+  KILN_DEVICE void Start(Sums& sums, int top, int left) const {
+    if constexpr (C::kAccumulate) {
+      const char* c = Origin(args_.c);
 #pragma unroll
-    for (int strip = 0; strip < Sums::kStrips; ++strip) {
+      for (int strip = 0; strip < Sums::kStrips; ++strip) {
 #pragma unroll
-      for (int i = 0; i < Sums::kQuads * 4; ++i) {
-        const int down = top + strip * Sums::kStripPitch + i / 2 % 2 * 8;
-        const Position at = OfLane(down, left + i / 4 * 8 + i % 2);
-        sums.values[strip][i] = LoadIf(Contains(at), c + Offset(args_.c, at));
+        for (int i = 0; i < 4 * Sums::kFragments; ++i) {
+          const int down = top + strip * Sums::kStripRows + i / 2 % 2 * 8;
+          const Position at = OfLane(down, left + i / 4 * 8 + i % 2);
+          sums.values[strip][i] = LoadIf(Contains(at), c + Offset(args_.c, at));
+        }
       }
     }
   }
 
-  template <class Sums>
-  KILN_DEVICE void Store(const Sums& sums, int top, int left) const {
+  template <int kStrips, int kColumns>
+  KILN_DEVICE void Store(const Accumulators<kStrips, kColumns>& sums, int top, int left) const {
 #pragma unroll
-    for (int strip = 0; strip < Sums::kStrips; ++strip) {
-      const int down = top + strip * Sums::kStripPitch;
+    for (int strip = 0; strip < kStrips; ++strip) {
 #pragma unroll
-      for (int quad = 0; quad < Sums::kQuads; ++quad) {
-        StoreQuad(down, left + 8 * quad, sums.Quad(strip, quad));
-      }
-      if constexpr (C::kInput == Input::kTf32) {
-        if (left == 0) StoreSquareSums(down, sums.SquareSums(strip));
+      for (int i = 0; i < kColumns / 8; ++i) {
+        StoreFragment(top + strip * sums.kStripRows, left + 8 * i, sums.Fragment(strip, i));
       }
     }
   }
 
-  // A warp stores the 16x8 block at (`top`, `left`).
-  KILN_DEVICE void StoreQuad(int top, int left, float4 quad) const {
+  KILN_DEVICE void StoreFragment(int top, int left, float4 values) const {
     if constexpr (C::kSwap) {
-      StoreOne(OfLane(top, left), quad.x);
-      StoreOne(OfLane(top, left + 1), quad.y);
-      StoreOne(OfLane(top + 8, left), quad.z);
-      StoreOne(OfLane(top + 8, left + 1), quad.w);
+      StoreOne(OfLane(top, left), values.x);
+      StoreOne(OfLane(top, left + 1), values.y);
+      StoreOne(OfLane(top + 8, left), values.z);
+      StoreOne(OfLane(top + 8, left + 1), values.w);
     } else {
-      StorePair(OfLane(top, left), quad.x, quad.y);
-      StorePair(OfLane(top + 8, left), quad.z, quad.w);
+      StorePair(OfLane(top, left), values.x, values.y);
+      StorePair(OfLane(top + 8, left), values.z, values.w);
     }
   }
 
-  KILN_DEVICE void StoreSquareSums(int top, float4 quad) const {
-    const int down = top + Lane() / 4 + Lane() % 2 * 8;
-    if (column == 0 && Lane() % 4 < 2 && down < rows) {
-      *reinterpret_cast<float*>(args_.square_sums.Row(batch, row + down)) =
-          Lane() % 2 == 0 ? quad.x : quad.z;
-    }
-  }
-
-  // In two parts, so that a lane's many positions differ by constants.
+ protected:
+  // A position has two parts, so that a lane's many positions differ by constants.
   struct Position {
     int row, column;
     int lane_row, lane_column;
   };
 
-  // The column is even.
+  // The column must be even.
   KILN_DEVICE void StorePair(Position at, float x, float y) const {
     const Position next = {at.row, at.column + 1, at.lane_row, at.lane_column};
     if constexpr (C::kN % 2 == 1) {
@@ -119,14 +93,15 @@ class OutputTile {
  private:
   static constexpr i64 kBytes = C::kFp32Output ? 4 : 2;
 
-  // Where the first value of this lane's quad belongs, for the block at (`top`, `left`).
+  // Returns where this lane's first value belongs, for the fragment at (`top`, `left`).
   KILN_DEVICE static Position OfLane(int top, int left) {
     const int down = Lane() / 4, across = Lane() % 4 * 2;
     return C::kSwap ? Position{left, top, across, down} : Position{top, left, down, across};
   }
 
   KILN_DEVICE u32 Contains(Position at) const {
-    constexpr bool kSpareSums = C::kSwap && C::kTileN % 64 != 0;  // Past a narrow tile's columns.
+    // A swapped tile has sums for whole warpgroups, and those past its columns are spare.
+    constexpr bool kSpareSums = C::kSwap && C::kTileN % 64 != 0;
     constexpr bool kAllStored = !kSpareSums && C::kN % (C::kTileN * C::kClusterN) == 0;
     const int columns = kSpareSums ? Min(C::kN - column, C::kTileN) : C::kN - column;
     return (at.row < rows - at.lane_row) & (kAllStored | (at.column < columns - at.lane_column));
@@ -167,4 +142,4 @@ class OutputTile {
   char* const d_;
 };
 
-}  // namespace kiln
+}  // namespace kiln::gemm

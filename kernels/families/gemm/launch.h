@@ -1,18 +1,17 @@
 #pragma once
 
-#include "kernels/families/gemm/operands.h"
 #include "kernels/families/gemm/tiling.h"
 
-namespace kiln::kernels {
+namespace kiln::kernels::gemm {
 
-// How many units the scheduler walks down before it moves right, in a group of `rows`.
-Value BandHeight(const Problem& problem, const Candidate& candidate, Value rows);
+// Returns how many cluster tiles the scheduler walks down before it moves right, among `rows`.
+Value RasterHeight(const Matmul& matmul, const Tiling& tiling, Value rows);
 
-// How many units of work the device's scheduler can find, at most.
-Value CountUnits(const Problem& problem, const Candidate& candidate, const Operands& operands);
+// Returns how many cluster tiles the device's scheduler can find, at most.
+Value CountClusterTiles(const Matmul& matmul, const Tiling& tiling, const Matrices& matrices);
 
 // Appends the fields of the device's Arguments.
-void AddArguments(const Problem& problem, const Candidate& candidate, const Operands& operands,
+void AddArguments(const Matmul& matmul, const Tiling& tiling, const Matrices& matrices,
                   RecipeBuilder& builder);
 
-}  // namespace kiln::kernels
+}  // namespace kiln::kernels::gemm

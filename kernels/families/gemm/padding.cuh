@@ -2,9 +2,9 @@
 // this wait for nobody, and use the time in which the first stage loads.
 #pragma once
 
-#include "kernels/families/gemm/scheduler.cuh"
+#include "kernels/families/gemm/arguments.cuh"
 
-namespace kiln {
+namespace kiln::gemm {
 
 template <class C>
 class Padding {
@@ -59,7 +59,7 @@ class Padding {
   const Arguments& args_;
 };
 
-// Does nothing unless the launch asks for it.
+// This does nothing unless the launch asks for it.
 template <class C>
 KILN_DEVICE void ZeroPadding(const Arguments& args, int warp, int warps) {
   if constexpr (C::kGroups == Groups::kIndex || C::kGroups == Groups::kPrefixSum) {
@@ -67,4 +67,4 @@ KILN_DEVICE void ZeroPadding(const Arguments& args, int warp, int warps) {
   }
 }
 
-}  // namespace kiln
+}  // namespace kiln::gemm

@@ -1,20 +1,25 @@
 // FP8 scales. They are copied one by one, so that any strides work with no transposing pass.
 #pragma once
 
-#include "kernels/families/gemm/scheduler.cuh"
+#include "kernels/device/pipeline/tile.cuh"
+#include "kernels/device/ptx/cp_async.cuh"
+#include "kernels/families/gemm/arguments.cuh"
 
-namespace kiln {
+namespace kiln::gemm {
 
-// The scales of one k-block of one tile.
+// These are the scales of one k-block of one tile.
 template <class C>
 struct alignas(8) Scales {
-  // Columns that share a scale wherever the tile starts.
+  // A span's columns share a scale wherever the tile starts.
   static constexpr int kSpan = PowerOfTwoFactor(C::kTileN, 128);
   static constexpr int kSpans = C::kTileN / kSpan;
 
   float a[C::kTileM];
   float b[kSpans];
 };
+
+template <class C>
+using StageScales = Scales<C>[C::kHasScales ? C::kStages : 1];
 
 // `kThreads` threads copy a tile's scales with cp.async, one k-block after another. Rows and
 // columns outside the problem keep stale scales, which reach only results that are never stored.
@@ -32,26 +37,20 @@ class ScaleLoader {
          (tile.first_k_block + first) * args.b_scales.column_stride;
   }
 
-  // Then moves on by `step` k-blocks.
+  // Copies one k-block's scales, and moves on by `step` k-blocks.
   KILN_DEVICE void LoadNext(Scales<C>& scales, int step = 1) {
     const char* from = a_;
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kThreads) {
-      CopyIf(thread_ < rows_ - row, scales.a + thread_ + row, from);
+      cp_async::CopyIf(thread_ < rows_ - row, scales.a + thread_ + row, from);
       from += kThreads * args_.a_scales.row_stride;
     }
-    CopyIf(has_span_, scales.b + thread_, b_);
+    cp_async::CopyIf(has_span_, scales.b + thread_, b_);
     a_ += step * args_.a_scales.column_stride;
     b_ += step * args_.b_scales.column_stride;
   }
 
  private:
-  KILN_DEVICE static void CopyIf(bool wanted, float* to, const char* from) {
-    asm volatile(KILN_IF(2) "cp.async.ca.shared.global [%0], [%1], 4; }" ::KILN_SHARED(to),
-                 "l"(from), "r"(u32{wanted})
-                 : "memory");
-  }
-
   const Arguments& args_;
   const int thread_, rows_;
   bool has_span_;
@@ -59,4 +58,4 @@ class ScaleLoader {
   const char* b_;
 };
 
-}  // namespace kiln
+}  // namespace kiln::gemm

@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace kiln::kernels {
+namespace kiln::kernels::gemm {
 
-std::string Candidate::TileName() const { return absl::StrCat(tile_m, "x", tile_n, "x", tile_k); }
+std::string Tiling::TileName() const { return absl::StrCat(tile_m, "x", tile_n, "x", tile_k); }
 
-std::string Candidate::Name() const {
-  if (path == Path::kMma) return absl::StrCat("mma-", TileName(), "-s", stages);
+std::string Tiling::Name() const {
+  if (!OnSm90()) return absl::StrCat("mma-", TileName(), "-s", stages);
   std::string name = absl::StrCat(TileName(), "-w", warpgroups, "-s", stages);
   if (swap) name += "-swap";
   if (cluster_m * cluster_n > 1) absl::StrAppend(&name, "-c", cluster_m, "x", cluster_n);
@@ -18,35 +18,24 @@ std::string Candidate::Name() const {
   return name;
 }
 
-int TileK(const Problem& problem) { return 128 / AElementBytes(problem); }
-
-int AElementBytes(const Problem& problem) { return problem.dtype == Dtype::kFp8 ? 1 : 2; }
-
-int BElementBytes(const Problem& problem) {
-  return problem.dtype == Dtype::kTf32 ? 4 : AElementBytes(problem);
+int OperandBytes(const Matmul& matmul, const Tiling& tiling) {
+  const int b_rows = tiling.swap ? 64 * tiling.warpgroups : tiling.tile_n;
+  return tiling.tile_k * (tiling.tile_m * matmul.loop.a_bytes + b_rows * matmul.loop.b_bytes);
 }
 
-int DElementBytes(const Problem& problem) { return problem.out_dtype == Dtype::kFp32 ? 4 : 2; }
-
-int OperandBytes(const Problem& problem, const Candidate& candidate) {
-  const int b_rows = candidate.swap ? 64 * candidate.warpgroups : candidate.tile_n;
-  return candidate.tile_k *
-         (candidate.tile_m * AElementBytes(problem) + b_rows * BElementBytes(problem));
-}
-
-int ScaleBytes(const Candidate& candidate) {
-  const int scales = candidate.tile_m + candidate.tile_n / std::gcd(candidate.tile_n, 128);
+int ScaleBytes(const Tiling& tiling) {
+  const int scales = tiling.tile_m + tiling.tile_n / std::gcd(tiling.tile_n, 128);
   return 4 * (scales + scales % 2);
 }
 
-bool TileSuits(const Problem& problem, const Candidate& candidate) {
+bool TileSuits(const Matmul& matmul, const Tiling& tiling) {
   constexpr int kPanelRows = 64;
-  if (!problem.a_k_major && candidate.tile_m % kPanelRows != 0) return false;
-  if (!problem.b_k_major && candidate.tile_n % kPanelRows != 0) return false;
+  if (!matmul.a_k_major && tiling.tile_m % kPanelRows != 0) return false;
+  if (!matmul.b_k_major && tiling.tile_n % kPanelRows != 0) return false;
   // Under an index each block finds its group alone, so a pair that shares B could disagree on
   // whether there is a tile at all.
-  return problem.group_layout != GroupLayout::kIndex ||
-         (kGroupAlignment % candidate.tile_m == 0 && candidate.cluster_m == 1);
+  return matmul.grouping != Groups::kIndex ||
+         (kGroupAlignment % tiling.tile_m == 0 && tiling.cluster_m == 1);
 }
 
-}  // namespace kiln::kernels
+}  // namespace kiln::kernels::gemm

@@ -4,21 +4,21 @@
 
 #include "kernels/families/gemm/tiling.h"
 
-namespace kiln::kernels {
+namespace kiln::kernels::gemm {
 
-// How one M divides under one candidate, with its rows spread evenly over the groups. The cost
+// This is how one M divides under one tiling, with its rows spread evenly over the groups. The cost
 // models are written in these terms.
-struct Workload {
-  Workload(const Problem& problem, const Candidate& candidate, int64_t m);
+struct Work {
+  Work(const Matmul& matmul, const Tiling& tiling, int64_t m);
 
-  int64_t group_rows;  // Rows that meet one weight matrix.
+  int64_t group_rows;  // So many rows meet one weight matrix.
   int64_t tiles;
   int64_t k_blocks;
 
-  // The least that memory must move.
+  // Memory must move at least this much.
   double weight_bytes;
   double activation_bytes;
   double output_bytes;
 };
 
-}  // namespace kiln::kernels
+}  // namespace kiln::kernels::gemm

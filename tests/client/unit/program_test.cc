@@ -28,8 +28,10 @@ Status CompileProgram(std::vector<Kiln__V1__Expression>& expressions, Program& p
   std::vector<Kiln__V1__Expression*> pointers(expressions.size());
   std::transform(expressions.begin(), expressions.end(), pointers.begin(),
                  [](Kiln__V1__Expression& expression) { return &expression; });
-  return program.Compile(pointers, /*operand_count=*/2);
+  return program.Compile(pointers, /*operand_count=*/2, /*scalar_count=*/2);
 }
+
+constexpr std::array<int64_t, 2> kScalars = {-7, 1 << 20};
 
 // recipe.proto, read literally.
 int64_t Interpret(const Kiln__V1__Expression& expression, const std::vector<int64_t>& earlier,
@@ -37,6 +39,7 @@ int64_t Interpret(const Kiln__V1__Expression& expression, const std::vector<int6
   const int op = expression.op;
   if (op == Expression::CONSTANT) return expression.constant;
   if (op == Expression::CONSTANT_WEIGHTS) return constant_weights ? 1 : 0;
+  if (op == Expression::SCALAR) return kScalars.at(expression.x);
   if (op <= Expression::ADDRESS) {
     const kiln_tensor& tensor = *operands[expression.x];
     const int64_t axis = int64_t{tensor.rank} - 1 - expression.y;
@@ -66,7 +69,7 @@ Kiln__V1__Expression RandomExpression(uint32_t earlier) {
     return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0U, limit));
   };
   const int op = 1 + below(earlier == 0 ? 1 : Expression::Operator_MAX);
-  if (op >= Expression::ADD) {
+  if (op >= Expression::ADD && op != Expression::SCALAR) {
     return MakeExpression(op, below(earlier), below(earlier), below(earlier));
   }
   const int64_t constant = *rc::gen::oneOf(
@@ -89,7 +92,7 @@ TEST(Program, FoldingAndReorderingChangeNoValue) {
     Program program;
     RC_ASSERT(CompileProgram(expressions, program).ok());
     Program::Values values;
-    program.Run(operands, constant_weights, values);
+    program.Run({operands, kScalars, constant_weights}, values);
     for (uint32_t i = 0; i < expected.size(); ++i) {
       Program::Slot slot = 0;
       RC_ASSERT(program.FindSlot(i, slot).ok());

@@ -79,13 +79,15 @@ class RecipeTest : public ::testing::Test {
 
   Status Parse() {
     recipe_ = {};
-    return recipe_.Parse(
-        *Unpack<Kiln__V1__Recipe>(kiln__v1__recipe__descriptor, message_.SerializeAsString()));
+    KILN_TRY(recipe_.Parse(
+        *Unpack<Kiln__V1__Recipe>(kiln__v1__recipe__descriptor, message_.SerializeAsString())));
+    recipe_.launches()[0].SetFunction(&function_);
+    return {};
   }
 
   Status Launch(std::initializer_list<const kiln_tensor*> operands, uint32_t flags = 0) {
     KILN_TRY(Parse());
-    return recipe_.Launch(*driver_, &function_, {operands.begin(), operands.size()}, &x_, flags);
+    return recipe_.Launch(*driver_, {{operands.begin(), operands.size()}}, &x_, flags);
   }
 
   RowArgument LastArgument() const {
@@ -119,8 +121,8 @@ TEST_F(RecipeTest, PacksEachFieldAtItsNaturalAlignmentAndZeroesTheRest) {
   EXPECT_EQ(argument.map.type, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
   EXPECT_EQ(argument.map.swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
   EXPECT_EQ(argument.map.l2_promotion, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
-  EXPECT_TRUE(recipe_.FitsArgumentOf(sizeof(RowArgument)));
-  EXPECT_FALSE(recipe_.FitsArgumentOf(offsetof(RowArgument, constant_weights)));
+  EXPECT_TRUE(recipe_.launches()[0].FitsArgumentOf(sizeof(RowArgument)));
+  EXPECT_FALSE(recipe_.launches()[0].FitsArgumentOf(offsetof(RowArgument, constant_weights)));
 }
 
 TEST_F(RecipeTest, LaunchesItsShapeOnTheCallersStream) {
@@ -147,7 +149,7 @@ TEST_F(RecipeTest, ATensorMapIsNeverStale) {
   for (const kiln_tensor* x :
        {same, same, &moved, &misaligned, same, &longer, same, &wider, &refused, &refused, &wider}) {
     const bool valid = x != &refused && x != &misaligned;
-    ASSERT_EQ(recipe_.Launch(*driver_, &function_, {&x, 1}, nullptr, 0).ok(), valid);
+    ASSERT_EQ(recipe_.Launch(*driver_, {{&x, 1}}, nullptr, 0).ok(), valid);
     if (!valid) continue;
     const FakeTensorMap map = LastArgument().map;
     EXPECT_EQ(map.address, reinterpret_cast<uintptr_t>(x->data));

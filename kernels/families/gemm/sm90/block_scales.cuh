@@ -3,9 +3,9 @@
 
 #include "kernels/families/gemm/scales.cuh"
 
-namespace kiln::hopper {
+namespace kiln::gemm::sm90 {
 
-// The scales of a lane's share of one instruction.
+// Holds the scales of a lane's share of one instruction, as Accumulators lays that out.
 template <class C>
 class BlockScales {
  public:
@@ -32,7 +32,7 @@ class BlockScales {
   }
 
  private:
-  // Columns of one instruction that share a scale.
+  // A run is as many columns of one instruction as share a scale.
   static constexpr int kRun = PowerOfTwoFactor(C::kMmaN, Scales<C>::kSpan);
   static constexpr int kOfA = C::kSwap ? C::kMmaN / 4 : 2;
   static constexpr int kOfB = C::kSwap ? CeilDiv(16, Scales<C>::kSpan) : C::kMmaN / kRun;
@@ -41,4 +41,4 @@ class BlockScales {
   float b_[kOfB];
 };
 
-}  // namespace kiln::hopper
+}  // namespace kiln::gemm::sm90

@@ -1,33 +1,32 @@
 // Tensor cores sum FP8 products with few bits, and each k-block has its own scales. So a block's
-// product is *formed* apart, then scaled and *added* in fp32. The loops differ in how they keep the
-// tensor cores busy meanwhile; each is the fastest measured for its tiles.
+// product is formed apart, then *promoted*: scaled, and added in fp32. The loops differ in how they
+// keep the tensor cores busy meanwhile; each is the fastest measured for its tiles.
 #pragma once
 
-#include "kernels/device/pipeline/stage_reader.cuh"
 #include "kernels/families/gemm/sm90/block_scales.cuh"
+#include "kernels/families/gemm/sm90/boxes.cuh"
 
-namespace kiln::hopper {
+namespace kiln::gemm::sm90 {
 
 template <class C>
 class Fp8Loop {
  public:
-  using Sums = typename Geometry<C>::Sums;
+  using Sums = Accumulators<1, kRightRows<C>>;
 
-  KILN_DEVICE Fp8Loop(StageReader<C>& stages, Sums& sums) : stages_(stages), sums_(sums) {}
-
-  KILN_DEVICE void Run(int k_blocks) {
+  KILN_DEVICE static void Run(StageReader<C>& stages, int k_blocks, Sums& sums) {
+    Fp8Loop loop(stages, sums);
     if constexpr (C::kTwoProducts) {
-      RunOverlapped(k_blocks);
+      loop.RunOverlapped(k_blocks);
     } else if constexpr (kParts > 1 || C::kWarpgroups == 1) {
-      RunOneAhead(k_blocks);
+      loop.RunOneAhead(k_blocks);
     } else {
-      RunInTurn(k_blocks);
+      loop.RunInTurn(k_blocks);
     }
   }
 
  private:
   // The registers of the widest tiles hold the product of only half a k-block.
-  static constexpr int kParts = Geometry<C>::kRightRows / C::kMmaN;
+  static constexpr int kParts = kRightRows<C> / C::kMmaN;
   static constexpr int kLastPart = kParts - 1;
   using Product = float[C::kMmaN / 2];
 
@@ -36,13 +35,15 @@ class Fp8Loop {
     BlockScales<C> scales[kParts];
   };
 
-  // A warpgroup adds while another multiplies.
+  KILN_DEVICE Fp8Loop(StageReader<C>& stages, Sums& sums) : stages_(stages), sums_(sums) {}
+
+  // One warpgroup promotes while another multiplies.
   KILN_DEVICE void RunInTurn(int k_blocks) {
 #pragma unroll 4
     do {
       const KBlock block = Await();
       Product product;
-      Form(product, block, 0);
+      Issue(product, block, 0);
       Finish<0>(product);
       stages_.LookAhead();
       Retire(product, block);
@@ -55,46 +56,46 @@ class Fp8Loop {
   KILN_DEVICE void RunOneAhead(int k_blocks) {
     Product product;
     KBlock block = Await();
-    Form(product, block, 0);
+    Issue(product, block, 0);
 #pragma unroll 1
     while (true) {
 #pragma unroll
       for (int part = 0; part < kLastPart; ++part) {
         Finish<0>(product);
-        Add(product, block, part);
-        Form(product, block, part + 1);
+        Promote(product, block, part);
+        Issue(product, block, part + 1);
       }
       if (--k_blocks == 0) break;
       const KBlock last = block;
       block = Await();
       Finish<0>(product);
       Retire(product, last);
-      Form(product, block, 0);
+      Issue(product, block, 0);
     }
     Finish<0>(product);
     Retire(product, block);
   }
 
-  // With registers for two products, one is formed while the other is added.
+  // With registers for two products, one is formed while the other is promoted.
   KILN_DEVICE void RunOverlapped(int k_blocks) {
     static_assert(kParts == 1);
     Product even, odd;
     KBlock pending = Await();
-    Form(even, pending, 0);
-    const auto form_and_add = [&](Product& next, Product& last) {
+    Issue(even, pending, 0);
+    const auto issue_and_promote = [&](Product& next, Product& last) {
       const KBlock block = Await();
-      Form(next, block, 0);
+      Issue(next, block, 0);
       Finish<1>(last);
       Retire(last, pending);
       pending = block;
     };
 #pragma unroll 1
     for (; k_blocks > 2; k_blocks -= 2) {
-      form_and_add(odd, even);
-      form_and_add(even, odd);
+      issue_and_promote(odd, even);
+      issue_and_promote(even, odd);
     }
     if (k_blocks == 2) {
-      form_and_add(odd, even);
+      issue_and_promote(odd, even);
       Finish<0>(odd);
       Retire(odd, pending);
     } else {
@@ -109,16 +110,16 @@ class Fp8Loop {
     block.stage = stages_.Await();
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      block.scales[part].Read(stages_.shared.scales[block.stage], stages_.row, part * C::kMmaN);
+      block.scales[part].Read(stages_.shared.extras[block.stage], stages_.row, part * C::kMmaN);
     }
     return block;
   }
 
-  KILN_DEVICE void Form(Product& product, const KBlock& block, int part) {
+  KILN_DEVICE void Issue(Product& product, const KBlock& block, int part) {
     const auto left = stages_.Left(block.stage);
     const auto right = stages_.Right(block.stage, part * C::kMmaN);
     wgmma::Begin();
-    C::MultiplyLine(product, left, right);
+    C::MultiplyKBlock(product, left, right);
     wgmma::Commit();
   }
 
@@ -128,18 +129,18 @@ class Fp8Loop {
     wgmma::Pin(product);
   }
 
-  KILN_DEVICE void Add(const Product& product, const KBlock& block, int part) {
+  KILN_DEVICE void Promote(const Product& product, const KBlock& block, int part) {
     block.scales[part].AddScaled(product, &sums_.values[0][part * C::kMmaN / 2]);
   }
 
   // Ends a k-block with its last product.
   KILN_DEVICE void Retire(const Product& product, const KBlock& block) {
     stages_.Release(block.stage);
-    Add(product, block, kLastPart);
+    Promote(product, block, kLastPart);
   }
 
   StageReader<C>& stages_;
   Sums& sums_;
 };
 
-}  // namespace kiln::hopper
+}  // namespace kiln::gemm::sm90

@@ -1,78 +1,79 @@
 // How the Hopper kernel is launched.
-#include <utility>
-
 #include "kernels/families/gemm/launch.h"
-#include "kernels/families/gemm/sm90/path.h"
+#include "kernels/families/gemm/sm90/sm90.h"
 
-namespace kiln::kernels::wgmma {
+namespace kiln::kernels::gemm::sm90 {
 namespace {
 
-// A box is `box_lines` runs of `box_length` elements along the contiguous axis.
+// A box is `box_rows` runs of `box_length` elements along the contiguous axis.
 RecipeBuilder::TensorMap MatrixMap(const View& view, bool k_major, int element_bytes,
-                                   int box_length, int box_lines) {
+                                   int box_length, int box_rows) {
   const Value length = k_major ? view.columns : view.rows;
-  const Value lines = k_major ? view.rows : view.columns;
-  // A lone line has no stride of its own, and TMA wants one that spans it.
-  const Value pitch = Select(Less(1, lines), k_major ? view.row_stride : view.column_stride,
+  const Value smem_rows = k_major ? view.rows : view.columns;
+  // A lone row has no stride of its own, and TMA wants one that spans it.
+  const Value pitch = Select(Less(1, smem_rows), k_major ? view.row_stride : view.column_stride,
                              CeilDiv(length * element_bytes, 16) * 16);
   return {.type = view.type,
           .address = view.address,
-          .extents = {length, lines, view.batches},
+          .extents = {length, smem_rows, view.batches},
           .stride_bytes = {pitch, view.batch_stride},
-          .box = {box_length, box_lines, 1},
+          .box = {box_length, box_rows, 1},
           .swizzle_bytes = box_length * element_bytes};
 }
 
-// For A and B alike. Memory streams faster in runs of two lines, but they make a short launch
-// slower to start. Groups stream many matrices of weights, and HyperConnection a wide A.
-int L2PromotionBytes(const Problem& problem) {
+// A and B get the same. Memory streams faster in runs of 256 bytes, but they make a short launch
+// slower to start. Groups stream many matrices of weights, and partial sums a wide A.
+int L2PromotionBytes(const Matmul& matmul) {
   constexpr double kLongStreamBytes = 48e6;
   const double weight_bytes =
-      static_cast<double>(problem.n) * static_cast<double>(problem.k) * BElementBytes(problem);
-  const bool streams = problem.group_layout != GroupLayout::kNone ||
-                       problem.dtype == Dtype::kTf32 || weight_bytes > kLongStreamBytes;
-  return streams ? 2 * kLineBytes : kLineBytes;
+      static_cast<double>(matmul.n) * static_cast<double>(matmul.k) * matmul.loop.b_bytes;
+  const bool streams =
+      !matmul.IsDense() || matmul.has_partial_sums || weight_bytes > kLongStreamBytes;
+  return streams ? 2 * kSmemRowBytes : kSmemRowBytes;
 }
 
-// Mirrors loaders.cuh: a box is one of `shares` of a panel's lines.
-RecipeBuilder::TensorMap OperandMap(const Problem& problem, const View& view, bool k_major,
+// This mirrors boxes.cuh: a box is one of `shares` of a panel's smem rows.
+RecipeBuilder::TensorMap OperandMap(const Matmul& matmul, const View& view, bool k_major,
                                     int element_bytes, int rows, int shares) {
-  RecipeBuilder::TensorMap map = MatrixMap(view, k_major, element_bytes, kLineBytes / element_bytes,
-                                           ShareOfLines(k_major ? rows : TileK(problem), shares));
-  map.l2_promotion_bytes = L2PromotionBytes(problem);
+  RecipeBuilder::TensorMap map =
+      MatrixMap(view, k_major, element_bytes, kSmemRowBytes / element_bytes,
+                ShareOfRows(k_major ? rows : matmul.TileK(), shares));
+  map.l2_promotion_bytes = L2PromotionBytes(matmul);
   map.round_to_tf32 = view.type == v1::ELEMENT_TYPE_FP32;
   return map;
 }
 
-// K is split only as far as every unit still gets a resident cluster of its own.
-Value SplitOf(const Problem& problem, const Candidate& c, Value units) {
+// K is split only as far as every cluster tile still gets a resident cluster of its own.
+Value SplitOf(const Matmul& matmul, const Tiling& c, Value cluster_tiles) {
   Value split = 1;
   for (int size = 2; size <= c.max_split; ++size) {
-    split = Select(Less(ResidentClusters(problem, size * TeamSize(c)), units), split, size);
+    split = Select(Less(ResidentClusters(matmul, size * MulticastPeers(c)), cluster_tiles), split,
+                   size);
   }
   return split;
 }
 
 }  // namespace
 
-v1::Recipe Recipe(const Problem& problem, const Candidate& c) {
-  RecipeBuilder builder;
-  const Operands operands = DeclareOperands(problem, builder);
-  builder.AddTensorMap(OperandMap(problem, operands.a, problem.a_k_major, AElementBytes(problem),
-                                  c.tile_m, LoadsAInHalves(problem, c) ? 2 : c.cluster_n));
-  builder.AddTensorMap(OperandMap(problem, operands.b, problem.b_k_major, BElementBytes(problem),
-                                  c.tile_n, c.cluster_m));
+void AddLaunch(const Matmul& matmul, const Tiling& c, const Matrices& matrices,
+               RecipeBuilder& builder) {
+  builder.AddTensorMap(OperandMap(matmul, matrices.a, matmul.a_k_major, matmul.loop.a_bytes,
+                                  c.tile_m, LoadsAInHalves(matmul, c) ? 2 : c.cluster_n));
+  builder.AddTensorMap(
+      OperandMap(matmul, matrices.b, matmul.b_k_major, matmul.loop.b_bytes, c.tile_n, c.cluster_m));
   if (c.store_passes > 0) {
     builder.AddTensorMap(
-        MatrixMap(operands.d, /*k_major=*/true, DElementBytes(problem), StoreBoxColumns(c), 16));
+        MatrixMap(matrices.d, /*k_major=*/true, matmul.DBytes(), StoreBoxColumns(c), 16));
   }
-  AddArguments(problem, c, operands, builder);
+  AddArguments(matmul, c, matrices, builder);
 
-  const Value units = CountUnits(problem, c, operands);
-  const Value cluster = SplitOf(problem, c, units) * TeamSize(c);
-  const Value grid = Min(units, ResidentClusters(problem, TeamSize(c))) * cluster;
-  return std::move(builder).Finish(grid, cluster, BlockThreads(c), c.shared_bytes,
-                                   /*supports_pdl=*/true);
+  const Value cluster_tiles = CountClusterTiles(matmul, c, matrices);
+  const Value cluster = SplitOf(matmul, c, cluster_tiles) * MulticastPeers(c);
+  const Value grid = Min(cluster_tiles, ResidentClusters(matmul, MulticastPeers(c))) * cluster;
+  builder.AddLaunch({.grid_blocks = grid,
+                     .cluster_blocks = cluster,
+                     .block_threads = c.Threads(),
+                     .shared_bytes = c.shared_bytes});
 }
 
-}  // namespace kiln::kernels::wgmma
+}  // namespace kiln::kernels::gemm::sm90

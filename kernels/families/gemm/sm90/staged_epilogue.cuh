@@ -2,22 +2,30 @@
 // out while the warp starts on the next tile. No warp waits for another.
 #pragma once
 
-#include "kernels/device/pipeline/ring.cuh"
+#include "kernels/device/ptx/tma.cuh"
+#include "kernels/families/gemm/epilogue.cuh"
 
-namespace kiln::hopper {
+namespace kiln::gemm::sm90 {
 
+// D leaves in boxes of a warp's 16 rows, each as wide as its swizzle. With two passes the buffer is
+// about half a tile, which can buy the ring another stage. StagingBytes in tilings.cc mirrors this.
 template <class C>
-class StagedStore : Staging<C> {
+class StagedEpilogue : public Epilogue<C> {
+  static_assert(!C::kSwap && !C::kFp32Output && !C::kSplitsK);
+  static constexpr int kBoxColumns = PowerOfTwoFactor(C::kTileN, 64);
+  static constexpr int kBoxBytes = 16 * kBoxColumns * 2;
+  static constexpr int kBoxes = C::kTileN / kBoxColumns;
+  static constexpr int kBoxesPerPass = CeilDiv(kBoxes, C::kStorePasses);
+
  public:
-  using Sums = typename Geometry<C>::Sums;
+  static constexpr int kStagingBytesPerWarp = kBoxesPerPass * kBoxBytes;
 
-  KILN_DEVICE StagedStore(const TensorMap& map, Shared<C>& shared, int warp)
-      : map_(map),
-        buffer_(shared.staging + warp * Staging<C>::kWarpBytes),
-        row_(Geometry<C>::WarpRow(warp)) {}
+  KILN_DEVICE static void AfterLastTile() { tma::WaitUntilStoresRead(); }
 
-  // With two passes the buffer is about half a tile, which can buy the ring another stage.
-  KILN_DEVICE void Run(const Sums& sums, const OutputTile<C>& output) const {
+  KILN_DEVICE StagedEpilogue(const auto& parameters, const auto& tile, char* staging)
+      : Epilogue<C>(parameters, tile, staging), map_(parameters.maps[2]), buffer_(staging) {}
+
+  KILN_DEVICE void Store(const auto& sums, int top, int /*left*/) const {
 #pragma unroll
     for (int first = 0; first < kBoxes; first += kBoxesPerPass) {
       const int boxes = Min(kBoxesPerPass, kBoxes - first);
@@ -28,22 +36,19 @@ class StagedStore : Staging<C> {
       tma::PublishSharedWrites();
       __syncwarp();
 #pragma unroll 1
-      for (int slot = 0; slot < boxes; ++slot) Send(slot, first + slot, output);
+      for (int slot = 0; slot < boxes; ++slot) Send(slot, first + slot, top);
       tma::CommitStores();
     }
   }
 
  private:
-  using Staging<C>::kBoxColumns, Staging<C>::kBoxBytes;
-  using Staging<C>::kBoxes, Staging<C>::kBoxesPerPass;
-  static_assert(!C::kSwap && !C::kFp32Output);
-
+  // Returns where an element lies in a box, whose 16-byte chunks are swizzled as an operand's are.
   KILN_DEVICE static u32 Offset(u32 row, u32 column) {
     const u32 linear = (row * kBoxColumns + column) * 2;
     return linear ^ linear / 128 % (kBoxColumns / 8) * 16;
   }
 
-  KILN_DEVICE void Fill(int slot, int box, const Sums& sums) const {
+  KILN_DEVICE void Fill(int slot, int box, const auto& sums) const {
 #pragma unroll
     for (int column = 0; column < kBoxColumns; column += 16) {
       const float* v = &sums.values[0][(box * kBoxColumns + column) / 2];
@@ -56,30 +61,29 @@ class StagedStore : Staging<C> {
     }
   }
 
-  KILN_DEVICE void Send(int slot, int box, const OutputTile<C>& output) const {
+  KILN_DEVICE void Send(int slot, int box, int top) const {
     const int column = box * kBoxColumns;
     const char* from = buffer_ + slot * kBoxBytes;
-    if (row_ >= output.rows) return;
+    if (top >= this->rows) return;
     // TMA clips a box to D, but only by whole 16 bytes, and knows nothing of where a group ends.
-    if ((C::kGroups == Groups::kNone || row_ + 16 <= output.rows) &&
-        (C::kN % 8 == 0 || output.column + column + kBoxColumns <= C::kN)) {
+    if ((C::kGroups == Groups::kNone || top + 16 <= this->rows) &&
+        (C::kN % 8 == 0 || this->column + column + kBoxColumns <= C::kN)) {
       if (ElectOne()) {
-        tma::Store(map_, {output.column + column, output.row + row_, output.batch},
+        tma::Store(map_, {this->column + column, this->row + top, this->batch},
                    SharedAddress(from));
       }
     } else {
 #pragma unroll 1
-      for (int i = 2 * Lane(); i < Min(output.rows - row_, 16) * kBoxColumns; i += 64) {
+      for (int i = 2 * Lane(); i < Min(this->rows - top, 16) * kBoxColumns; i += 64) {
         const int down = i / kBoxColumns, across = i % kBoxColumns;
         const u32 pair = *reinterpret_cast<const u32*>(from + Offset(down, across));
-        output.StorePair({row_, column, down, across}, UnpackBf16(pair), UnpackBf16(pair >> 16));
+        this->StorePair({top, column, down, across}, UnpackBf16(pair), UnpackBf16(pair >> 16));
       }
     }
   }
 
   const TensorMap& map_;
   char* const buffer_;
-  const int row_;
 };
 
-}  // namespace kiln::hopper
+}  // namespace kiln::gemm::sm90

@@ -11,9 +11,9 @@ constexpr int64_t kRows = 128;
 constexpr int64_t kSide = 256;
 constexpr int64_t kGroups = 4;
 
-class Families : public ::testing::Test {
+class ShortForms : public ::testing::Test {
  protected:
-  Families() { problem_.n = problem_.k = kSide; }
+  ShortForms() { problem_.n = problem_.k = kSide; }
 
   // Loads the one kernel that the daemon gives `problem_` for `m`; the call must need no other.
   void ExpectServedByProblem(int64_t m, std::initializer_list<const kiln_tensor*> operands,
@@ -33,7 +33,7 @@ class Families : public ::testing::Test {
   kiln_tensor d_ = Dense(KILN_BF16, {kRows, kSide});
 };
 
-TEST_F(Families, Bf16TakesItsLayoutFromTheStrides) {
+TEST_F(ShortForms, Bf16TakesItsLayoutFromTheStrides) {
   problem_.dtype = "bf16";
   for (const char* layout : {"nt", "nn", "tn", "tt"}) {
     problem_.layout = layout;
@@ -46,7 +46,7 @@ TEST_F(Families, Bf16TakesItsLayoutFromTheStrides) {
   }
 }
 
-TEST_F(Families, Bf16AccumulatesIntoFp32) {
+TEST_F(ShortForms, Bf16AccumulatesIntoFp32) {
   problem_.dtype = "bf16";
   problem_.out_dtype = "fp32";
   problem_.accumulate = 1;
@@ -55,7 +55,7 @@ TEST_F(Families, Bf16AccumulatesIntoFp32) {
                         [&](const Client& client) { client.Bf16Gemm(a_, b_, &d_, d_); });
 }
 
-TEST_F(Families, EachGroupLayoutOfRowsHasItsOperation) {
+TEST_F(ShortForms, EachGroupLayoutOfRowsHasItsOperation) {
   struct Case {
     kiln_group_layout layout;
     const char* op;
@@ -80,7 +80,7 @@ TEST_F(Families, EachGroupLayoutOfRowsHasItsOperation) {
   }
 }
 
-TEST_F(Families, MaskedGroupsClampTheirHintToTheCapacity) {
+TEST_F(ShortForms, MaskedGroupsClampTheirHintToTheCapacity) {
   problem_.op = "grouped-masked";
   problem_.groups = kGroups;
   a_ = Dense(KILN_FP8_E4M3, {kGroups, kRows, kSide});
@@ -98,7 +98,7 @@ TEST_F(Families, MaskedGroupsClampTheirHintToTheCapacity) {
   }
 }
 
-TEST_F(Families, HyperConnectionSplitsAtRunTime) {
+TEST_F(ShortForms, HyperConnectionSplitsAtRunTime) {
   problem_.op = "hc-prenorm";
   problem_.n = 24;
   b_ = Dense(KILN_FP32, {24, kSide});

@@ -12,10 +12,10 @@
 namespace kiln::client {
 namespace {
 
-struct Family {
+struct Form {
   const char* op;
   const char* dtype;
-  const char* group_layout = nullptr;  // Null for a dense family.
+  const char* group_layout = nullptr;  // A dense form has none.
   bool masked = false;
   int64_t expected_m = 0;
   bool accumulate = false;
@@ -39,12 +39,12 @@ const char* LayoutOf(const kiln_tensor& a, const kiln_tensor& b) {
   return IsKMajor(b) ? "tt" : "tn";
 }
 
-Status LaunchFamily(kiln_client* client, const Family& family, Matrices matrices,
-                    std::initializer_list<const kiln_tensor*> operands,
-                    const kiln_launch_options* given_options) {
+Status LaunchForm(kiln_client* client, const Form& form, Matrices matrices,
+                  std::initializer_list<const kiln_tensor*> operands,
+                  const kiln_launch_options* given_options) {
   const auto [a, b, d] = matrices;
-  const bool grouped = family.group_layout != nullptr;
-  const int a_rank = family.masked ? 3 : 2;
+  const bool grouped = form.group_layout != nullptr;
+  const int a_rank = form.masked ? 3 : 2;
   const int b_rank = grouped ? 3 : 2;
   kiln_launch_options options;
   KILN_TRY(CheckNotNull("client", client));
@@ -58,19 +58,19 @@ Status LaunchFamily(kiln_client* client, const Family& family, Matrices matrices
   if (grouped && Extent(*b, 2) == 0) return Error(KILN_INVALID_ARGUMENT, "b has no groups");
 
   const kiln_problem problem = {
-      .op = family.op,
-      .dtype = family.dtype,
+      .op = form.op,
+      .dtype = form.dtype,
       .layout = LayoutOf(*a, *b),
-      .group_layout = family.group_layout,
+      .group_layout = form.group_layout,
       .out_dtype = DtypeName(d->dtype),
       .n = Extent(*b, 1),
       .k = Extent(*b, 0),
       .groups = grouped ? Extent(*b, 2) : 1,
-      .accumulate = family.accumulate ? 1 : 0,
+      .accumulate = form.accumulate ? 1 : 0,
   };
   const int64_t rows = Extent(*a, 1);
-  const int64_t m = family.masked ? std::clamp<int64_t>(family.expected_m, 0, rows) : rows;
-  return client->Launch(problem, m, {operands.begin(), operands.size()}, options);
+  const int64_t m = form.masked ? std::clamp<int64_t>(form.expected_m, 0, rows) : rows;
+  return client->Launch(problem, m, {{operands.begin(), operands.size()}}, options);
 }
 
 Status LaunchGrouped(kiln_client* client, const char* dtype, kiln_group_layout layout,
@@ -78,7 +78,7 @@ Status LaunchGrouped(kiln_client* client, const char* dtype, kiln_group_layout l
                      std::initializer_list<const kiln_tensor*> operands,
                      const kiln_launch_options* options) {
   // In the order of kiln_group_layout.
-  static constexpr std::array<Family, 5> kFamilies = {{
+  static constexpr std::array<Form, 5> kForms = {{
       {.op = "grouped-contiguous", .group_layout = "index"},
       {.op = "grouped-contiguous", .group_layout = "prefix-sum"},
       {.op = "grouped-masked", .group_layout = "counts", .masked = true},
@@ -86,13 +86,13 @@ Status LaunchGrouped(kiln_client* client, const char* dtype, kiln_group_layout l
       {.op = "grouped-stacked", .group_layout = "offsets"},
   }};
   const size_t index = static_cast<size_t>(layout) - KILN_GROUPS_INDEX;
-  if (index >= kFamilies.size()) {
+  if (index >= kForms.size()) {
     return Error(KILN_INVALID_ARGUMENT, "layout must be a kiln_group_layout, but is ", layout);
   }
-  Family family = kFamilies[index];
-  family.dtype = dtype;
-  family.expected_m = expected_m;
-  return LaunchFamily(client, family, matrices, operands, options);
+  Form form = kForms[index];
+  form.dtype = dtype;
+  form.expected_m = expected_m;
+  return LaunchForm(client, form, matrices, operands, options);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ kiln_status kiln_fp8_gemm(kiln_client* client, const kiln_tensor* a, const kiln_
                           const kiln_tensor* b, const kiln_tensor* b_scales, const kiln_tensor* d,
                           const kiln_launch_options* options) {
   return Boundary([&] {
-    return LaunchFamily(client, {"gemm", "fp8"}, {a, b, d}, {a, a_scales, b, b_scales, d}, options);
+    return LaunchForm(client, {"gemm", "fp8"}, {a, b, d}, {a, a_scales, b, b_scales, d}, options);
   });
 }
 
@@ -111,9 +111,9 @@ kiln_status kiln_bf16_gemm(kiln_client* client, const kiln_tensor* a, const kiln
                            const kiln_tensor* c, const kiln_tensor* d,
                            const kiln_launch_options* options) {
   return Boundary([&] {
-    const Family family = {.op = "gemm", .dtype = "bf16", .accumulate = c != nullptr};
-    return family.accumulate ? LaunchFamily(client, family, {a, b, d}, {a, b, d, c}, options)
-                             : LaunchFamily(client, family, {a, b, d}, {a, b, d}, options);
+    const Form form = {.op = "gemm", .dtype = "bf16", .accumulate = c != nullptr};
+    return form.accumulate ? LaunchForm(client, form, {a, b, d}, {a, b, d, c}, options)
+                           : LaunchForm(client, form, {a, b, d}, {a, b, d}, options);
   });
 }
 
@@ -141,7 +141,7 @@ kiln_status kiln_hc_prenorm_gemm(kiln_client* client, const kiln_tensor* a, cons
                                  const kiln_tensor* d, const kiln_tensor* square_sums,
                                  const kiln_launch_options* options) {
   return Boundary([&] {
-    return LaunchFamily(client, {"hc-prenorm", "tf32"}, {a, b, d}, {a, b, d, square_sums}, options);
+    return LaunchForm(client, {"hc-prenorm", "tf32"}, {a, b, d}, {a, b, d, square_sums}, options);
   });
 }
 

@@ -1,0 +1,86 @@
+"""Any family by name, one that the package has never heard of included."""
+
+import struct
+
+import operands
+import pytest
+import torch
+from fake_driver import last_launch, launch_count, launch_of
+from fake_gpu import ReadOnlyArray
+from operands import GROUPS, K, N, empty
+from processes import python, run
+
+import kiln
+
+
+def rows(m):
+    return empty(torch.float32, m, 100), empty(torch.float32, m, 100)
+
+
+def test_a_new_family_launches_with_its_scalar():
+    norm = kiln.op("row-norm", n=100)
+    assert [operand.name for operand in norm.operands] == ["x", "y", "workspace", "weights"]
+    assert norm.operands[3] == ("weights", "float32", True, False)
+    norm.prepare()
+    before = launch_count(), kiln.default_client().stats().rpcs
+
+    x, y = rows(7)
+    weights = empty(torch.float32, 100)
+    norm(x, y, weights=weights, workspace=empty(torch.uint8, norm.workspace_bytes(7)), epsilon=0.25)
+    assert (launch_count(), kiln.default_client().stats().rpcs) == (before[0] + 2, before[1])
+    assert last_launch().uses(weights)
+    assert struct.pack("f", 0.25) in last_launch().arguments()
+
+
+def test_an_op_makes_the_launch_of_its_short_form():
+    tensors, counts = operands.fp8("counts"), operands.groups("counts")
+    masked = kiln.op("grouped-masked", n=N, k=K, groups=GROUPS)
+    for rows in (8, 100):
+        assert (
+            launch_of(masked, *tensors, counts, expected_m=rows, pdl=True).essence()
+            == launch_of(
+                kiln.fp8_grouped_gemm, *tensors, counts, "counts", rows, pdl=True
+            ).essence()
+        )
+
+
+def test_refusals_name_the_cause():
+    norm = kiln.op("row-norm", n=100)
+    x, y = rows(7)
+    workspace = empty(torch.uint8, 28)
+    for call, cause in (
+        (lambda: kiln.op("softmax"), "use gemm, .*row-norm"),
+        (lambda: kiln.op("row-norm", n="1,norm=l2"), "n must be one word or number"),
+        (lambda: kiln.op("row-norm", n=1.5), "n must be a whole number"),
+        (lambda: norm(x, y, workspace), r"scalars \['epsilon'\], but got .* 0 of those"),
+        (lambda: norm(x, y, workspace, epsilon=1, bias=x), r"other keywords \['bias'\]"),
+        (lambda: norm(x, y, epsilon=1), "workspace is missing"),
+        (lambda: norm(x.half(), y, workspace, epsilon=1), "x must be float32"),
+        (
+            lambda: norm(x, ReadOnlyArray(torch.empty(7, 100)), workspace, epsilon=1),
+            "y must be wri",
+        ),
+    ):
+        with pytest.raises(kiln.InvalidArgumentError, match=cause):
+            call()
+
+
+def test_it_is_one_custom_op_under_torch_compile():
+    script = """
+        import fake_gpu, kiln, struct, torch
+        from fake_driver import last_launch
+        fake_gpu.put_every_tensor_on_gpu()
+        norm = kiln.op("row-norm", n=100)
+
+        def layer(x):
+            y = torch.empty_like(x)
+            workspace = x.new_empty(norm.workspace_bytes(len(x)), dtype=torch.uint8)
+            norm(x, y, workspace, epsilon=0.25)
+            return y
+
+        x = torch.ones(7, 100)
+        y = torch.compile(layer, fullgraph=True, backend="aot_eager")(x)
+        assert last_launch().uses(x) and last_launch().grid[0] == 7
+        assert struct.pack("f", 0.25) in last_launch().arguments()
+        """
+    run(python(script))
