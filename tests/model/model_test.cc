@@ -123,6 +123,30 @@ TEST(Model, ExpertParallelismAlsoRunsTheSharedExpertUnsplit) {
               Contains("counts fp8 4096x7168 g9"));
 }
 
+TEST(Model, AnMlpTooNarrowForWideExpertParallelismStaysWhole) {
+  const std::string config = Json(kLatentMoe, kFp8);
+  const Deployment wide = {.tp = 32, .ep = 32, .dp_attention = true, .max_tokens = 100};
+  EXPECT_THAT(Problems(config, wide),
+              IsSupersetOf({"gemm fp8 36864x7168 m100", "gemm fp8 7168x18432 m100",
+                            "counts fp8 4096x7168 g8 m3200"}));
+  EXPECT_THAT(Notes(config, wide), ElementsAre(HasSubstr("--moe-dense-tp-size 1")));
+  EXPECT_THAT(Error(config, {.tp = 32, .ep = 32}), HasSubstr("is 576"));
+}
+
+TEST(Model, NamesLayersThatStayOutOfFp8) {
+  const auto notes = [](const char* pattern) {
+    return Notes(Json(kGroupedQuery, R"("quantization_config": {"weight_block_size": [128, 128],)",
+                      R"("modules_to_not_convert": [")", pattern, R"("]},)"));
+  };
+  for (const char* pattern :
+       {"layers.0.self_attn.o_proj", "model.layers.61", "model.layers.0.*", "re:.*mlp.*"}) {
+    EXPECT_THAT(notes(pattern), ElementsAre(HasSubstr("--dtype bf16"))) << pattern;
+  }
+  for (const char* pattern : {"lm_head", "re:.*mlp.gate$", "visual.layers.0"}) {
+    EXPECT_THAT(notes(pattern), IsEmpty()) << pattern;
+  }
+}
+
 TEST(Model, AnExpertsShareIsPaddedToWholeBlocks) {
   const std::string config = Json(kGroupedQuery, kOnlyExperts, kFp8);
   EXPECT_THAT(Problems(config, {.tp = 8}),

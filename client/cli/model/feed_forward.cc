@@ -42,10 +42,20 @@ absl::StatusOr<int64_t> MlpWidth(const Config& config, const char* own_field) {
 
 absl::Status AddDenseMlp(const Config& config, int64_t hidden, Rank& rank) {
   KILN_ASSIGN_OR_RETURN(const int64_t width, MlpWidth(config, "intermediate_size_mlp"));
-  KILN_ASSIGN_OR_RETURN(const int64_t share,
-                        rank.ShareOfMatrix("the MLP's width", width, rank.dense_split()));
-  rank.AddGathered("gate_up_proj", 2 * share, hidden);
-  rank.AddGathered("down_proj", hidden, share);
+  const absl::StatusOr<int64_t> share =
+      rank.ShareOfMatrix("the MLP's width", width, rank.dense_split());
+  if (share.ok()) {
+    rank.AddGathered("gate_up_proj", 2 * *share, hidden);
+    rank.AddGathered("down_proj", hidden, *share);
+    return absl::OkStatus();
+  }
+  const Deployment& deployment = rank.deployment();
+  if (!deployment.dp_attention || deployment.ep == 1) return share.status();
+  rank.Note(absl::StrCat("the dense MLP cannot be split ", deployment.tp,
+                         " ways, so it is whole on each rank, as under vLLM's data parallelism or "
+                         "SGLang's --moe-dense-tp-size 1"));
+  rank.AddLocal("unsplit gate_up_proj", 2 * width, hidden);
+  rank.AddLocal("unsplit down_proj", hidden, width);
   return absl::OkStatus();
 }
 

@@ -27,14 +27,7 @@ Rank::Split Rank::attention_split() const {
   return {deployment_.dp_attention ? 1 : deployment_.tp, "choose another --tp, or --dp-attention"};
 }
 
-Rank::Split Rank::dense_split() const {
-  std::string remedy = "choose another --tp";
-  if (deployment_.dp_attention && deployment_.ep > 1) {
-    absl::StrAppend(&remedy, ", or --tp 1 --ep ", deployment_.ep,
-                    " if only the routed experts are split");
-  }
-  return {deployment_.tp, remedy};
-}
+Rank::Split Rank::dense_split() const { return {deployment_.tp, "choose another --tp"}; }
 
 absl::StatusOr<int64_t> Rank::Share(absl::string_view what, int64_t count, const Split& split) {
   if (count % split.ways == 0) return count / split.ways;

@@ -63,16 +63,23 @@ absl::StatusOr<std::string> Fp8Block(const Config& config, std::vector<std::stri
   return UnservedWeights(absl::StrCat("quantised with `quant_method` ", Quote(method)));
 }
 
-void NoteUnconvertedLayers(const Config& config, std::vector<std::string>& notes) {
+// `pattern` names a matrix or a whole layer, perhaps with a wildcard or an anchor at its end.
+bool CoversADescribedMatrix(absl::string_view pattern) {
   constexpr std::array kDescribed = {"q_proj",  "k_proj",  "v_proj",    "o_proj",   "_a_proj",
                                      "_b_proj", "up_proj", "down_proj", "out_proj", "_attn",
-                                     "mlp",     "expert",  "experts"};
+                                     "mlp",     "expert",  "experts",   "layers"};
+  const absl::string_view name = pattern.substr(0, pattern.find_last_not_of("0123456789.*$\\") + 1);
+  return !NamesOtherMedium(name) && std::ranges::any_of(kDescribed, [&](const char* suffix) {
+    return absl::EndsWith(name, suffix);
+  });
+}
+
+void NoteUnconvertedLayers(const Config& config, std::vector<std::string>& notes) {
   const std::string list = config.FirstOf(
       {"quantization_config.modules_to_not_convert", "quantization_config.ignored_layers",
        "quantization_config.ignore", "quantization_config.exclude_modules"});
   for (const std::string& layer : config.List(list)) {
-    const auto ends_with = [&](const char* suffix) { return absl::EndsWith(layer, suffix); };
-    if (!NamesOtherMedium(layer) && std::ranges::any_of(kDescribed, ends_with)) {
+    if (CoversADescribedMatrix(layer)) {
       notes.push_back(absl::StrCat("`", list, "` keeps layers such as ", Quote(layer),
                                    " out of FP8: prewarm again with --dtype bf16 to cover them"));
       return;
