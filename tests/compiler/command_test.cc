@@ -52,6 +52,15 @@ TEST_F(CompileCommandTest, ManyInstantiationsGiveACubinEachAndOneFailureLosesNoO
   EXPECT_THAT(Read("both.cubin"), AllOf(HasSubstr("_Z4fillIiEvPT_"), HasSubstr("_Z4fillIcEvPT_")));
 }
 
+TEST_F(CompileCommandTest, ReadsAKernelListThatPowerShellWrote) {
+  daemon_.Start();
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : std::string("fill<int>\r\n")) utf16 += {c, '\0'};
+  Write("list", utf16);
+  EXPECT_THAT(Succeeds({"compile", "fill.cu", "-l", "lib", "--kernels-from", "list"}),
+              HasSubstr("_Z4fillIiEvPT_"));
+}
+
 TEST_F(CompileCommandTest, SendsTheHeadersThatACompilerWouldFind) {
   daemon_.Start();
   Write("app/src/a $(b) 'c'.cu",

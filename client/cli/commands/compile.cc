@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "base/directives.h"
 #include "base/sha256.h"
 #include "client/cli/commands.h"
 #include "client/cli/local_headers.h"
@@ -15,6 +14,7 @@
 #include "client/cli/support/parallel.h"
 #include "client/cli/support/progress.h"
 #include "client/cli/support/text.h"
+#include "client/cli/support/unicode.h"
 #include "client/harness/gpu.h"
 #include "proto/causes.h"
 
@@ -189,7 +189,7 @@ class CompileCommand : public Command {
   absl::Status ReadKernelList() {
     if (kernel_list_.empty()) return absl::OkStatus();
     KILN_ASSIGN_OR_RETURN(const std::string list, ReadInput(kernel_list_, 1 << 20));
-    for (absl::string_view line : absl::StrSplit(NormalizeSource(list), '\n')) {
+    for (absl::string_view line : absl::StrSplit(DecodeText(list), '\n')) {
       line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
       if (!line.empty()) kernels_.emplace_back(line);
     }

@@ -69,13 +69,20 @@ bool IsHeader(const TableRow& row) {
   });
 }
 
-// Profilers have a column "Operation" for their kernels' names, which is not Kiln's `op`.
+// Profilers have a column "Operation" for the names of their kernels or layers, one of which may be
+// "dense". Only Kiln's `op` has its rarer names, or no others.
 bool NamesOperations(std::span<const TableRow> rows, size_t position) {
-  return std::ranges::any_of(rows, [&](const TableRow& row) {
-    return position < row.cells.size() &&
-           IsOneOf(absl::StripPrefix(Bare(row.cells[position]), "grouped"),
-                   {"gemm", "dense", "contiguous", "masked", "stacked", "hcprenorm"});
-  });
+  bool only_gemms = true;
+  for (const TableRow& row : rows) {
+    if (position >= row.cells.size()) continue;
+    const std::string name = Bare(row.cells[position]);
+    if (IsOneOf(absl::StripPrefix(name, "grouped"),
+                {"contiguous", "masked", "stacked", "hcprenorm"})) {
+      return true;
+    }
+    only_gemms &= IsOneOf(name, {"", "gemm", "dense"});
+  }
+  return only_gemms;
 }
 
 struct Header {
@@ -127,13 +134,12 @@ bool IsRule(const TableRow& row) {
   return absl::StrJoin(row.cells, "").find_first_not_of("-:=`") == std::string::npos;
 }
 
-// The rows from the header on, split at the separator that reveals the header.
-std::vector<TableRow> RowsFromHeader(absl::string_view text) {
+// The rows, split at the separator that reveals a header. None if no separator does.
+std::vector<TableRow> RowsWithHeader(absl::string_view text) {
   for (const char separator : {',', ';', '\t', '|', ' '}) {
     std::vector<TableRow> rows =
         SplitTable(separator == ' ' ? absl::StrReplaceAll(text, {{"\t", " "}}) : text, separator);
-    rows.erase(rows.begin(), std::ranges::find_if(rows, IsHeader));
-    if (!rows.empty()) return rows;
+    if (std::ranges::any_of(rows, IsHeader)) return rows;
   }
   return {};
 }
@@ -141,7 +147,7 @@ std::vector<TableRow> RowsFromHeader(absl::string_view text) {
 // NumPy writes its header as a comment, and a column of row numbers is often headed "#".
 std::string UncommentHeader(std::string text) {
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (absl::StartsWith(line, "#") && !RowsFromHeader(line.substr(1)).empty()) {
+    if (absl::StartsWith(line, "#") && !RowsWithHeader(line.substr(1)).empty()) {
       return text.erase(line.data() - text.data(), 1);
     }
   }
@@ -165,7 +171,7 @@ absl::StatusOr<ShapeRow> ReadShapeRow(const TableRow& row, const Header& header)
     return std::string(text);
   };
   const auto dtype = [&](Column column) {
-    return std::string(absl::StripPrefix(cell(column), "torch."));
+    return std::string(absl::StripPrefix(absl::AsciiStrToLower(cell(column)), "torch."));
   };
   ShapeRow shape = {.line = row.line,
                     .op = cell(kOp),
@@ -205,19 +211,23 @@ absl::StatusOr<ShapesFile> ParseShapesFile(absl::string_view name, absl::string_
   };
   const std::string text =
       absl::StrReplaceAll(FoldWidth(DecodeText(bytes)), {{"\u201c", "\""}, {"\u201d", "\""}});
-  std::vector<TableRow> rows = RowsFromHeader(text);
-  if (rows.empty()) rows = RowsFromHeader(UncommentHeader(text));
+  std::vector<TableRow> rows = RowsWithHeader(text);
+  if (rows.empty()) rows = RowsWithHeader(UncommentHeader(text));
   if (rows.empty()) {
     return refuse(
-        "no header row names the columns m, n and k; if this is not a text file, save it as CSV");
+        "no header row names the columns m, n and k; if this is not a text file, save it as CSV "
+        "in UTF-8");
   }
-  if (rows.size() > kMaxShapes + 1) return refuse("more rows than the limit of ", kMaxShapes);
+  const auto first_header = std::ranges::find_if(rows, IsHeader);
+  if (std::cmp_greater(rows.end() - first_header, kMaxShapes + 1)) {
+    return refuse("more rows than the limit of ", kMaxShapes);
+  }
 
   ShapesFile file;
   std::vector<std::string> errors;
   std::vector<std::string> ignored;
   // Joined files repeat their header, perhaps in another order.
-  for (auto next = rows.begin(); next != rows.end();) {
+  for (auto next = first_header; next != rows.end();) {
     const auto top = next;
     next = std::find_if(top + 1, rows.end(), IsHeader);
     const std::span<const TableRow> body(top + 1, next);
@@ -225,6 +235,11 @@ absl::StatusOr<ShapesFile> ParseShapesFile(absl::string_view name, absl::string_
     if (!header.ok()) {
       errors.push_back(about(*top, header.status().message()));
       continue;
+    }
+    if (top == first_header) {
+      const auto stray = std::find_if(
+          rows.begin(), top, [&](const TableRow& row) { return ReadShapeRow(row, *header).ok(); });
+      if (stray != top) file.notes.push_back(about(*stray, "ignoring the shapes above the header"));
     }
     for (const TableRow& row : body) {
       if (!row.unclosed_quote && IsTotal(row)) {

@@ -15,7 +15,7 @@ namespace kiln::cli {
 inline constexpr size_t kMaxShapesFileBytes = size_t{4} << 20;
 inline constexpr size_t kMaxShapes = 20'000;
 
-// Names are as typed. What the row leaves out is empty or 0.
+// The daemon checks the names. What the row leaves out is empty or 0.
 struct ShapeRow {
   int line = 0;
   Dimensions dimensions;

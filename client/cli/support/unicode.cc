@@ -18,7 +18,7 @@ std::string DecodeText(absl::string_view bytes) {
   icu::UnicodeString(bytes.data(), size,
                      ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &error))
       .toUTF8String(text);
-  absl::StrReplaceAll({{{"\0", 1}, ""}, {"\x1a", ""}, {"\u200b", ""}, {"\ufeff", ""}}, &text);
+  absl::StrReplaceAll({{"\x1a", ""}, {"\u200b", ""}, {"\ufeff", ""}}, &text);
   return absl::StrReplaceAll(text, {{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}});
 }
 

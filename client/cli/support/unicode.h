@@ -6,8 +6,8 @@
 
 namespace kiln::cli {
 
-// The text of a file that a person saved as UTF-8 or UTF-16: in UTF-8, with "\n" for every line
-// end and no invisible marks. A byte of another encoding becomes U+FFFD, so it spoils only the
+// The text of a file that is UTF-8, or what its byte-order mark says: in UTF-8, with "\n" for every
+// line end and no invisible marks. A byte of another encoding becomes U+FFFD, so it spoils only the
 // word that holds it.
 std::string DecodeText(absl::string_view bytes);
 

@@ -48,7 +48,6 @@ TEST(ShapesFile, ReadsAsPeopleSaveIt) {
       "256\n",
       Utf16(wide, true),
       Utf16(wide, false),
-      Utf16(u"m,n,k,dtype\r\n1..8192,4096,7168,fp8\r\n64,512,256\r\n", true),
       "Gr\xf6\xdf"
       "e,m,n,k,dtype\ncaf\xe9,1..8192,4096,7168,fp8\n\xe9,64,512,256\n",
       "m,n,k,dtype,note\n1..8192,4096,7168,fp8,a 5\" disk\n64,512,256,,\"see # 3\" # a, \"b\n",
@@ -92,6 +91,9 @@ TEST(ShapesFile, RefusesRatherThanGuesses) {
               HasSubstr("line 2: a quote opens"));
   EXPECT_THAT(Read("m,n,k\n1,2\u00b9\u2070,3\n"), HasSubstr("not a whole number"));
   EXPECT_THAT(Read("m,n,k\n#REF!,2,3\n4,5,6\n"), HasSubstr("line 2: m is \"#REF!\""));
+  // A crash can leave zeros in place of the middle of a file.
+  EXPECT_THAT(Read("m,n,k\n1,40" + std::string(9, '\0') + "96,3\n"), HasSubstr("line 2: n is"));
+  EXPECT_THAT(Read(Utf16(u"m,n,k\n1,2,3\n", true)), HasSubstr("in UTF-8"));
   EXPECT_THAT(Read("1,2,3\n"), HasSubstr("no header row"));
   EXPECT_THAT(Read(""), HasSubstr("no header row"));
   EXPECT_THAT(Read("m,n,k\n"), HasSubstr("no shapes"));
@@ -103,10 +105,15 @@ TEST(ShapesFile, NamesAllIgnoredColumnsInOneNote) {
               ElementsAre(HasSubstr(R"(columns "dtpye", "us", "GB/s";)")));
 }
 
+TEST(ShapesFile, NamesAShapeAboveTheHeader) {
+  EXPECT_THAT(ParseShapesFile("f", "Title\n1,2,3\nm,n,k\n4,5,6\n")->notes,
+              ElementsAre("f, line 2: ignoring the shapes above the header"));
+}
+
 TEST(ShapesFile, ReadsPyTorchsDtypesAndTheOutputType) {
   for (const char* heading : {"out_dtype", "outdtype", "Output type"}) {
     const auto file = ParseShapesFile(
-        "f", absl::StrCat("m,n,k,dtype,", heading, "\n1,2,3,torch.bfloat16,torch.float32\n"));
+        "f", absl::StrCat("m,n,k,dtype,", heading, "\n1,2,3,Torch.BFloat16,torch.float32\n"));
     const v1::RequestKey key = file->rows.at(0).Key({});
     EXPECT_EQ(key.dtype(), "bfloat16");
     EXPECT_EQ(key.out_dtype(), "float32") << heading;
@@ -117,6 +124,9 @@ TEST(ShapesFile, OperationIsTheOpOnlyIfItNamesOne) {
   const auto op = [](absl::string_view text) { return ParseShapesFile("f", text)->rows.at(0).op; };
   EXPECT_EQ(op("Operation,m,n,k\nGrouped_Masked,1,2,3\n"), "Grouped_Masked");
   EXPECT_EQ(op("Operation,m,n,k\nsm90_gemm_128x128,1,2,3\n"), "");
+  EXPECT_EQ(op("Operation,m,n,k\ndense,1,2,3\nqkv,1,2,3\n"), "");
+  EXPECT_EQ(op("Operation,m,n,k\ndense,1,2,3\n,1,2,3\n"), "dense");
+  EXPECT_EQ(op("Operation,m,n,k\ngem,1,2,3\nmasked,1,2,3\n"), "gem");
   EXPECT_EQ(op("Operation,op,m,n,k\ngemm,masked,1,2,3\n"), "masked");
 }
 
