@@ -59,7 +59,7 @@ function(kiln_add_folders)
   endforeach()
 endfunction()
 
-kiln_add_folders(proto base kernels cache daemon/compiler daemon client/* deploy)
+kiln_add_folders(proto base kernels cache daemon/compiler daemon client/tools/* client/* deploy)
 if(KILN_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)

@@ -20,7 +20,7 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/statistics.h"
-#include "client/cli/support/shapes_file.h"
+#include "client/tools/support/shapes_file.h"
 #include "daemon/compiler/cores.h"
 #include "daemon/compiler/toolkit.h"
 #include "daemon/compiler/versions.h"

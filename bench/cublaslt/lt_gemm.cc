@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/statistics.h"
 #include "base/status_macros.h"
-#include "client/harness/timing.h"
+#include "client/tools/harness/timing.h"
 
 #define KILN_LT(function, ...)                                                              \
   if (const cublasStatus_t result = function(__VA_ARGS__); result != CUBLAS_STATUS_SUCCESS) \

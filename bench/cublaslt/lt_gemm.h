@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "absl/status/statusor.h"
-#include "client/harness/workload.h"
+#include "client/tools/harness/workload.h"
 
 namespace kiln::bench {
 

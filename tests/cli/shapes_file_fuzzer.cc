@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/support/shapes_file.h"
+#include "client/tools/support/shapes_file.h"
 
 // Whatever is read must read the same once it is written out cleanly.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

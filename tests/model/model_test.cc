@@ -1,4 +1,4 @@
-#include "client/cli/model/model.h"
+#include "client/tools/model/model.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "client/calibrate/fit.h"
-#include "client/calibrate/nnls.h"
-#include "client/calibrate/report.h"
-#include "client/calibrate/shapes.h"
+#include "client/tools/calibrate/fit.h"
+#include "client/tools/calibrate/nnls.h"
+#include "client/tools/calibrate/report.h"
+#include "client/tools/calibrate/shapes.h"
 
 namespace kiln::calibrate {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "client/cli/support/files.h"
-#include "client/cli/support/text.h"
+#include "client/tools/support/files.h"
+#include "client/tools/support/text.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"
 

@@ -1,9 +1,9 @@
-#include "client/cli/support/shapes_file.h"
+#include "client/tools/support/shapes_file.h"
 
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/support/text.h"
+#include "client/tools/support/text.h"
 
 namespace kiln::cli {
 namespace {

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "client/tools/calibrate/fit.h"
+
+// The report's plots, as inline SVG.
+namespace kiln::calibrate {
+
+std::string EscapeHtml(absl::string_view text);
+
+// Every timing's predicted against its measured time, on log scales.
+std::string PredictionPlot(const Fit& fit, const std::vector<double>& coefficients,
+                           absl::string_view title);
+
+// A pair of bars for each complete held-out trial. Empty if there is none.
+std::string RegretPlot(const Fit& fit);
+
+}  // namespace kiln::calibrate

@@ -1,0 +1,45 @@
+#include "absl/strings/str_cat.h"
+#include "client/tools/cli/commands.h"
+#include "client/tools/support/json.h"
+#include "client/tools/support/text.h"
+#include "kiln/v1/admin.pb.h"
+
+namespace kiln::cli {
+namespace {
+
+void PrintEntries(const std::vector<v1::ListResponse::Entry>& entries) {
+  constexpr size_t kKeyDigits = 12;
+  std::vector<Row> rows;
+  for (const auto& entry : entries) {
+    const v1::ArtifactMetadata& metadata = entry.metadata();
+    rows.push_back({metadata.source_key().substr(0, kKeyDigits), metadata.arch(),
+                    metadata.compiler(), FormatBytes(metadata.cubin_bytes()),
+                    absl::StrCat(metadata.registers()), absl::StrCat(metadata.use_count()),
+                    FormatDate(metadata.last_used_unix_seconds()),
+                    absl::StrCat(metadata.label(), entry.pinned() ? " (pinned)" : "",
+                                 entry.imported() ? " (imported)" : "")});
+  }
+  PrintTable({"key", "arch", "compiler", "size", "registers", "uses", "last used", "kernel"}, rows);
+}
+
+class LsCommand : public Command {
+ public:
+  absl::Status Run(const Context& context) override {
+    std::vector<v1::ListResponse::Entry> entries;
+    v1::ListRequest request;
+    do {
+      KILN_ASSIGN_OR_RETURN(const auto page, context.daemon.Call<v1::ListResponse>(request));
+      entries.insert(entries.end(), page.entries().begin(), page.entries().end());
+      request.set_page(page.next_page());
+    } while (request.page() != 0);
+    context.json ? PrintJson(Json::Object({{"entries", Json::Array(entries)}}))
+                 : PrintEntries(entries);
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeLsCommand() { return std::make_unique<LsCommand>(); }
+
+}  // namespace kiln::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "client/tools/harness/workload.h"
+
+namespace kiln::harness {
+
+struct Accuracy {
+  // ||out - ref|| / ||ref|| over the sample. Infinite if a sampled row holds, in any column, a
+  // value that is not finite or was not written.
+  double error = 0;
+  // 2e-3. Only an output of so few values that rounding them could pass this is allowed more.
+  double tolerance = 0;
+
+  // Says by how much the result is wrong, if it is.
+  absl::Status Verdict() const;
+};
+
+// A workload's result in fp64 on the dequantised inputs, at a sample of rows and columns: the
+// edges of the matrix and of the first and last groups, and one from each of many equal strips.
+class Reference {
+ public:
+  // `workload` must outlive this.
+  explicit Reference(const Workload& workload);
+
+  // Spoils the output, calls `launch`, which must use the first copy of the weights, and compares.
+  absl::StatusOr<Accuracy> Check(absl::FunctionRef<absl::Status()> launch) const;
+
+ private:
+  struct Row {
+    const Group* group;
+    int64_t index;
+    std::vector<double> values;  // At `columns_`.
+    double square_sum = 0;
+  };
+
+  void ChooseSample();
+  void Compute();
+  absl::StatusOr<double> ProductError() const;
+  absl::StatusOr<double> SquareSumError() const;
+  double Tolerance() const;
+
+  const Workload& workload_;
+  std::vector<Row> rows_;
+  std::vector<int64_t> columns_;
+};
+
+}  // namespace kiln::harness

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "client/tools/harness/device.h"
+#include "kiln/kiln.h"
+
+namespace kiln::harness {
+
+inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+
+// A batch of matrices on the device, perhaps in several copies.
+struct Tensor {
+  enum class Order { kRowMajor, kColumnMajor };
+
+  // Pads the leading dimension to a multiple of `alignment` elements. With `batches` of 0 the
+  // tensor has rank 2. It has no memory yet.
+  static Tensor Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns, Order order,
+                   int64_t alignment);
+
+  // Makes it an input: gives it the random values of `role`, enough for `copies`.
+  absl::Status Randomise(Device& device, Role role, int copies = 1);
+
+  // The index of an element from the start of its copy.
+  int64_t Offset(int64_t batch, int64_t row, int64_t column) const {
+    return batch * batch_stride + row * row_stride + column * column_stride;
+  }
+  // Of an input's first copy.
+  float Value(int64_t batch, int64_t row, int64_t column) const {
+    return (*pattern)[Offset(batch, row, column)];
+  }
+  // From one copy to the next.
+  int64_t elements() const;
+  int64_t bytes() const { return elements() * ElementBytes(dtype); }
+  bool present() const { return memory != nullptr; }
+  kiln_tensor View(int copy = 0) const;
+
+  kiln_dtype dtype = KILN_FP32;
+  int64_t batches = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t batch_stride = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  Buffer memory;
+  const Pattern* pattern = nullptr;
+};
+
+}  // namespace kiln::harness

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "client/tools/harness/workload.h"
+
+namespace kiln::harness {
+
+// Queues one launch on the device's stream, on the given copy of the weights.
+using LaunchFunction = absl::FunctionRef<absl::Status(int copy)>;
+
+// At least 8, and a multiple of the copies of the weights.
+int StandardLaunches(const Workload& workload);
+
+// Back-to-back launches that rotate over a workload's weights, captured in a CUDA graph so that
+// the host's time does not count.
+class LaunchGraph {
+ public:
+  static absl::StatusOr<LaunchGraph> Capture(const Workload& workload, LaunchFunction launch,
+                                             int launches);
+
+  // Replays once to warm up, then gives the microseconds a launch in each of `replays` replays,
+  // at least one. Starts again if the host was held up meanwhile.
+  absl::StatusOr<std::vector<double>> Time(int replays) const;
+
+ private:
+  LaunchGraph() = default;
+
+  CUstream stream_ = nullptr;
+  int launches_ = 0;
+  std::shared_ptr<std::remove_pointer_t<CUgraphExec>> graph_;
+};
+
+// The method behind Kiln's figures: the median of 7 replays of the standard launches, each after a
+// warm-up, with the contenders taking turns. Microseconds a launch, for each contender.
+absl::StatusOr<std::vector<double>> Race(const Workload& workload,
+                                         const std::vector<LaunchFunction>& contenders);
+
+// The microseconds of each of `samples` single launches after a flush of L2.
+absl::StatusOr<std::vector<double>> TimeCold(const Workload& workload, LaunchFunction launch,
+                                             int samples);
+
+}  // namespace kiln::harness

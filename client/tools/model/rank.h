@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/tools/model/model.h"
+
+namespace kiln::model {
+
+// FP8 weights share a scale in square blocks of this side.
+inline constexpr int64_t kScaleBlock = 128;
+
+// One rank of a deployment: works out its share of each layer, and collects what it launches.
+class Rank {
+ public:
+  // How many ranks divide something, and what the user can do if they cannot.
+  struct Split {
+    int64_t ways = 1;
+    std::string remedy;
+  };
+
+  // `deployment` is valid and has a dtype.
+  explicit Rank(Deployment deployment);
+
+  const Deployment& deployment() const { return deployment_; }
+  Split attention_split() const;
+  Split dense_split() const;
+
+  // This rank's part of `count` things, which are `what` in an error.
+  static absl::StatusOr<int64_t> Share(absl::string_view what, int64_t count, const Split& split);
+  // The same for one side of a weight matrix, whose FP8 blocks must stay whole.
+  absl::StatusOr<int64_t> ShareOfMatrix(absl::string_view what, int64_t extent,
+                                        const Split& split) const;
+
+  // A dense layer that sees the rank's own batch, as attention does.
+  void AddLocal(absl::string_view layer, int64_t n, int64_t k);
+  // A dense layer that is split over the ranks, and so sees the batches of them all.
+  void AddGathered(absl::string_view layer, int64_t n, int64_t k);
+  void AddHyperConnection(int64_t n, int64_t k);
+  // Contiguous groups for prefill and masked ones for decode.
+  void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
+
+  void Note(std::string sentence) { workload_.notes.push_back(std::move(sentence)); }
+  // Names layers that Kiln would not be asked to run.
+  void Skip(absl::string_view layers, absl::string_view reason);
+  // Names layers that it may be asked to run, but whose shapes it cannot tell.
+  void SkipUnknown(absl::string_view layers, absl::string_view reason);
+  // Does so if `status` is UNIMPLEMENTED, and returns any other status.
+  absl::Status SkipIfUnknown(absl::string_view layers, absl::Status status);
+
+  Workload& workload() { return workload_; }
+
+ private:
+  void Add(absl::string_view layer, Problem problem);
+
+  Deployment deployment_;
+  Workload workload_;
+};
+
+}  // namespace kiln::model
