@@ -19,7 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
-include(cmake/sanitizers.cmake)
+include(tests/sanitizers.cmake)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}" CACHE STRING "Where programs find libkiln")
 
@@ -59,7 +59,7 @@ function(kiln_add_folders)
   endforeach()
 endfunction()
 
-kiln_add_folders(proto base kernels cache daemon/compiler daemon client/tools/* client/* deploy)
+kiln_add_folders(proto base kernels cache daemon client/tools/* client/* deploy)
 if(KILN_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)

@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/byte_size.h"
 #include "daemon/main/config_file.h"
-#include "daemon/state_directory.h"
+#include "daemon/main/state_directory.h"
 
 namespace kiln::daemon {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "base/log.h"
 #include "daemon/compiler/start.h"
-#include "daemon/sources/settings.h"
+#include "daemon/frontends/sources/settings.h"
 
 namespace kiln::daemon {
 

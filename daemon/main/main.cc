@@ -16,7 +16,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
-#include "daemon/compile_budget.h"
+#include "daemon/build/compile_budget.h"
 #include "daemon/compiler/cores.h"
 #include "daemon/main/config.h"
 #include "daemon/main/listener.h"
@@ -24,7 +24,7 @@
 #include "daemon/main/open_tiers.h"
 #include "daemon/main/server.h"
 #include "daemon/main/service_socket.h"
-#include "daemon/state_directory.h"
+#include "daemon/main/state_directory.h"
 #include "proto/toolkit_query.h"
 
 namespace kiln::daemon {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "daemon/monitor.h"
+#include "daemon/rpc/monitor.h"
 
 namespace kiln::daemon {
 

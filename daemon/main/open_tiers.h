@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "daemon/build/tiers.h"
 #include "daemon/main/config.h"
-#include "daemon/tiers.h"
 
 namespace kiln::daemon {
 

@@ -9,7 +9,7 @@
 
 #include <utility>
 
-#include "daemon/stall_guard.h"
+#include "daemon/rpc/stall_guard.h"
 
 namespace kiln::daemon {
 namespace {
@@ -38,7 +38,7 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
                        {sources::UserSources::kHistoryKind, &sources_}},
                       config.state_dir) {
   services_.push_back(MakeKernelsService(gate_, kernels_, calls_));
-  services_.push_back(sources::MakeSourcesService(gate_, sources_));
+  services_.push_back(MakeSourcesService(gate_, sources_));
   services_.push_back(MakeCalibrationService(gate_, cost_models_));
   services_.push_back(MakeAdminService(gate_, administration_, monitor_));
 

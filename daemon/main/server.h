@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "daemon/main/config.h"
-#include "daemon/services.h"
-#include "daemon/sources/user_sources.h"
+#include "daemon/rpc/services.h"
 
 namespace grpc {
 class Server;

@@ -25,7 +25,7 @@ target_compile_definitions(compiler_test PRIVATE
   KILN_PATH="$<TARGET_FILE:kiln>"
   OLD_TOOLKITS="${old_toolkits}"
   WITHOUT_LANDLOCK_PATH="$<TARGET_FILE:without_landlock>")
-target_link_libraries(compiler_test PRIVATE kiln_sources kiln_test_support GTest::gmock)
+target_link_libraries(compiler_test PRIVATE kiln_frontends kiln_test_support GTest::gmock)
 gtest_discover_tests(compiler_test DISCOVERY_MODE PRE_TEST)
 
 # pytest exits with 5 when it skips the whole file, as it does without a GPU.

@@ -4,10 +4,10 @@
 
 #include <random>
 
-#include "daemon/sources/attempts.h"
-#include "daemon/sources/options.h"
-#include "daemon/sources/prefix.h"
-#include "daemon/sources/request.h"
+#include "daemon/frontends/sources/attempts.h"
+#include "daemon/frontends/sources/options.h"
+#include "daemon/frontends/sources/prefix.h"
+#include "daemon/frontends/sources/request.h"
 #include "tests/compiler/fixture.h"
 
 namespace kiln::sources {

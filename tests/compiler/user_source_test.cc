@@ -4,7 +4,7 @@
 
 #include "daemon/compiler/versions.h"
 #include "daemon/compiler/worker/sandbox.h"
-#include "daemon/sources/request.h"
+#include "daemon/frontends/sources/request.h"
 #include "tests/compiler/fixture.h"
 
 namespace kiln::compiler {

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(daemon_test ${sources})
-target_link_libraries(daemon_test PRIVATE kiln_daemon kiln_test_support GTest::gmock GTest::gtest_main)
+target_link_libraries(daemon_test PRIVATE kiln_rpc kiln_test_support GTest::gmock GTest::gtest_main)
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST)
 kiln_sanitize(daemon_test address thread)

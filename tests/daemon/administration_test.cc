@@ -1,8 +1,8 @@
-#include "daemon/administration.h"
+#include "daemon/rpc/administration.h"
 
 #include <utility>
 
-#include "daemon/provider.h"
+#include "daemon/build/provider.h"
 #include "tests/cache/bundle_bytes.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"

@@ -1,4 +1,4 @@
-#include "daemon/call_counts.h"
+#include "daemon/rpc/call_counts.h"
 
 #include <limits>
 

@@ -1,4 +1,4 @@
-#include "daemon/compile_budget.h"
+#include "daemon/build/compile_budget.h"
 
 #include <gmock/gmock.h>
 

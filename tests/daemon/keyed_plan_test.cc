@@ -1,6 +1,6 @@
-#include "daemon/keyed_plan.h"
+#include "daemon/frontends/builtin/keyed_plan.h"
 
-#include "daemon/planner.h"
+#include "daemon/frontends/builtin/planner.h"
 #include "tests/support/status_matchers.h"
 
 namespace kiln::daemon {

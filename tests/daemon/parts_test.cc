@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/lru_cache.h"
-#include "daemon/order.h"
+#include "daemon/build/order.h"
 
 namespace kiln::daemon {
 namespace {

@@ -1,11 +1,11 @@
-#include "daemon/provider.h"
+#include "daemon/build/provider.h"
 
 #include <future>
 #include <mutex>
 #include <semaphore>
 
 #include "base/sha256.h"
-#include "daemon/readiness.h"
+#include "daemon/build/readiness.h"
 #include "tests/support/process.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "base/lru_cache.h"
+#include "daemon/build/caller.h"
+#include "daemon/build/counters.h"
+#include "daemon/build/order.h"
+#include "daemon/build/tiers.h"
+#include "daemon/compiler/compiler.h"
+
+namespace kiln::daemon {
+
+// The right that `caller` gives the order's artifact to room in the store.
+cache::Claim ClaimOf(const Order& order, const Caller& caller);
+
+// Fills one miss, from the fleet or else by compiling, and stores the result. Thread-safe.
+class Builder {
+ public:
+  using Outcome = absl::StatusOr<v1::Artifact>;
+
+  // `memory` is how long an outcome that the store does not hold is remembered.
+  Builder(Tiers& tiers, compiler::Compiler& compiler, Counters& counters,
+          std::chrono::milliseconds memory)
+      : tiers_(tiers), compiler_(compiler), counters_(counters), memory_(memory) {}
+
+  Outcome Build(const Order& order, const compiler::Identity& identity, const cache::Claim& claim);
+
+  // What building this again would only repeat: a source's compile error, or a cubin that the
+  // store could not take. Never a crash or a timeout.
+  std::optional<Outcome> Recall(const cache::Query& query);
+
+ private:
+  struct Memory {
+    std::shared_ptr<const Outcome> outcome;
+    std::chrono::steady_clock::time_point until;
+  };
+
+  Outcome Compile(const Order& order, const compiler::Identity& identity);
+
+  Tiers& tiers_;
+  compiler::Compiler& compiler_;
+  Counters& counters_;
+  const std::chrono::milliseconds memory_;
+  LruCache<Memory> unstored_{size_t{32} << 20};
+};
+
+}  // namespace kiln::daemon

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/build/fair_queue.h"
+#include "daemon/build/quota.h"
+#include "kiln/v1/artifact.pb.h"
+
+namespace kiln::daemon {
+
+// The kinds of work, most urgent first. Each has a queue and a quota of its own, so that no amount
+// of one takes room from another.
+enum class Lane {
+  kLiveKernel,
+  kLiveSource,
+  kAhead,  // Built-in kernels that a serving process is about to ask for.
+  kPrewarmKernel,
+  kPrewarmSource,
+};
+
+// Runs builds, one flight for each key however many ask. A flight belongs to no caller: it goes on
+// when they leave.
+//
+// A build cannot be interrupted and a user's source can take minutes, so priority alone would not
+// keep a live request from waiting. Two spare workers do. One runs a built-in kernel if no live one
+// is running, and the other runs the source of a user who has none running. Thread-safe.
+class Scheduler {
+ public:
+  using Outcome = absl::StatusOr<v1::Artifact>;
+
+  struct Limits {
+    // Of each lane's queue.
+    Quota::Limit kernel_slots = {4096, 8192, 32768};
+    Quota::Limit source_slots = {1024, 1024, 4096};
+    // As many as the memory has room for.
+    int running_sources = std::numeric_limits<int>::max();
+  };
+
+  struct Request {
+    std::string key;
+    Lane lane = Lane::kLiveKernel;
+    Account account;
+    int64_t slots = 1;   // Of the lane's quota.
+    int head_start = 0;  // See FairQueue::Push.
+    std::function<Outcome()> build;
+  };
+
+  struct Load {
+    int64_t queued = 0;
+    int64_t running = 0;
+  };
+
+  Scheduler(int workers, const Limits& limits);
+  // Waits for the running builds.
+  ~Scheduler();
+
+  // Starts a flight or joins one. A joiner also gives a queued flight a place in its own line, so
+  // that it waits behind neither a slower lane nor another's backlog. ResourceExhausted if full.
+  absl::StatusOr<std::shared_future<Outcome>> Submit(Request request);
+
+  // Ends, as Unavailable, the queued flights that stand in no lane more urgent than `from`.
+  void DropQueued(Lane from);
+
+  Load load();
+
+ private:
+  struct Flight {
+    std::string key;
+    std::function<Outcome()> build;  // Empty once a thread has taken it.
+    std::set<std::pair<Lane, int64_t>> lines;
+    std::promise<Outcome> promise;
+    std::shared_future<Outcome> outcome = promise.get_future().share();
+  };
+  struct Place {
+    std::weak_ptr<Flight> flight;
+    Lane lane;
+    Account account;
+    int64_t slots;
+  };
+  struct Queue {
+    explicit Queue(Quota::Limit limit) : slots(limit) {}
+    Quota slots;
+    FairQueue<Place> places;
+  };
+  using Running = std::multiset<std::pair<Lane, uint32_t>>;  // With the user of each.
+
+  bool MayStart(Lane lane, uint32_t uid) const;
+  std::optional<Place> TakeNext();
+  void Work();
+
+  const int workers_;
+  const int max_running_sources_;
+  std::mutex mutex_;  // Guards all below but the threads.
+  std::condition_variable wake_;
+  std::map<Lane, Queue> queues_;
+  std::unordered_map<std::string, std::shared_ptr<Flight>> flights_;
+  Running running_;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace kiln::daemon

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/status.h>
+#include <sys/types.h>
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "base/status_macros.h"
+#include "daemon/build/caller.h"
+
+namespace kiln::daemon {
+
+enum class Access { kAnyone, kAdmin };
+
+// Every call passes through here: the gate learns who is calling, checks their right, counts the
+// calls in flight, and turns an absl::Status into one that gRPC can carry. Thread-safe.
+class Gate {
+ public:
+  // Root and the daemon's own user are always admins.
+  explicit Gate(std::optional<gid_t> admin_group) : admin_group_(admin_group) {}
+
+  grpc::Status Serve(grpc::ServerContext* context, Access access,
+                     absl::FunctionRef<absl::Status(const Caller&)> handle);
+
+  // For a `handle` that takes a Caller and returns a StatusOr<Response>.
+  template <typename Response, typename Handler>
+  grpc::Status Serve(grpc::ServerContext* context, Access access, Response* response,
+                     const Handler& handle) {
+    return Serve(context, access, [&](const Caller& caller) {
+      KILN_ASSIGN_OR_RETURN(*response, handle(caller));
+      return absl::OkStatus();
+    });
+  }
+
+  // From now on new calls get UNAVAILABLE, which tells clients to retry.
+  void Close();
+  // Zero while a call is in flight.
+  std::chrono::steady_clock::duration IdleTime();
+
+ private:
+  absl::StatusOr<Caller> Identify(grpc::ServerContext* context) const;
+  absl::Status Admit(grpc::ServerContext* context, Access access,
+                     absl::FunctionRef<absl::Status(const Caller&)> handle) const;
+
+  const std::optional<gid_t> admin_group_;
+  std::mutex mutex_;
+  bool closed_ = false;
+  int in_flight_ = 0;
+  std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace kiln::daemon

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <sys/types.h>
+
+#include "absl/status/statusor.h"
+#include "daemon/build/caller.h"
+
+namespace kiln::daemon {
+
+// The process at the other end of a call's connection, by the kernel's word.
+struct Peer {
+  static absl::StatusOr<Peer> Of(const grpc::ServerContextBase& context);
+
+  bool IsInGroup(gid_t group) const;
+
+  int fd;  // gRPC keeps it open while the call lives.
+  Account account;
+  gid_t gid;
+};
+
+}  // namespace kiln::daemon
