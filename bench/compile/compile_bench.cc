@@ -61,8 +61,8 @@ double Milliseconds(const Work& work) {
 std::vector<v1::RequestKey> HeadlineKeys() {
   const std::string path = "examples/headline.csv";
   std::vector<v1::RequestKey> keys;
-  for (const cli::ShapeRow& row :
-       Checked(cli::ParseShapesFile(path, Checked(ReadFile(path)))).rows) {
+  for (const tools::ShapeRow& row :
+       Checked(tools::ParseShapesFile(path, Checked(ReadFile(path)))).rows) {
     v1::Shape& shape = *keys.emplace_back().mutable_shape();
     shape.set_m(row.dimensions.m.first);
     shape.set_n(row.dimensions.n);

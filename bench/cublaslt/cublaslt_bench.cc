@@ -13,8 +13,8 @@
 #include "client/tools/harness/reference.h"
 #include "client/tools/harness/timing.h"
 #include "client/tools/support/daemon.h"
-#include "client/tools/support/describe.h"
 #include "client/tools/support/files.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
@@ -31,11 +31,11 @@ struct Times {
 };
 
 // Has the daemon compile each row's kernel, and returns the normalised keys.
-absl::StatusOr<std::vector<v1::RequestKey>> PrepareKeys(cli::Daemon& daemon,
+absl::StatusOr<std::vector<v1::RequestKey>> PrepareKeys(tools::Daemon& daemon,
                                                         const std::string& path,
                                                         const harness::GpuInfo& gpu) {
-  KILN_ASSIGN_OR_RETURN(const std::string text, cli::ReadInput(path, cli::kMaxShapesFileBytes));
-  KILN_ASSIGN_OR_RETURN(const cli::ShapesFile file, cli::ParseShapesFile(path, text));
+  KILN_ASSIGN_OR_RETURN(const std::string text, tools::ReadInput(path, tools::kMaxShapesFileBytes));
+  KILN_ASSIGN_OR_RETURN(const tools::ShapesFile file, tools::ParseShapesFile(path, text));
   std::vector<v1::RequestKey> keys(file.rows.size());
   const auto prepare = [&](size_t i) -> absl::Status {
     v1::GetKernelRequest request;
@@ -49,7 +49,7 @@ absl::StatusOr<std::vector<v1::RequestKey>> PrepareKeys(cli::Daemon& daemon,
     keys[i] = kernel.key();
     return absl::OkStatus();
   };
-  for (const absl::Status& status : cli::CallForEach(keys.size(), prepare))
+  for (const absl::Status& status : tools::CallForEach(keys.size(), prepare))
     KILN_RETURN_IF_ERROR(status);
   return keys;
 }
@@ -83,7 +83,7 @@ absl::StatusOr<Times> Compare(harness::Device& device, kiln_client* client, cubl
 using Results = std::map<std::pair<std::string, int64_t>, std::vector<Times>>;
 
 void PrintGeometricMeans(const Results& results) {
-  std::vector<cli::Row> rows;
+  std::vector<tools::Row> rows;
   for (const auto& [group, times] : results) {
     const auto speed_up = [&all = times](double Times::*kiln) {
       double logarithms = 0;
@@ -94,25 +94,25 @@ void PrintGeometricMeans(const Results& results) {
                     speed_up(&Times::kiln), speed_up(&Times::kiln_with_pdl)});
   }
   std::cout << "\nKiln's speed over cuBLASLt's, geometric mean\n";
-  cli::PrintTable({"dtype", "m", "shapes", "plain", "with PDL"}, rows);
+  tools::PrintTable({"dtype", "m", "shapes", "plain", "with PDL"}, rows);
 }
 
 absl::Status RunBenchmark(const std::string& path) {
-  cli::Daemon daemon("", absl::Minutes(10));
+  tools::Daemon daemon("", absl::Minutes(10));
   KILN_ASSIGN_OR_RETURN(const harness::GpuInfo gpu, harness::DescribeGpu());
   KILN_ASSIGN_OR_RETURN(const std::vector<v1::RequestKey> keys, PrepareKeys(daemon, path, gpu));
   KILN_ASSIGN_OR_RETURN(const auto device, harness::Device::Open());
-  KILN_ASSIGN_OR_RETURN(const harness::Client client,
+  KILN_ASSIGN_OR_RETURN(const harness::OwnedClient client,
                         harness::CreateClient(daemon.socket(), keys.front()));
   cublasLtHandle_t handle = nullptr;
   if (cublasLtCreate(&handle) != CUBLAS_STATUS_SUCCESS)
     return absl::InternalError("cannot start cuBLASLt");
 
-  std::vector<cli::Row> rows;
+  std::vector<tools::Row> rows;
   std::vector<std::string> errors;
   Results results;
   for (const v1::RequestKey& key : keys) {
-    const std::string shape = cli::DescribeShape(key.shape());
+    const std::string shape = tools::DescribeShape(key.shape());
     const absl::StatusOr<Times> times = Compare(*device, client.get(), handle, key);
     if (!times.ok()) {
       errors.push_back(absl::StrCat(key.dtype(), " ", shape, ": ", times.status().message()));
@@ -125,9 +125,9 @@ absl::Status RunBenchmark(const std::string& path) {
   }
   cublasLtDestroy(handle);
   std::cout << gpu.model << ", cuBLASLt " << cublasLtGetVersion() << ", microseconds a launch\n";
-  cli::PrintTable({"dtype", "shape", "cuBLASLt", "Kiln", "Kiln with PDL"}, rows);
+  tools::PrintTable({"dtype", "shape", "cuBLASLt", "Kiln", "Kiln with PDL"}, rows);
   PrintGeometricMeans(results);
-  return cli::JoinErrors(absl::StatusCode::kAborted, errors);
+  return tools::JoinErrors(absl::StatusCode::kAborted, errors);
 }
 
 }  // namespace
@@ -139,6 +139,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   const absl::Status status = kiln::bench::RunBenchmark(argv[1]);
-  if (!status.ok()) kiln::cli::Note(status.message());
+  if (!status.ok()) kiln::tools::Note(status.message());
   return status.ok() ? 0 : 1;
 }

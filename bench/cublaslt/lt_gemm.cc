@@ -16,7 +16,7 @@
 namespace kiln::bench {
 namespace {
 
-using harness::Tensor;
+using harness::MatrixBatch;
 
 // What NVIDIA recommends for Hopper.
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
@@ -30,7 +30,7 @@ absl::Status SetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttr
 
 // cuBLASLt is column-major, so it sees each matrix transposed.
 absl::StatusOr<std::shared_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>>> LayoutOf(
-    const Tensor& tensor) {
+    const MatrixBatch& tensor) {
   cublasLtMatrixLayout_t layout = nullptr;
   KILN_LT(cublasLtMatrixLayoutCreate, &layout,
           tensor.dtype == KILN_BF16 ? CUDA_R_16BF : CUDA_R_8F_E4M3, tensor.columns, tensor.rows,
@@ -52,8 +52,9 @@ absl::StatusOr<LtGemm> LtGemm::Create(cublasLtHandle_t handle, harness::Device& 
   gemm.handle_ = handle;
   KILN_ASSIGN_OR_RETURN(gemm.workload_, harness::Workload::Create(device, key));
   if (fp8) {
-    Tensor& scales = gemm.workload_.b_scales;
-    scales = Tensor::Of(KILN_FP32, 0, scales.rows, scales.columns, Tensor::Order::kRowMajor, 4);
+    MatrixBatch& scales = gemm.workload_.b_scales;
+    scales = MatrixBatch::Of(KILN_FP32, 0, scales.rows, scales.columns,
+                             MatrixBatch::Order::kRowMajor, 4);
     KILN_RETURN_IF_ERROR(scales.Randomise(device, harness::Role::kBScales, gemm.workload_.copies));
   }
   KILN_ASSIGN_OR_RETURN(gemm.workspace_, harness::Device::Allocate(kWorkspaceBytes));

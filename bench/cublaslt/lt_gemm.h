@@ -10,6 +10,8 @@
 
 namespace kiln::bench {
 
+namespace harness = tools::harness;
+
 // A dense "nt" GEMM in FP8 with block scales, or in BF16, through cuBLASLt.
 class LtGemm {
  public:

@@ -7,7 +7,7 @@ target_link_libraries(cli_unit_test PRIVATE kiln_calibrate kiln_test_support GTe
 add_test(NAME cli_unit_test COMMAND cli_unit_test)
 kiln_sanitize(cli_unit_test address)
 
-kiln_add_fuzzer(shapes_file_fuzzer LIBRARIES kiln_cli_support CORPUS corpus)
+kiln_add_fuzzer(shapes_file_fuzzer LIBRARIES kiln_tools_support CORPUS corpus)
 
 add_library(host_arithmetic MODULE host_arithmetic.cc)
 target_include_directories(host_arithmetic PRIVATE ${PROJECT_SOURCE_DIR}/client/include)

@@ -6,12 +6,12 @@
 
 // Whatever is read must read the same once it is written out cleanly.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using kiln::cli::ParseShapesFile;
+  using kiln::tools::ParseShapesFile;
   const auto file = ParseShapesFile("input", {reinterpret_cast<const char*>(data), size});
   if (!file.ok()) return 0;
 
   std::string clean = "m,n,k\n";
-  for (const kiln::cli::ShapeRow& row : file->rows) {
+  for (const kiln::tools::ShapeRow& row : file->rows) {
     const auto& [m, n, k] = row.dimensions;
     absl::StrAppend(&clean, FormatRange(m), ",", n, ",", k, "\n");
   }

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/temp_dir.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 using ::testing::AllOf;
@@ -322,4 +322,4 @@ TEST(Model, ABadFileNamesItsFault) {
 }
 
 }  // namespace
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -9,13 +9,13 @@
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/progress.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 // Compiles every candidate of every batch in the background, batch by batch.
 class Precompiler {
  public:
-  Precompiler(cli::Daemon& daemon, const std::vector<Batch>& batches, absl::Time deadline)
+  Precompiler(Daemon& daemon, const std::vector<Batch>& batches, absl::Time deadline)
       : results_(batches.size()) {
     for (size_t b = 0; b < batches.size(); ++b) {
       for (const v1::Measurement& measurement : batches[b]) {
@@ -29,7 +29,7 @@ class Precompiler {
       }
     }
     thread_ = std::jthread([this, &daemon, deadline](const std::stop_token& stop) {
-      cli::CallForEach(jobs_.size(), [&](size_t i) {
+      CallForEach(jobs_.size(), [&](size_t i) {
         const bool wanted = !stop.stop_requested() && absl::Now() < deadline;
         jobs_[i].result.set_value(
             wanted ? daemon.Call<v1::GetKernelResponse>(jobs_[i].request).status()
@@ -46,10 +46,10 @@ class Precompiler {
   }
 
   absl::Status WaitForAll() const {
-    cli::Progress progress("compiling", std::ssize(jobs_));
+    Progress progress("compiling", std::ssize(jobs_));
     for (const auto& batch : results_) {
       for (const auto& [candidate, result] : batch) {
-        if (cli::IsDaemonLost(result.get())) return result.get();
+        if (IsDaemonLost(result.get())) return result.get();
         progress.Advance();
       }
     }
@@ -69,21 +69,21 @@ class Precompiler {
 
 // These say nothing of the candidate, which a later run should try again.
 bool EndsCampaign(const absl::Status& status) {
-  return cli::IsDaemonLost(status) || absl::IsNotFound(status) || absl::IsResourceExhausted(status);
+  return IsDaemonLost(status) || absl::IsNotFound(status) || absl::IsResourceExhausted(status);
 }
 
 }  // namespace
 
-absl::StatusOr<CampaignTotals> RunCampaign(cli::Daemon& daemon, const std::vector<Batch>& batches,
-                                           const CampaignOptions& options, Worker& worker,
-                                           RecordWriter& writer) {
+absl::StatusOr<CampaignTotals> RunCampaign(Daemon& daemon, const std::vector<Batch>& batches,
+                                           const CampaignOptions& options,
+                                           MeasuringProcess& process, RecordWriter& writer) {
   const absl::Time start = absl::Now();
   CampaignTotals totals;
   for (const Batch& batch : batches) totals.remaining += std::ssize(batch);
   const Precompiler precompiler(daemon, batches, options.deadline);
   if (!options.overlap) KILN_RETURN_IF_ERROR(precompiler.WaitForAll());
 
-  cli::Progress progress("measuring", totals.remaining);
+  Progress progress("measuring", totals.remaining);
   for (size_t b = 0; b < batches.size(); ++b) {
     // Each crash or hang costs a new process, so a candidate gets one for each problem.
     std::map<std::string, absl::Status> crashed;
@@ -93,8 +93,8 @@ absl::StatusOr<CampaignTotals> RunCampaign(cli::Daemon& daemon, const std::vecto
       if (compiled >= options.deadline) break;
       status.Update(crashed[measurement.candidate()]);
       if (status.ok()) {
-        status = worker.Measure(measurement);
-        if (options.isolate) worker.Stop();
+        status = process.Measure(measurement);
+        if (options.isolate) process.Stop();
         if (absl::IsInternal(status)) {
           crashed[measurement.candidate()] = absl::AbortedError(absl::StrCat(
               "not run after M = ", measurement.key().shape().m(), " gave: ", status.message()));
@@ -113,4 +113,4 @@ absl::StatusOr<CampaignTotals> RunCampaign(cli::Daemon& daemon, const std::vecto
   return totals;
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -5,12 +5,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/tools/calibrate/measuring_process.h"
 #include "client/tools/calibrate/record.h"
 #include "client/tools/calibrate/schedule.h"
-#include "client/tools/calibrate/worker.h"
 #include "client/tools/support/daemon.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 struct CampaignOptions {
   // No compile or measurement starts after this.
@@ -28,11 +28,11 @@ struct CampaignTotals {
   absl::Duration measuring;
 };
 
-// Has the daemon compile the batches' candidates in parallel, then measures each in `worker` and
+// Has the daemon compile the batches' candidates in parallel, then measures each in `process` and
 // appends it to the record. A candidate's failure is recorded; the daemon's or the disk's is
 // returned.
-absl::StatusOr<CampaignTotals> RunCampaign(cli::Daemon& daemon, const std::vector<Batch>& batches,
-                                           const CampaignOptions& options, Worker& worker,
-                                           RecordWriter& writer);
+absl::StatusOr<CampaignTotals> RunCampaign(Daemon& daemon, const std::vector<Batch>& batches,
+                                           const CampaignOptions& options,
+                                           MeasuringProcess& process, RecordWriter& writer);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

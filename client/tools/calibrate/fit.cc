@@ -10,7 +10,7 @@
 #include "base/status_macros.h"
 #include "client/tools/calibrate/nnls.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 // Every equation says predicted / measured = 1, so errors are relative, and every shape has the
@@ -226,4 +226,4 @@ absl::StatusOr<std::vector<Fit>> FitRecord(const Record& record) {
   return fits;
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -8,7 +8,7 @@
 #include "client/tools/calibrate/trial.h"
 #include "kiln/v1/calibration.pb.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 inline constexpr double kMaxConditionNumber = 1e4;
 
@@ -57,4 +57,4 @@ struct Fit {
 // One fit for each cost model that the record has training times of. Held-out shapes only judge.
 absl::StatusOr<std::vector<Fit>> FitRecord(const Record& record);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

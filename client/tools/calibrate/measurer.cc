@@ -7,7 +7,7 @@
 #include "base/status_macros.h"
 #include "client/tools/harness/timing.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 // Of a fast card, so that the estimates are short.
@@ -82,7 +82,7 @@ absl::StatusOr<kiln_client*> Measurer::ClientFor(const std::string& candidate) {
   if (!clients_.contains(candidate)) {
     v1::RequestKey key = workload_->key;
     key.set_force_tile(candidate);
-    KILN_ASSIGN_OR_RETURN(harness::Client client, harness::CreateClient(socket_, key));
+    KILN_ASSIGN_OR_RETURN(harness::OwnedClient client, harness::CreateClient(socket_, key));
     clients_.emplace(candidate, std::move(client));
   }
   return clients_.at(candidate).get();
@@ -114,4 +114,4 @@ absl::StatusOr<std::vector<double>> Measurer::TimeSteady(kiln_client* client) {
   return samples;
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -10,7 +10,7 @@
 #include "client/tools/harness/reference.h"
 #include "kiln/v1/calibration_record.pb.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // Checks and times candidates on this process's GPU. Operands and their reference are kept while
 // the shape stays the same, and loaded kernels while the problem does.
@@ -32,11 +32,11 @@ class Measurer {
   const int samples_;
 
   std::unique_ptr<harness::Device> device_;
-  std::map<std::string, harness::Client> clients_;
+  std::map<std::string, harness::OwnedClient> clients_;
   std::optional<harness::Workload> workload_;
   std::optional<harness::Reference> reference_;
   double fastest_ = 0;
   absl::Time rested_at_ = absl::InfinitePast();
 };
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

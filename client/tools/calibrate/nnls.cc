@@ -4,7 +4,7 @@
 #include <Eigen/SVD>
 #include <algorithm>
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 using Eigen::Index;
@@ -83,4 +83,4 @@ Solution SolveNonNegative(const std::vector<Equation>& equations) {
           .condition_number = svd.singularValues()[0] / svd.singularValues()[n - 1]};
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

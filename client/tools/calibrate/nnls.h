@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 struct Equation {
   std::vector<double> terms;
@@ -20,4 +20,4 @@ struct Solution {
 // equation, all with the same number of terms, at least one.
 Solution SolveNonNegative(const std::vector<Equation>& equations);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

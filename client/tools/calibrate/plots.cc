@@ -7,10 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "client/tools/support/describe.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/text.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 constexpr absl::string_view kGrey = "#9a9a9a";
@@ -147,8 +147,8 @@ std::string RegretPlot(const Fit& fit) {
     const double before = trial.Regret(fit.before);
     const double after = trial.Regret(fit.after);
     const std::string tip =
-        absl::StrCat(cli::DescribeShape(trial.key.shape()), ": ", cli::FormatPercent(before),
-                     " before, ", cli::FormatPercent(after), " after");
+        absl::StrCat(DescribeShape(trial.key.shape()), ": ", FormatPercent(before), " before, ",
+                     FormatPercent(after), " after");
     canvas.Bar(x + 0.1 * slot, 0.4 * slot, before / top, kGrey, tip);
     canvas.Bar(x + 0.5 * slot, 0.4 * slot, after / top, kBlue, tip);
     x += slot;
@@ -156,4 +156,4 @@ std::string RegretPlot(const Fit& fit) {
   return canvas.Finish();
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

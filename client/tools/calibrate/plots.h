@@ -7,7 +7,7 @@
 #include "client/tools/calibrate/fit.h"
 
 // The report's plots, as inline SVG.
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 std::string EscapeHtml(absl::string_view text);
 
@@ -18,4 +18,4 @@ std::string PredictionPlot(const Fit& fit, const std::vector<double>& coefficien
 // A pair of bars for each complete held-out trial. Empty if there is none.
 std::string RegretPlot(const Fit& fit);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -16,7 +16,7 @@
 #include "base/status_macros.h"
 #include "client/tools/support/dimensions.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 absl::Status ParseJson(absl::string_view line, google::protobuf::Message& message) {
@@ -27,7 +27,7 @@ absl::Status ParseJson(absl::string_view line, google::protobuf::Message& messag
   if (status.ok()) return absl::OkStatus();
   const std::string cause(status.message());
   return absl::DataLossError(
-      absl::StrCat("damaged JSON: ", cli::Quoted(cause.substr(0, cause.find('\n')))));
+      absl::StrCat("damaged JSON: ", Quoted(cause.substr(0, cause.find('\n')))));
 }
 
 bool AllFiniteAndAtLeast(const google::protobuf::RepeatedField<double>& values, double least) {
@@ -59,7 +59,7 @@ absl::Status CheckMeasurement(const v1::Measurement& measurement, const v1::Reco
                                             " features, each a finite number"));
   }
   return absl::DataLossError(
-      absl::StrCat("no header names the cost model ", cli::Quoted(measurement.cost_model())));
+      absl::StrCat("no header names the cost model ", Quoted(measurement.cost_model())));
 }
 
 // `positions` finds each measurement of `record` by its id.
@@ -97,7 +97,7 @@ absl::Status Record::StartRun(const v1::RecordHeader& next) {
   if (header.kiln_calibration() != 0 &&
       (header.gpu_model() != next.gpu_model() || header.cache_policy() != next.cache_policy())) {
     const auto describe = [](const v1::RecordHeader& run) {
-      return absl::StrCat(cli::Quoted(run.gpu_model()), " with a ", cli::Quoted(run.cache_policy()),
+      return absl::StrCat(Quoted(run.gpu_model()), " with a ", Quoted(run.cache_policy()),
                           " cache");
     };
     return absl::FailedPreconditionError(
@@ -200,4 +200,4 @@ absl::Status RecordWriter::Append(const google::protobuf::Message& header_or_mea
   return file_ ? absl::OkStatus() : ErrnoError("cannot write " + path_);
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -11,7 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "kiln/v1/calibration_record.pb.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 inline constexpr int kRecordFormat = 1;
 inline constexpr size_t kMaxRecordBytes = size_t{1} << 30;
@@ -60,4 +60,4 @@ class RecordWriter {
   std::ofstream file_;
 };
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -4,7 +4,7 @@
 #include "client/tools/calibrate/plots.h"
 #include "client/tools/calibrate/summary.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 constexpr absl::string_view kPageStart = R"(<!DOCTYPE html>
@@ -21,7 +21,7 @@ summary { cursor: pointer }
 <h1>Kiln calibration</h1>
 )";
 
-std::string HtmlRow(const cli::Row& row, absl::string_view tag) {
+std::string HtmlRow(const Row& row, absl::string_view tag) {
   std::string html = "<tr>";
   for (const std::string& cell : row)
     absl::StrAppend(&html, "<", tag, ">", EscapeHtml(cell), "</", tag, ">");
@@ -31,7 +31,7 @@ std::string HtmlRow(const cli::Row& row, absl::string_view tag) {
 std::string HtmlTable(const Table& table) {
   std::string html = "<table>\n";
   if (!table.header.empty()) html += HtmlRow(table.header, "th");
-  for (const cli::Row& row : table.rows) html += HtmlRow(row, "td");
+  for (const Row& row : table.rows) html += HtmlRow(row, "td");
   return html + "</table>\n";
 }
 
@@ -62,4 +62,4 @@ std::string HtmlReport(const Record& record, const std::vector<Fit>& fits) {
   return html + "</html>\n";
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

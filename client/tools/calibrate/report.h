@@ -5,9 +5,9 @@
 
 #include "client/tools/calibrate/fit.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // One HTML page that loads nothing and runs no script.
 std::string HtmlReport(const Record& record, const std::vector<Fit>& fits);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -10,19 +10,19 @@
 #include "absl/strings/str_cat.h"
 #include "client/tools/support/parallel.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 // By serialised key.
 using Explanations = std::map<std::string, v1::ExplainResponse>;
 
-absl::StatusOr<Explanations> ExplainAll(cli::Daemon& daemon, const std::set<std::string>& keys,
+absl::StatusOr<Explanations> ExplainAll(Daemon& daemon, const std::set<std::string>& keys,
                                         const std::vector<double>& coefficients = {}) {
   Explanations explanations;
   std::vector<Explanations::iterator> entries;
   entries.reserve(keys.size());
   for (const std::string& key : keys) entries.push_back(explanations.try_emplace(key).first);
-  for (const absl::Status& status : cli::CallForEach(entries.size(), [&](size_t i) {
+  for (const absl::Status& status : CallForEach(entries.size(), [&](size_t i) {
          v1::ExplainRequest request;
          request.mutable_key()->ParseFromString(entries[i]->first);
          request.mutable_trial_coefficients()->Assign(coefficients.begin(), coefficients.end());
@@ -104,7 +104,7 @@ void AddSubject(Subject subject, std::vector<Subject>& subjects) {
   subjects.push_back(std::move(subject));
 }
 
-absl::StatusOr<Schedule> MakeSchedule(cli::Daemon& daemon, const std::vector<Subject>& subjects,
+absl::StatusOr<Schedule> MakeSchedule(Daemon& daemon, const std::vector<Subject>& subjects,
                                       const Record& done, CandidateLimits limits, uint64_t seed) {
   std::set<std::string> keys;
   for (const Subject& subject : subjects) {
@@ -140,7 +140,7 @@ absl::StatusOr<Schedule> MakeSchedule(cli::Daemon& daemon, const std::vector<Sub
   return schedule;
 }
 
-absl::Status RefreshFeatures(cli::Daemon& daemon, Record& record) {
+absl::Status RefreshFeatures(Daemon& daemon, Record& record) {
   std::set<std::string> keys;
   for (const v1::Measurement& measurement : record.measurements) {
     keys.insert(measurement.key().SerializeAsString());
@@ -172,7 +172,7 @@ absl::Status RefreshFeatures(cli::Daemon& daemon, Record& record) {
   return absl::OkStatus();
 }
 
-absl::Status PreviewPlans(cli::Daemon& daemon, Fit& fit) {
+absl::Status PreviewPlans(Daemon& daemon, Fit& fit) {
   std::set<std::string> keys;
   for (const Trial& trial : fit.trials) keys.insert(trial.key.SerializeAsString());
   KILN_ASSIGN_OR_RETURN(const Explanations explanations, ExplainAll(daemon, keys, fit.after));
@@ -187,4 +187,4 @@ absl::Status PreviewPlans(cli::Daemon& daemon, Fit& fit) {
   return absl::OkStatus();
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -9,7 +9,7 @@
 #include "client/tools/calibrate/record.h"
 #include "client/tools/support/daemon.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // One problem, at the values of M to measure.
 struct Subject {
@@ -41,14 +41,14 @@ struct Schedule {
 };
 
 // Leaves out what `done` has.
-absl::StatusOr<Schedule> MakeSchedule(cli::Daemon& daemon, const std::vector<Subject>& subjects,
+absl::StatusOr<Schedule> MakeSchedule(Daemon& daemon, const std::vector<Subject>& subjects,
                                       const Record& done, CandidateLimits limits, uint64_t seed);
 
 // Replaces the record's cost models and features by the daemon's, and drops the measurements of
 // candidates that are no longer valid.
-absl::Status RefreshFeatures(cli::Daemon& daemon, Record& record);
+absl::Status RefreshFeatures(Daemon& daemon, Record& record);
 
 // Scores the plans that the daemon would make with the fit's new coefficients.
-absl::Status PreviewPlans(cli::Daemon& daemon, Fit& fit);
+absl::Status PreviewPlans(Daemon& daemon, Fit& fit);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

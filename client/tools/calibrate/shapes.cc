@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 struct Weights {
@@ -127,7 +127,7 @@ std::string BuiltInShapes(const std::string& op, bool held_out) {
   return file;
 }
 
-std::vector<int64_t> SpreadOverRange(const cli::Dimensions& problem, int count) {
+std::vector<int64_t> SpreadOverRange(const Dimensions& problem, int count) {
   const int64_t first = std::max<int64_t>(problem.m.first, 1);
   const int64_t last = std::max(problem.m.last, first);
   std::mt19937_64 random(problem.n * 31 + problem.k);
@@ -143,4 +143,4 @@ std::vector<int64_t> SpreadOverRange(const cli::Dimensions& problem, int count) 
   return values;
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -6,7 +6,7 @@
 
 #include "client/tools/support/dimensions.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // A shapes file for the normalised `op`. The held-out shapes come from other models than the
 // training ones.
@@ -14,6 +14,6 @@ std::string BuiltInShapes(const std::string& op, bool held_out);
 
 // Up to `count` values of a range of M, ascending and evenly spaced on a log scale, among them one
 // of its ends. Different problems get different values, and one problem always the same.
-std::vector<int64_t> SpreadOverRange(const cli::Dimensions& problem, int count);
+std::vector<int64_t> SpreadOverRange(const Dimensions& problem, int count);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -5,20 +5,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/tools/support/describe.h"
+#include "client/tools/support/key.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
-
-using cli::FormatPercent;
-using cli::Json;
-using cli::Row;
 
 void PrintFirstRows(Table table, size_t count) {
   if (table.rows.empty()) return;
   table.rows.resize(std::min(table.rows.size(), count));
   std::cout << '\n';
-  cli::PrintTable(table.header, table.rows);
+  PrintTable(table.header, table.rows);
 }
 
 Json ComparisonJson(const Comparison& comparison) {
@@ -39,8 +35,8 @@ std::vector<Row> RecordFields(const Record& record) {
   return {
       {"gpu", header.gpu_model()},
       {"software", absl::StrCat("Kiln ", header.kiln_version(), ", toolkit ",
-                                cli::FormatCudaVersion(header.toolkit_version()), ", driver ",
-                                cli::FormatCudaVersion(header.driver_version()))},
+                                FormatCudaVersion(header.toolkit_version()), ", driver ",
+                                FormatCudaVersion(header.driver_version()))},
       {"measurements",
        absl::StrCat(record.measurements.size(), " with a ", header.cache_policy(),
                     " cache, of which ", FailureTable(record).rows.size(), " failed")},
@@ -51,7 +47,7 @@ std::vector<Row> FitFields(const Fit& fit) {
   const std::string objection = fit.Objection();
   return {
       {"cost model", fit.model.name()},
-      {"fitted to", absl::StrCat(cli::Count(fit.training_measurements, "measurement"),
+      {"fitted to", absl::StrCat(Count(fit.training_measurements, "measurement"),
                                  ", with a median error of ", FormatPercent(fit.median_error))},
       {"rank",
        absl::StrCat(fit.rank, " of ", std::count(fit.observed.begin(), fit.observed.end(), true))},
@@ -101,11 +97,11 @@ Table HeldOutTable(const Fit& fit) {
   });
   Table table = {{"held out", "shape", "before", "after", "chosen", "fastest", "us"}};
   for (const Trial* trial : trials) {
-    table.rows.push_back(
-        {cli::DescribeOperation(trial->key), cli::DescribeShape(trial->key.shape()),
-         FormatPercent(trial->Regret(fit.before)), FormatPercent(trial->Regret(fit.after)),
-         trial->Chosen(fit.after).candidate, trial->Fastest().candidate,
-         absl::StrFormat("%.2f", trial->Fastest().microseconds)});
+    table.rows.push_back({DescribeOperation(trial->key), DescribeShape(trial->key.shape()),
+                          FormatPercent(trial->Regret(fit.before)),
+                          FormatPercent(trial->Regret(fit.after)),
+                          trial->Chosen(fit.after).candidate, trial->Fastest().candidate,
+                          absl::StrFormat("%.2f", trial->Fastest().microseconds)});
   }
   return table;
 }
@@ -115,8 +111,8 @@ Table FailureTable(const Record& record) {
   for (const v1::Measurement& measurement : record.measurements) {
     const std::string& failure = measurement.failure();
     if (failure.empty()) continue;
-    table.rows.push_back({cli::DescribeOperation(measurement.key()),
-                          cli::DescribeShape(measurement.key().shape()), measurement.candidate(),
+    table.rows.push_back({DescribeOperation(measurement.key()),
+                          DescribeShape(measurement.key().shape()), measurement.candidate(),
                           failure.substr(0, failure.find('\n'))});
   }
   return table;
@@ -124,11 +120,11 @@ Table FailureTable(const Record& record) {
 
 void PrintSummary(const Record& record, const std::vector<Fit>& fits) {
   constexpr size_t kExamples = 8;
-  cli::PrintFields(RecordFields(record));
+  PrintFields(RecordFields(record));
   PrintFirstRows(FailureTable(record), kExamples);
   for (const Fit& fit : fits) {
     std::cout << '\n';
-    cli::PrintFields(FitFields(fit));
+    PrintFields(FitFields(fit));
     PrintFirstRows(CoefficientTable(fit), SIZE_MAX);
     PrintFirstRows(RegretTable(fit), SIZE_MAX);
     PrintFirstRows(HeldOutTable(fit), kExamples);
@@ -158,4 +154,4 @@ Json SummaryJson(const Record& record, const std::vector<Fit>& fits) {
                        {"cost_models", models}});
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

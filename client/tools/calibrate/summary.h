@@ -8,16 +8,16 @@
 #include "client/tools/support/text.h"
 
 // The tables that the terminal and the HTML report share.
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 struct Table {
-  cli::Row header;
-  std::vector<cli::Row> rows;
+  Row header;
+  std::vector<Row> rows;
 };
 
 // Names and values.
-std::vector<cli::Row> RecordFields(const Record& record);
-std::vector<cli::Row> FitFields(const Fit& fit);
+std::vector<Row> RecordFields(const Record& record);
+std::vector<Row> FitFields(const Fit& fit);
 
 Table CoefficientTable(const Fit& fit);
 Table RegretTable(const Fit& fit);
@@ -26,6 +26,6 @@ Table HeldOutTable(const Fit& fit);
 Table FailureTable(const Record& record);
 
 void PrintSummary(const Record& record, const std::vector<Fit>& fits);
-cli::Json SummaryJson(const Record& record, const std::vector<Fit>& fits);
+Json SummaryJson(const Record& record, const std::vector<Fit>& fits);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/statistics.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 Timing ToTiming(const v1::Measurement& measurement) {
@@ -80,4 +80,4 @@ absl::StatusOr<std::vector<Trial>> CollectTrials(const Record& record, const v1:
   return trials;
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

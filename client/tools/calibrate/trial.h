@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/calibrate/record.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // A candidate that ran and gave the right result.
 struct Timing {
@@ -45,4 +45,4 @@ struct Trial {
 // The trials of one cost model, ordered by problem and M.
 absl::StatusOr<std::vector<Trial>> CollectTrials(const Record& record, const v1::CostModel& model);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -5,7 +5,7 @@
 #include "absl/status/status.h"
 #include "client/tools/support/daemon.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // What every command is given.
 struct Context {
@@ -26,4 +26,4 @@ class Command {
   virtual absl::Status Run(const Context& context) = 0;
 };
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

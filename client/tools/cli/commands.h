@@ -5,7 +5,7 @@
 
 #include "client/tools/cli/command.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // Each is defined in the file of its name under commands/.
 std::unique_ptr<Command> MakeGetCommand();
@@ -53,4 +53,4 @@ inline constexpr std::array kCommands = {
     CommandEntry{"stop", "Stop the daemon, or all of your private ones", MakeStopCommand},
 };
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

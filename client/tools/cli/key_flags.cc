@@ -8,7 +8,7 @@
 #include "client/tools/support/dimensions.h"
 #include "client/tools/support/text.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void DefaultToLocalGpu(v1::RequestKey& key) {
@@ -90,4 +90,4 @@ void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved) 
                     " SMs; --arch and --sms choose another"));
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "kiln/v1/key.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // A flag for each field of a request key. Values go to the daemon as typed.
 class KeyFlags {
@@ -48,4 +48,4 @@ bool NamesCapability(std::string arch, int capability);
 // Says which card the daemon assumed, if `sent` left that to it.
 void NoteAssumedGpu(const v1::RequestKey& sent, const v1::RequestKey& resolved);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

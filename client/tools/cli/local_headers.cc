@@ -18,7 +18,7 @@
 #include "base/status_macros.h"
 #include "client/tools/support/files.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // The daemon's own limit is lower, and its refusal says what to do.
@@ -205,4 +205,4 @@ absl::Status AddSourceAndHeaders(const std::string& path,
   }
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "kiln/v1/sources.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // The daemon cannot read the caller's files. This puts the source at `path` into `request`, with
 // every header that it reaches beside itself or in `include_directories`, as a compiler would find
@@ -16,4 +16,4 @@ absl::Status AddSourceAndHeaders(const std::string& path,
                                  const std::vector<std::string>& include_directories,
                                  v1::CompileRequest& request);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

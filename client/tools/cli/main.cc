@@ -7,7 +7,7 @@
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/nvcc_flags.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 constexpr int kExitFailure = 1;
@@ -64,13 +64,13 @@ int Main(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli
 
 int main(int argc, char** argv) {
   try {
-    return kiln::cli::Main(argc, argv);
+    return kiln::tools::cli::Main(argc, argv);
   } catch (const std::exception& error) {
     std::cerr << "kiln: " << error.what() << '\n';
-    return kiln::cli::kExitFailure;
+    return kiln::tools::cli::kExitFailure;
   }
 }

@@ -4,7 +4,7 @@
 #include "client/tools/cli/key_flags.h"
 #include "client/tools/support/shapes_file.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // The largest M that a plan covers.
@@ -62,4 +62,4 @@ absl::StatusOr<std::vector<Request>> ModelFlags::Requests(const v1::RequestKey& 
   return requests;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

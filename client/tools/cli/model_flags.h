@@ -8,7 +8,7 @@
 #include "client/tools/cli/requests.h"
 #include "client/tools/model/model.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // The flags that describe a model's deployment.
 class ModelFlags {
@@ -26,4 +26,4 @@ class ModelFlags {
   model::Deployment deployment_;
 };
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // The command's own flags whose value is the next word, which may itself look like a flag.
@@ -98,4 +98,4 @@ std::vector<std::string> RespellNvccFlags(std::vector<std::string> words) {
   return respelled;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

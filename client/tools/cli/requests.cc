@@ -8,7 +8,7 @@
 #include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 absl::Status ResolveOne(Daemon& daemon, Request& request) {
@@ -109,4 +109,4 @@ std::vector<int64_t> SampleRange(const Range& range) {
   return values;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

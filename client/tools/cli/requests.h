@@ -9,7 +9,7 @@
 #include "client/tools/support/dimensions.h"
 #include "kiln/v1/kernels.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 
 // One problem over a range of M.
 struct Request {
@@ -47,4 +47,4 @@ absl::StatusOr<std::vector<Request>> Resolve(Daemon& daemon, std::vector<Request
 // What stands for a range where each M costs GPU time: its ends and the powers of two between.
 std::vector<int64_t> SampleRange(const Range& range);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

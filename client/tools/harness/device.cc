@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 absl::StatusOr<std::unique_ptr<Device>> Device::Open() {
   KILN_RETURN_IF_ERROR(LoadDriver());
@@ -74,4 +74,4 @@ absl::Status Device::FlushCache() {
   return absl::OkStatus();
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

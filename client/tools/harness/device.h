@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/harness/pattern.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 // Device memory, freed with its last owner.
 using Buffer = std::shared_ptr<std::byte>;
@@ -72,4 +72,4 @@ class Device {
   Arena flush_;
 };
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

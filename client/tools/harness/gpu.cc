@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 absl::StatusOr<GpuInfo> DescribeGpu() {
   KILN_RETURN_IF_ERROR(LoadDriver());
@@ -24,4 +24,4 @@ absl::StatusOr<GpuInfo> DescribeGpu() {
   return gpu;
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

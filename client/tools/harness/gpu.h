@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 struct GpuInfo {
   std::string model;
@@ -16,4 +16,4 @@ struct GpuInfo {
 // The first visible GPU. Creates no context. Not-found if there is no driver or no device.
 absl::StatusOr<GpuInfo> DescribeGpu();
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <random>
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 namespace {
 
 // Block quantisation maps the largest of 128 normal values, near 2.8, to FP8's largest, 448.
@@ -56,4 +56,4 @@ Pattern::Pattern(Role role, kiln_dtype dtype)
   }
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

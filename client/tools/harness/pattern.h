@@ -6,7 +6,7 @@
 
 #include "kiln/kiln.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 int64_t ElementBytes(kiln_dtype dtype);
 
@@ -38,4 +38,4 @@ class Pattern {
   std::vector<std::byte> bytes_;
 };
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -10,9 +10,9 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 namespace {
 
 constexpr double kTolerance = 2e-3;
@@ -34,7 +34,7 @@ std::set<int64_t> SampleIndices(int64_t size, int64_t strips) {
   return indices;
 }
 
-void Dequantise(const Tensor& tensor, const Tensor& scales, int64_t batch, int64_t row,
+void Dequantise(const MatrixBatch& tensor, const MatrixBatch& scales, int64_t batch, int64_t row,
                 int64_t scale_row, std::vector<double>& values) {
   values.resize(tensor.columns);
   double scale = 1;
@@ -65,15 +65,15 @@ class RelativeError {
 };
 
 // Every bit set is a NaN in each of the output types.
-absl::Status Spoil(const Workload& workload, const Tensor& output) {
+absl::Status Spoil(const Workload& workload, const MatrixBatch& output) {
   if (!output.present()) return absl::OkStatus();
   KILN_CUDA(cuMemsetD8Async, Address(output.memory.get()), 0xff, output.bytes(),
             workload.device->stream());
   return absl::OkStatus();
 }
 
-absl::Status Download(const Workload& workload, const Tensor& tensor, int64_t offset, int64_t count,
-                      std::vector<std::byte>& bytes) {
+absl::Status Download(const Workload& workload, const MatrixBatch& tensor, int64_t offset,
+                      int64_t count, std::vector<std::byte>& bytes) {
   const int64_t size = ElementBytes(tensor.dtype);
   bytes.resize(count * size);
   KILN_CUDA(cuMemcpyDtoHAsync, bytes.data(), Address(tensor.memory.get()) + offset * size,
@@ -159,7 +159,7 @@ absl::StatusOr<Accuracy> Reference::Check(absl::FunctionRef<absl::Status()> laun
 }
 
 absl::StatusOr<double> Reference::ProductError() const {
-  const Tensor& d = workload_.d;
+  const MatrixBatch& d = workload_.d;
   const int64_t size = ElementBytes(d.dtype);
   const int64_t splits = std::max<int64_t>(workload_.square_sums.rows, 1);
   RelativeError error;
@@ -179,7 +179,7 @@ absl::StatusOr<double> Reference::ProductError() const {
 }
 
 absl::StatusOr<double> Reference::SquareSumError() const {
-  const Tensor& sums = workload_.square_sums;
+  const MatrixBatch& sums = workload_.square_sums;
   if (!sums.present() || rows_.empty()) return 0;
   std::vector<std::byte> bytes;
   KILN_RETURN_IF_ERROR(Download(workload_, sums, 0, sums.elements(), bytes));
@@ -209,4 +209,4 @@ double Reference::Tolerance() const {
   return std::max(kTolerance, std::hypot(rounding.value(), kArithmetic));
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/harness/workload.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 struct Accuracy {
   // ||out - ref|| / ||ref|| over the sample. Infinite if a sampled row holds, in any column, a
@@ -49,4 +49,4 @@ class Reference {
   std::vector<int64_t> columns_;
 };
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

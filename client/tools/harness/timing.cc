@@ -4,9 +4,9 @@
 #include <chrono>
 
 #include "base/statistics.h"
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 namespace {
 
 // Marks points in a stream. All work is queued before the first wait, so that the host stays ahead.
@@ -132,4 +132,4 @@ absl::StatusOr<std::vector<double>> TimeCold(const Workload& workload, LaunchFun
   return timeline.Read(1);
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/harness/workload.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 // Queues one launch on the device's stream, on the given copy of the weights.
 using LaunchFunction = absl::FunctionRef<absl::Status(int copy)>;
@@ -46,4 +46,4 @@ absl::StatusOr<std::vector<double>> Race(const Workload& workload,
 absl::StatusOr<std::vector<double>> TimeCold(const Workload& workload, LaunchFunction launch,
                                              int samples);
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 namespace {
 
-using Order = Tensor::Order;
+using Order = MatrixBatch::Order;
 
 constexpr int64_t kScaleBlock = 128;
 constexpr int64_t kGroupAlignment = 128;
@@ -69,10 +69,10 @@ absl::Status MakeInputs(Workload& w, int64_t batches, int64_t rows) {
   const kiln_dtype a_type = fp8 ? KILN_FP8_E4M3 : KILN_BF16;
   const auto order = [](bool k_major) { return k_major ? Order::kRowMajor : Order::kColumnMajor; };
 
-  w.a =
-      Tensor::Of(a_type, batches, rows, k, order(w.key.layout().starts_with('n')), kPitchAlignment);
-  w.b = Tensor::Of(w.key.dtype() == "tf32" ? KILN_FP32 : a_type, b_batches, n, k,
-                   order(w.key.layout().ends_with('t')), kPitchAlignment);
+  w.a = MatrixBatch::Of(a_type, batches, rows, k, order(w.key.layout().starts_with('n')),
+                        kPitchAlignment);
+  w.b = MatrixBatch::Of(w.key.dtype() == "tf32" ? KILN_FP32 : a_type, b_batches, n, k,
+                        order(w.key.layout().ends_with('t')), kPitchAlignment);
   w.copies = static_cast<int>(
       std::min(CeilDiv(kRotationBytes, std::max<int64_t>(w.b.bytes(), 1)), kMaxCopies));
   KILN_RETURN_IF_ERROR(w.a.Randomise(*w.device, Role::kA));
@@ -80,24 +80,24 @@ absl::Status MakeInputs(Workload& w, int64_t batches, int64_t rows) {
   if (!fp8) return absl::OkStatus();
 
   const int64_t k_blocks = CeilDiv(k, kScaleBlock);
-  w.a_scales = Tensor::Of(KILN_FP32, batches, rows, k_blocks, Order::kColumnMajor, 4);
+  w.a_scales = MatrixBatch::Of(KILN_FP32, batches, rows, k_blocks, Order::kColumnMajor, 4);
   w.b_scales =
-      Tensor::Of(KILN_FP32, b_batches, CeilDiv(n, kScaleBlock), k_blocks, Order::kRowMajor, 1);
+      MatrixBatch::Of(KILN_FP32, b_batches, CeilDiv(n, kScaleBlock), k_blocks, Order::kRowMajor, 1);
   KILN_RETURN_IF_ERROR(w.a_scales.Randomise(*w.device, Role::kAScales));
   return w.b_scales.Randomise(*w.device, Role::kBScales, w.copies);
 }
 
 absl::Status MakeOutputs(Workload& w, int splits) {
   const bool prenorm = w.key.op() == "hc-prenorm";
-  w.d = Tensor::Of(w.key.out_dtype() == "fp32" ? KILN_FP32 : KILN_BF16,
-                   prenorm && splits > 1 ? splits : w.a.batches, w.a.rows, w.b.rows,
-                   Order::kRowMajor, prenorm ? 4 : 8);
+  w.d = MatrixBatch::Of(w.key.out_dtype() == "fp32" ? KILN_FP32 : KILN_BF16,
+                        prenorm && splits > 1 ? splits : w.a.batches, w.a.rows, w.b.rows,
+                        Order::kRowMajor, prenorm ? 4 : 8);
   if (w.key.accumulate()) {
     w.c = w.d;
     KILN_RETURN_IF_ERROR(w.c.Randomise(*w.device, Role::kC));
   }
   if (prenorm) {
-    w.square_sums = Tensor::Of(KILN_FP32, 0, splits, w.a.rows, Order::kRowMajor, 1);
+    w.square_sums = MatrixBatch::Of(KILN_FP32, 0, splits, w.a.rows, Order::kRowMajor, 1);
     KILN_ASSIGN_OR_RETURN(w.square_sums.memory, Device::Allocate(w.square_sums.bytes()));
   }
   KILN_ASSIGN_OR_RETURN(w.d.memory, w.device->Scratch(w.d.bytes()));
@@ -196,14 +196,14 @@ double Workload::Bytes() const {
   return static_cast<double>(bytes);
 }
 
-absl::StatusOr<Client> CreateClient(const std::string& socket, const v1::RequestKey& key) {
+absl::StatusOr<OwnedClient> CreateClient(const std::string& socket, const v1::RequestKey& key) {
   const kiln_client_options options = {.struct_size = sizeof(options),
                                        .socket = socket.c_str(),
                                        .compiler = key.compiler().c_str(),
                                        .force_tile = key.force_tile().c_str()};
   kiln_client* client = nullptr;
   KILN_RETURN_IF_ERROR(KilnStatus(kiln_client_create(&options, &client)));
-  return Client(client, kiln_client_destroy);
+  return OwnedClient(client, kiln_client_destroy);
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -7,11 +7,11 @@
 
 #include "absl/status/statusor.h"
 #include "client/tools/harness/device.h"
-#include "client/tools/harness/tensor.h"
+#include "client/tools/harness/matrix_batch.h"
 #include "kiln/kiln.h"
 #include "kiln/v1/key.pb.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 // How a server launches: early, on weights that no running kernel writes.
 inline constexpr uint32_t kServingFlags = KILN_LAUNCH_PDL | KILN_LAUNCH_CONSTANT_WEIGHTS;
@@ -42,16 +42,16 @@ struct Workload {
   // Of the weights: together too large for L2, as a model's layers are.
   int copies = 1;
   std::vector<Group> groups;
-  Tensor a, a_scales, b, b_scales, c, d;
-  Tensor square_sums;  // A row for each split.
+  MatrixBatch a, a_scales, b, b_scales, c, d;
+  MatrixBatch square_sums;  // A row for each split.
   kiln_tensor group_tensor{};
   kiln_group_layout group_layout{};
   Buffer group_memory;
 };
 
-using Client = std::unique_ptr<kiln_client, void (*)(kiln_client*)>;
+using OwnedClient = std::unique_ptr<kiln_client, void (*)(kiln_client*)>;
 
 // A client that compiles with the key's `compiler` and obeys its `force_tile`.
-absl::StatusOr<Client> CreateClient(const std::string& socket, const v1::RequestKey& key);
+absl::StatusOr<OwnedClient> CreateClient(const std::string& socket, const v1::RequestKey& key);
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -8,7 +8,7 @@
 #include "client/tools/model/doubts.h"
 #include "client/tools/model/layers.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 absl::StatusOr<int64_t> DivisibleHeads(const Config& config, const std::string& field,
@@ -198,4 +198,4 @@ absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank
   return absl::OkStatus();
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -17,7 +17,7 @@
 #include "absl/strings/strip.h"
 #include "client/tools/support/unicode.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 using Fields = std::map<std::string, std::vector<std::string>>;
@@ -49,7 +49,7 @@ std::string AsText(const Json::Value& value) {
   if (value.isArray() || value.isObject()) return "a nested value";
   // Some writers give every number a point.
   if (value.isInt64()) return absl::StrCat(value.asInt64());
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(cli::FoldWidth(value.asString())));
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(FoldWidth(value.asString())));
 }
 
 void Flatten(const Json::Value& object, const std::string& prefix, Fields& fields) {
@@ -71,7 +71,7 @@ void Flatten(const Json::Value& object, const std::string& prefix, Fields& field
 }  // namespace
 
 absl::StatusOr<Config> Config::Parse(absl::string_view bytes) {
-  const absl::StatusOr<Json::Value> root = ParseJson(cli::DecodeText(bytes));
+  const absl::StatusOr<Json::Value> root = ParseJson(DecodeText(bytes));
   if (!root.ok()) return root.status();
   if (!root->isObject()) {
     return absl::InvalidArgumentError(
@@ -176,4 +176,4 @@ std::string QuoteNames(const std::vector<std::string>& names) {
   return text;
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // The fields of a config.json as lower-case text, by dotted name: "quantization_config.fmt". A null
 // is the same as no field. It remembers which values were read, so that the rest can be named.
@@ -58,4 +58,4 @@ std::string Quote(absl::string_view text);
 // Such as "`a`, `b`", of bounded length.
 std::string QuoteNames(const std::vector<std::string>& names);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -10,7 +10,7 @@
 #include "absl/strings/strip.h"
 #include "client/tools/model/text_model.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 // Those whose layers were compared with the sources of vLLM 0.36 or SGLang 1.0.
@@ -122,4 +122,4 @@ void NoteDoubts(const Config& config, std::vector<std::string>& notes) {
   }
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -5,7 +5,7 @@
 
 #include "client/tools/model/config.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // The model's type as "qwen3next", whether it is spelled "qwen3_next" or "Qwen3NextForCausalLM".
 // "" if the config names none.
@@ -15,4 +15,4 @@ std::string ModelType(const Config& config);
 // type whose layers were not checked, and fields that nothing has read. So it comes last.
 void NoteDoubts(const Config& config, std::vector<std::string>& notes);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

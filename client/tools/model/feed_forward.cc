@@ -8,7 +8,7 @@
 #include "client/tools/model/layers.h"
 #include "client/tools/model/text_model.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 // Whether some layers of a model with experts keep a plain MLP.
@@ -202,4 +202,4 @@ absl::Status AddFeedForwardLayers(const Config& config, int64_t hidden, Rank& ra
   return rank.SkipIfUnknown("the MLPs", AddGatedMlps(config, hidden, rank));
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -9,7 +9,7 @@
 // Each adds to `rank` the layers of its kind that the config describes, and names those that it
 // cannot describe rather than guess. It fails only for a field or a split that no engine accepts.
 // `hidden` is `hidden_size`.
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // Softmax attention, its indexer, and the layers that take attention's place in hybrid models.
 absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank);
@@ -17,4 +17,4 @@ absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank
 // Dense MLPs, and shared and routed experts.
 absl::Status AddFeedForwardLayers(const Config& config, int64_t hidden, Rank& rank);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -15,7 +15,7 @@
 #include "client/tools/model/weights.h"
 #include "client/tools/support/files.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 constexpr size_t kLargestConfigBytes = size_t{4} << 20;
@@ -49,7 +49,7 @@ absl::Status Check(const Deployment& deployment) {
 absl::Status AdoptQuantisationFile(const std::filesystem::path& folder, Config& config) {
   for (const char* name : {"hf_quant_config.json", "quantize_config.json", "quant_config.json"}) {
     if (std::error_code ignored; !exists(folder / name, ignored)) continue;
-    const absl::StatusOr<std::string> bytes = cli::ReadInput(folder / name, kLargestConfigBytes);
+    const absl::StatusOr<std::string> bytes = ReadInput(folder / name, kLargestConfigBytes);
     const absl::StatusOr<Config> file = bytes.ok() ? Config::Parse(*bytes) : bytes.status();
     if (!file.ok() || !file->Has("quantization.quant_algo")) {
       return UnservedWeights(absl::StrCat("quantised by ModelOpt, GPTQ or AWQ (", name, ")"));
@@ -115,10 +115,10 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment&
         !exists(file / "config.json", ignored) && exists(file / "params.json", ignored);
     file /= only_params ? "params.json" : "config.json";
   }
-  KILN_ASSIGN_OR_RETURN(const std::string bytes, cli::ReadInput(file, kLargestConfigBytes));
+  KILN_ASSIGN_OR_RETURN(const std::string bytes, ReadInput(file, kLargestConfigBytes));
   absl::StatusOr<Workload> workload = Describe(file, bytes, std::move(normal));
   if (workload.ok()) return workload;
   return absl::InvalidArgumentError(absl::StrCat(file.string(), ": ", workload.status().message()));
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

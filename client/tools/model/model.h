@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // How a model is spread over GPUs.
 struct Deployment {
@@ -47,4 +47,4 @@ struct Workload {
 // error names its cause and the way out.
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment& deployment);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

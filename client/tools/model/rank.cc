@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 constexpr int64_t kGroupAlignment = 128;
@@ -99,4 +99,4 @@ void Rank::Add(absl::string_view layer, Problem problem) {
   workload_.problems.push_back(std::move(problem));
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -8,7 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "client/tools/model/model.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // FP8 weights share a scale in square blocks of this side.
 inline constexpr int64_t kScaleBlock = 128;
@@ -60,4 +60,4 @@ class Rank {
   Workload workload_;
 };
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -10,7 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 // Today's name of a field, then its name in older checkpoints.
@@ -106,4 +106,4 @@ absl::StatusOr<Config> FindTextModel(const Config& file, std::vector<std::string
   return model;
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

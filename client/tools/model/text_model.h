@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/model/config.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // Whether a field or section belongs to images or sound.
 bool NamesOtherMedium(absl::string_view section);
@@ -15,4 +15,4 @@ bool NamesOtherMedium(absl::string_view section);
 // `hidden_size`. Adds to `notes` the file's other models, such as a vision tower.
 absl::StatusOr<Config> FindTextModel(const Config& file, std::vector<std::string>& notes);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

@@ -9,7 +9,7 @@
 #include "base/status_macros.h"
 #include "client/tools/model/text_model.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 namespace {
 
 // compressed-tensors has a scheme for each group of layers. Returns that of FP8 in blocks, if any.
@@ -114,4 +114,4 @@ absl::StatusOr<std::string> WeightDtype(const Config& config, std::vector<std::s
   return "fp8";
 }
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

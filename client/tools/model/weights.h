@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "client/tools/model/config.h"
 
-namespace kiln::model {
+namespace kiln::tools::model {
 
 // "fp8" or "bf16": the kernels that the checkpoint's linear layers run on. Fails for a
 // quantisation that has none. Adds to `notes` what the answer leaves out.
@@ -15,4 +15,4 @@ absl::StatusOr<std::string> WeightDtype(const Config& config, std::vector<std::s
 // The error for weights that are `how`, such as "quantised with awq".
 absl::Status UnservedWeights(absl::string_view how);
 
-}  // namespace kiln::model
+}  // namespace kiln::tools::model

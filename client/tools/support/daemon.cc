@@ -19,7 +19,7 @@
 #include "proto/causes.h"
 #include "proto/restart.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
@@ -191,4 +191,4 @@ absl::Status Daemon::StreamUntil(absl::Time deadline,
   return own.ok() ? FromGrpc(status, context, socket(), method) : own;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -21,7 +21,7 @@ namespace grpc {
 class Channel;
 }
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // The connection to kilnd, made on first use. Thread-safe.
 class Daemon {
@@ -80,4 +80,4 @@ inline bool IsDaemonLost(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

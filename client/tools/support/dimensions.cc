@@ -16,7 +16,7 @@
 #include "base/status_macros.h"
 #include "client/tools/support/text.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 // Exact as a double, and far past any dimension that the daemon accepts.
@@ -123,4 +123,4 @@ std::string Quoted(absl::string_view text) {
                       text.size() > kShown ? "...\"" : "\"");
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

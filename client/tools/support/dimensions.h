@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // Both ends included.
 struct Range {
@@ -42,4 +42,4 @@ std::string FormatRange(const Range& range);
 // For an error message: in quotes, printable and of bounded length.
 std::string Quoted(absl::string_view text);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

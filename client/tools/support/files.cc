@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "base/status_macros.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 // Where a chain of symbolic links ends, whether or not a file is there yet.
@@ -92,4 +92,4 @@ absl::Status WriteOutput(const std::string& path, absl::string_view content) {
   return file.Commit();
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -8,7 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "base/unique_fd.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // Reads a file or a pipe, and refuses it once it passes `max_bytes`. "-" is standard input.
 absl::StatusOr<std::string> ReadInput(const std::string& path, size_t max_bytes);
@@ -38,4 +38,4 @@ class OutputFile {
 
 absl::Status WriteOutput(const std::string& path, absl::string_view content);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -96,4 +96,4 @@ std::string Json::Dump() const {
 
 void PrintJson(const Json& document) { std::cout << document.Dump() << '\n'; }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -13,7 +13,7 @@ namespace google::protobuf {
 class Message;
 }
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // An immutable value for `--json`, which keeps nlohmann's large header out of every command:
 //   PrintJson(Json::Object({{"entries", 3}, {"key", response.key()}}));
@@ -55,4 +55,4 @@ class Json {
 // Writes one document to standard output.
 void PrintJson(const Json& document);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

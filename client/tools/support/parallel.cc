@@ -6,7 +6,7 @@
 
 #include "client/tools/support/daemon.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 std::vector<absl::Status> CallForEach(size_t count, absl::FunctionRef<absl::Status(size_t)> call) {
   std::vector<absl::Status> statuses(count);
@@ -31,4 +31,4 @@ std::vector<absl::Status> CallForEach(size_t count, absl::FunctionRef<absl::Stat
   return statuses;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 constexpr absl::string_view kEraseLine = "\r\x1b[K";
@@ -46,4 +46,4 @@ void Progress::Draw(absl::Time now) {
   std::cerr << line;
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

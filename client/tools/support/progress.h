@@ -6,7 +6,7 @@
 
 #include "absl/time/time.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // A progress bar on standard error, if that is a terminal; erased at the end. Thread-safe.
 class Progress {
@@ -30,4 +30,4 @@ class Progress {
   absl::Time drawn_;
 };
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

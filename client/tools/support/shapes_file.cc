@@ -19,7 +19,7 @@
 #include "client/tools/support/table_reader.h"
 #include "client/tools/support/unicode.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 enum Column { kM, kN, kK, kOp, kDtype, kOutDtype, kLayout, kGroups, kGroupLayout, kColumnCount };
@@ -267,4 +267,4 @@ absl::Status JoinErrors(absl::StatusCode code, const std::vector<std::string>& e
   return {code, message};
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -10,7 +10,7 @@
 #include "client/tools/support/dimensions.h"
 #include "kiln/v1/key.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 inline constexpr size_t kMaxShapesFileBytes = size_t{4} << 20;
 inline constexpr size_t kMaxShapes = 20'000;
@@ -43,4 +43,4 @@ absl::StatusOr<ShapesFile> ParseShapesFile(absl::string_view name, absl::string_
 // One error for several, a line each, of bounded length.
 absl::Status JoinErrors(absl::StatusCode code, const std::vector<std::string>& errors);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

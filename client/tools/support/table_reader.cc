@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 // A spreadsheet's error value also starts with "#", and its row must not vanish as a comment.
@@ -100,4 +100,4 @@ std::vector<TableRow> SplitTable(absl::string_view text, char separator) {
   return collector.Finish();
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

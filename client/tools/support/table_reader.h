@@ -5,7 +5,7 @@
 
 #include "absl/strings/string_view.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 struct TableRow {
   int line = 0;  // Where the row starts, from 1.
@@ -18,4 +18,4 @@ struct TableRow {
 // unquoted. "#" starts a comment. Blank rows and a row's trailing empty cells are dropped.
 std::vector<TableRow> SplitTable(absl::string_view text, char separator);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

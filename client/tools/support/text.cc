@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 struct ColumnStyle {
@@ -107,4 +107,4 @@ std::string Count(int64_t count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -6,7 +6,7 @@
 
 #include "absl/strings/string_view.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 using Row = std::vector<std::string>;
 
@@ -41,4 +41,4 @@ std::string FormatDate(int64_t unix_seconds);
 // Such as "1 kernel" and "2 kernels".
 std::string Count(int64_t count, absl::string_view noun);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_replace.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 std::string DecodeText(absl::string_view bytes) {
   const auto size = static_cast<int32_t>(bytes.size());
@@ -36,4 +36,4 @@ std::string FoldWidth(absl::string_view text) {
   return folded.toUTF8String(utf8);
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -4,7 +4,7 @@
 
 #include "absl/strings/string_view.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 // The text of a file that is UTF-8, or what its byte-order mark says: in UTF-8, with "\n" for every
 // line end and no invisible marks. A byte of another encoding becomes U+FFFD, so it spoils only the
@@ -14,4 +14,4 @@ std::string DecodeText(absl::string_view bytes);
 // Turns full-width forms and typographic spaces into ASCII's.
 std::string FoldWidth(absl::string_view text);
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

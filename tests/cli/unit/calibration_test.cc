@@ -11,7 +11,7 @@
 #include "client/tools/calibrate/report.h"
 #include "client/tools/calibrate/shapes.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 using ::testing::HasSubstr;
@@ -233,4 +233,4 @@ TEST(Shapes, ARangeIsSpreadToOneOfItsEnds) {
 }
 
 }  // namespace
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

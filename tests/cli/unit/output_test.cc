@@ -9,7 +9,7 @@
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_dir.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -56,4 +56,4 @@ TEST(Printable, ShowsWhatCouldDriveATerminalAsEscapes) {
 }
 
 }  // namespace
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/tools/support/text.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 namespace {
 
 using ::testing::AllOf;
@@ -162,4 +162,4 @@ TEST(Dimensions, ReadsByteSizes) {
 }
 
 }  // namespace
-}  // namespace kiln::cli
+}  // namespace kiln::tools

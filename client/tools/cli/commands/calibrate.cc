@@ -14,7 +14,7 @@
 #include "client/tools/support/files.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 using calibrate::Record;
@@ -105,14 +105,15 @@ class CalibrateCommand : public Command {
     app.add_flag("--overlap", campaign_.overlap,
                  "Start measuring while the daemon is still compiling");
     app.add_flag("--isolate", campaign_.isolate, "Use a new process for every measurement");
-    app.add_flag("--worker", worker_)->group("");
+    app.add_flag("--serve-measurements", serves_measurements_)->group("");
     key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {
     KILN_RETURN_IF_ERROR(CheckFlags());
     Daemon& daemon = context.daemon;
-    if (worker_) return calibrate::ServeMeasurements(daemon.socket(), cache_ == "cold", samples_);
+    if (serves_measurements_)
+      return calibrate::ServeMeasurements(daemon.socket(), cache_ == "cold", samples_);
     if (!fit_only_) {
       KILN_RETURN_IF_ERROR(Measure(daemon));
     } else if (key_.has_key_flags() || !training_path_.empty() || !held_out_path_.empty()) {
@@ -206,12 +207,13 @@ class CalibrateCommand : public Command {
     KILN_ASSIGN_OR_RETURN(auto writer,
                           calibrate::RecordWriter::Open(record_path_, record.intact_bytes));
     KILN_RETURN_IF_ERROR(writer.Append(header));
-    calibrate::Worker worker({"kiln", "calibrate", "--worker", "--socket", daemon.socket(),
-                              "--cache", cache_, "--samples", absl::StrCat(samples_)},
-                             absl::Seconds(hang_timeout_));
+    calibrate::MeasuringProcess process(
+        {"kiln", "calibrate", "--serve-measurements", "--socket", daemon.socket(), "--cache",
+         cache_, "--samples", absl::StrCat(samples_)},
+        absl::Seconds(hang_timeout_));
     KILN_ASSIGN_OR_RETURN(
         const calibrate::CampaignTotals totals,
-        calibrate::RunCampaign(daemon, schedule.batches, campaign_, worker, writer));
+        calibrate::RunCampaign(daemon, schedule.batches, campaign_, process, writer));
     Note(absl::StrCat("added ", Count(totals.measured, "measurement"), " to ", record_path_, " in ",
                       FormatSeconds(absl::ToDoubleSeconds(totals.measuring)), ", and waited ",
                       FormatSeconds(absl::ToDoubleSeconds(totals.waiting_for_compiles)),
@@ -293,11 +295,11 @@ class CalibrateCommand : public Command {
   bool retry_failed_ = false;
   bool refresh_ = false;
   bool apply_ = false;
-  bool worker_ = false;
+  bool serves_measurements_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Command> MakeCalibrateCommand() { return std::make_unique<CalibrateCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

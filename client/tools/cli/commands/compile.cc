@@ -18,7 +18,7 @@
 #include "client/tools/support/unicode.h"
 #include "proto/causes.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // One cubin to be made.
@@ -247,4 +247,4 @@ class CompileCommand : public Command {
 
 std::unique_ptr<Command> MakeCompileCommand() { return std::make_unique<CompileCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

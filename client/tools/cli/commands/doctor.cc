@@ -8,7 +8,7 @@
 #include "kiln/v1/admin.pb.h"
 #include "kiln/v1/kernels.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // A warning limits what Kiln can do here; a failure stops kernels from being served or launched.
@@ -172,4 +172,4 @@ class DoctorCommand : public Command {
 
 std::unique_ptr<Command> MakeDoctorCommand() { return std::make_unique<DoctorCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

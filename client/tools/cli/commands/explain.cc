@@ -4,12 +4,12 @@
 #include "absl/strings/str_format.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/key_flags.h"
-#include "client/tools/support/describe.h"
 #include "client/tools/support/json.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/kernels.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidates) {
@@ -88,4 +88,4 @@ class ExplainCommand : public Command {
 
 std::unique_ptr<Command> MakeExplainCommand() { return std::make_unique<ExplainCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

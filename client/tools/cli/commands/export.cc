@@ -6,7 +6,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 class ExportCommand : public Command {
@@ -50,4 +50,4 @@ class ExportCommand : public Command {
 
 std::unique_ptr<Command> MakeExportCommand() { return std::make_unique<ExportCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -8,7 +8,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 class GcCommand : public Command {
@@ -63,4 +63,4 @@ class GcCommand : public Command {
 
 std::unique_ptr<Command> MakeGcCommand() { return std::make_unique<GcCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -2,13 +2,13 @@
 #include "absl/time/time.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/key_flags.h"
-#include "client/tools/support/describe.h"
 #include "client/tools/support/files.h"
 #include "client/tools/support/json.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/kernels.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintKernel(const v1::GetKernelResponse& kernel) {
@@ -68,4 +68,4 @@ class GetCommand : public Command {
 
 std::unique_ptr<Command> MakeGetCommand() { return std::make_unique<GetCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -8,7 +8,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 absl::StatusOr<v1::ImportResponse> SendBundle(Daemon& daemon, const std::string& path, bool pin) {
@@ -76,4 +76,4 @@ class ImportCommand : public Command {
 
 std::unique_ptr<Command> MakeImportCommand() { return std::make_unique<ImportCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -4,7 +4,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintEntries(const std::vector<v1::ListResponse::Entry>& entries) {
@@ -42,4 +42,4 @@ class LsCommand : public Command {
 
 std::unique_ptr<Command> MakeLsCommand() { return std::make_unique<LsCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -5,7 +5,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 class PinCommand : public Command {
@@ -45,4 +45,4 @@ class PinCommand : public Command {
 
 std::unique_ptr<Command> MakePinCommand() { return std::make_unique<PinCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

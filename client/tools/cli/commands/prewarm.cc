@@ -7,15 +7,15 @@
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/model_flags.h"
 #include "client/tools/cli/requests.h"
-#include "client/tools/support/describe.h"
 #include "client/tools/support/json.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/progress.h"
 #include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 using Artifacts = google::protobuf::RepeatedPtrField<v1::Artifact>;
@@ -253,4 +253,4 @@ class PrewarmCommand : public Command {
 
 std::unique_ptr<Command> MakePrewarmCommand() { return std::make_unique<PrewarmCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -5,7 +5,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/calibration.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintProfiles(const v1::ListProfilesResponse& list) {
@@ -59,4 +59,4 @@ class ProfilesCommand : public Command {
 
 std::unique_ptr<Command> MakeProfilesCommand() { return std::make_unique<ProfilesCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -4,15 +4,15 @@
 #include "client/tools/cli/requests.h"
 #include "client/tools/harness/reference.h"
 #include "client/tools/harness/timing.h"
-#include "client/tools/support/describe.h"
 #include "client/tools/support/json.h"
+#include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/progress.h"
 #include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/kernels.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 struct RunResult {
@@ -71,7 +71,7 @@ class RunCommand : public Command {
     KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, ReadRequests(shapes_path_, key_));
     KILN_ASSIGN_OR_RETURN(const auto device, harness::Device::Open());
     KILN_ASSIGN_OR_RETURN(requests, Resolve(context.daemon, std::move(requests)));
-    KILN_ASSIGN_OR_RETURN(const harness::Client client,
+    KILN_ASSIGN_OR_RETURN(const harness::OwnedClient client,
                           harness::CreateClient(context.daemon.socket(), requests.front().key));
 
     std::vector<RunResult> results;
@@ -145,4 +145,4 @@ class RunCommand : public Command {
 
 std::unique_ptr<Command> MakeRunCommand() { return std::make_unique<RunCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -4,7 +4,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintStats(const v1::StatsResponse& s) {
@@ -69,4 +69,4 @@ class StatsCommand : public Command {
 
 std::unique_ptr<Command> MakeStatsCommand() { return std::make_unique<StatsCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

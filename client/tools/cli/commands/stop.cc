@@ -10,7 +10,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 // Returns whether one was running.
@@ -58,4 +58,4 @@ class StopCommand : public Command {
 
 std::unique_ptr<Command> MakeStopCommand() { return std::make_unique<StopCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

@@ -6,7 +6,7 @@
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
-namespace kiln::cli {
+namespace kiln::tools::cli {
 namespace {
 
 void PrintVerification(const v1::VerifyResponse& result) {
@@ -36,4 +36,4 @@ class VerifyCommand : public Command {
 
 std::unique_ptr<Command> MakeVerifyCommand() { return std::make_unique<VerifyCommand>(); }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools::cli

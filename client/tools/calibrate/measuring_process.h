@@ -10,18 +10,18 @@
 #include "base/unique_fd.h"
 #include "kiln/v1/calibration_record.pb.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 
 // A child process that measures, so that a kernel which crashes or hangs takes nothing with it. It
 // is started on demand and kept until it fails.
-class Worker {
+class MeasuringProcess {
  public:
   // `arguments` make this same program call ServeMeasurements.
-  Worker(std::vector<std::string> arguments, absl::Duration patience)
+  MeasuringProcess(std::vector<std::string> arguments, absl::Duration patience)
       : arguments_(std::move(arguments)), patience_(patience) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { Stop(); }
+  MeasuringProcess(const MeasuringProcess&) = delete;
+  MeasuringProcess& operator=(const MeasuringProcess&) = delete;
+  ~MeasuringProcess() { Stop(); }
 
   // Fills in the error and the times. A crash or a hang is an internal error.
   absl::Status Measure(v1::Measurement& measurement);
@@ -35,10 +35,10 @@ class Worker {
   const std::vector<std::string> arguments_;
   const absl::Duration patience_;
   pid_t pid_ = -1;
-  UniqueFd channel_;
+  UniqueFd connection_;
 };
 
 // The child's side: answers the requests on standard input until it closes.
 absl::Status ServeMeasurements(const std::string& socket, bool cold_cache, int samples);
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

@@ -1,13 +1,13 @@
-#include "client/tools/harness/tensor.h"
+#include "client/tools/harness/matrix_batch.h"
 
 #include <algorithm>
 
 #include "base/status_macros.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
-Tensor Tensor::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns, Order order,
-                  int64_t alignment) {
+MatrixBatch MatrixBatch::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns,
+                            Order order, int64_t alignment) {
   const bool row_major = order == Order::kRowMajor;
   const int64_t pitch = RoundUp(std::max<int64_t>(row_major ? columns : rows, 1), alignment);
   return {.dtype = dtype,
@@ -19,21 +19,21 @@ Tensor Tensor::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t colum
           .column_stride = row_major ? 1 : pitch};
 }
 
-absl::Status Tensor::Randomise(Device& device, Role role, int copies) {
+absl::Status MatrixBatch::Randomise(Device& device, Role role, int copies) {
   KILN_ASSIGN_OR_RETURN(PatternBuffer input, device.RandomInput(role, dtype, elements() * copies));
   memory = std::move(input.memory);
   pattern = input.pattern;
   return absl::OkStatus();
 }
 
-int64_t Tensor::elements() const {
+int64_t MatrixBatch::elements() const {
   return RoundUp(std::max<int64_t>(batches, 1) * batch_stride, 256);
 }
 
-kiln_tensor Tensor::View(int copy) const {
+kiln_tensor MatrixBatch::View(int copy) const {
   void* data = memory.get() + copy * bytes();
   if (batches == 0) return {data, dtype, 2, {rows, columns}, {row_stride, column_stride}};
   return {data, dtype, 3, {batches, rows, columns}, {batch_stride, row_stride, column_stride}};
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -1,10 +1,10 @@
-#include "client/tools/harness/driver.h"
+#include "client/tools/harness/cuda_calls.h"
 
 #include <dlfcn.h>
 
 #include "absl/strings/str_cat.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 namespace {
 
 Driver loaded_driver;
@@ -56,4 +56,4 @@ absl::Status CudaStatus(CUresult result, const char* call) {
           absl::StrCat(call, " failed: ", name != nullptr ? name : "unknown error")};
 }
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -1,4 +1,4 @@
-#include "client/tools/calibrate/worker.h"
+#include "client/tools/calibrate/measuring_process.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -15,7 +15,7 @@
 #include "base/status_macros.h"
 #include "client/tools/calibrate/measurer.h"
 
-namespace kiln::calibrate {
+namespace kiln::tools::calibrate {
 namespace {
 
 // A packet is a status code in one byte, then a Measurement whose `failure` is the status's
@@ -37,7 +37,7 @@ bool ReceivePacket(int fd, absl::Status& status, v1::Measurement& measurement) {
 
 }  // namespace
 
-absl::Status Worker::Start() {
+absl::Status MeasuringProcess::Start() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return ErrnoError("cannot start a measuring process");
@@ -53,23 +53,23 @@ absl::Status Worker::Start() {
     return absl::UnavailableError(ErrnoError("cannot start a measuring process").message());
   }
   pid_ = pid;
-  channel_ = std::move(ours);
+  connection_ = std::move(ours);
   return absl::OkStatus();
 }
 
-int Worker::Stop() {
+int MeasuringProcess::Stop() {
   int wait_status = 0;
-  if (!channel_) return wait_status;
+  if (!connection_) return wait_status;
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, &wait_status, 0));
-  channel_.reset();
+  connection_.reset();
   return wait_status;
 }
 
-absl::Status Worker::Measure(v1::Measurement& measurement) {
-  if (!channel_) KILN_RETURN_IF_ERROR(Start());
-  const bool sent = SendPacket(channel_.get(), absl::OkStatus(), measurement);
-  pollfd reply = {.fd = channel_.get(), .events = POLLIN};
+absl::Status MeasuringProcess::Measure(v1::Measurement& measurement) {
+  if (!connection_) KILN_RETURN_IF_ERROR(Start());
+  const bool sent = SendPacket(connection_.get(), absl::OkStatus(), measurement);
+  pollfd reply = {.fd = connection_.get(), .events = POLLIN};
   const auto milliseconds = static_cast<int>(absl::ToInt64Milliseconds(patience_));
   if (sent && TEMP_FAILURE_RETRY(poll(&reply, 1, milliseconds)) == 0) {
     Stop();
@@ -77,7 +77,7 @@ absl::Status Worker::Measure(v1::Measurement& measurement) {
         absl::StrCat("hang: no result in ", absl::FormatDuration(patience_)));
   }
   absl::Status status;
-  if (!sent || !ReceivePacket(channel_.get(), status, measurement)) {
+  if (!sent || !ReceivePacket(connection_.get(), status, measurement)) {
     const int ending = Stop();
     return absl::InternalError(WIFSIGNALED(ending)
                                    ? absl::StrCat("crash: ", strsignal(WTERMSIG(ending)))
@@ -100,4 +100,4 @@ absl::Status ServeMeasurements(const std::string& socket, bool cold_cache, int s
   return absl::OkStatus();
 }
 
-}  // namespace kiln::calibrate
+}  // namespace kiln::tools::calibrate

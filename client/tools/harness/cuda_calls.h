@@ -5,7 +5,7 @@
 #include "absl/status/statusor.h"
 #include "base/status_macros.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 #define KILN_HARNESS_DRIVER_FUNCTIONS(X) \
   X(cuGetErrorName)                      \
@@ -55,8 +55,8 @@ const Driver& Cuda();
 absl::Status CudaStatus(CUresult result, const char* call);
 
 // KILN_CUDA(cuMemAlloc, &address, bytes) calls the driver, and returns from the caller on an error.
-#define KILN_CUDA(function, ...) \
-  KILN_RETURN_IF_ERROR(          \
-      ::kiln::harness::CudaStatus(::kiln::harness::Cuda().function(__VA_ARGS__), #function))
+#define KILN_CUDA(function, ...)                           \
+  KILN_RETURN_IF_ERROR(::kiln::tools::harness::CudaStatus( \
+      ::kiln::tools::harness::Cuda().function(__VA_ARGS__), #function))
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness

@@ -1,8 +1,8 @@
-#include "client/tools/support/describe.h"
+#include "client/tools/support/key.h"
 
 #include "absl/strings/str_cat.h"
 
-namespace kiln::cli {
+namespace kiln::tools {
 
 std::string DescribeOperation(const v1::RequestKey& key) {
   std::string text = absl::StrCat(key.op(), " ", key.dtype(), " ", key.layout());
@@ -16,4 +16,4 @@ std::string DescribeShape(const v1::Shape& shape) {
   return absl::StrCat(shape.m(), "x", shape.n(), "x", shape.k());
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln::tools

@@ -5,19 +5,19 @@
 #include "client/tools/harness/device.h"
 #include "kiln/kiln.h"
 
-namespace kiln::harness {
+namespace kiln::tools::harness {
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
 // A batch of matrices on the device, perhaps in several copies.
-struct Tensor {
+struct MatrixBatch {
   enum class Order { kRowMajor, kColumnMajor };
 
   // Pads the leading dimension to a multiple of `alignment` elements. With `batches` of 0 the
   // tensor has rank 2. It has no memory yet.
-  static Tensor Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns, Order order,
-                   int64_t alignment);
+  static MatrixBatch Of(kiln_dtype dtype, int64_t batches, int64_t rows, int64_t columns,
+                        Order order, int64_t alignment);
 
   // Makes it an input: gives it the random values of `role`, enough for `copies`.
   absl::Status Randomise(Device& device, Role role, int copies = 1);
@@ -47,4 +47,4 @@ struct Tensor {
   const Pattern* pattern = nullptr;
 };
 
-}  // namespace kiln::harness
+}  // namespace kiln::tools::harness
