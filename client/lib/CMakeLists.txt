@@ -1,12 +1,18 @@
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET GLOBAL libnghttp2)
 
+# The Python package and the tools also open libcuda through this.
+add_library(kiln_driver STATIC driver.cc)
+target_include_directories(kiln_driver PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
+target_include_directories(kiln_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(kiln_driver PUBLIC kiln_options ${CMAKE_DL_LIBS})
+set_target_properties(kiln_driver PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
 # The library's parts, which tests and fuzzers also link directly.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX /driver.cc$)
 add_library(kiln_client_parts OBJECT ${sources})
-target_include_directories(kiln_client_parts PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
-target_include_directories(kiln_client_parts SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(kiln_client_parts PUBLIC
-  kiln_options kiln_proto_c PkgConfig::nghttp2 Threads::Threads ${CMAKE_DL_LIBS})
+  kiln_driver kiln_proto_c PkgConfig::nghttp2 Threads::Threads)
 # Only the C ABI is exported, so nothing can replace the functions that a launch inlines.
 target_compile_options(kiln_client_parts PRIVATE -fno-semantic-interposition)
 

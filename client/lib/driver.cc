@@ -8,6 +8,8 @@
 namespace kiln::client {
 namespace {
 
+void* OpenLibcuda() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+
 template <typename Function>
 bool Resolve(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
@@ -15,7 +17,7 @@ bool Resolve(void* library, const char* name, Function& function) {
 }
 
 Status ResolveDriver(Driver& driver) {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = OpenLibcuda();
   if (library == nullptr) {
     return Error(KILN_UNSUPPORTED, "no NVIDIA driver is installed: ", dlerror());
   }
@@ -44,6 +46,8 @@ Status Driver::Open(const Driver** driver) {
   if (opened.compare_exchange_strong(*driver, fresh.get())) *driver = fresh.release();
   return {};
 }
+
+bool Driver::IsInstalled() { return OpenLibcuda() != nullptr; }
 
 Status Driver::Failure(CUresult result, std::string_view call) const {
   const char* name = nullptr;

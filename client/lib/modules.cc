@@ -1,4 +1,5 @@
 #include "client/lib/modules.h"
+#include "base/cuda_version.h"
 
 namespace kiln::client {
 namespace {
@@ -18,8 +19,6 @@ class RelaxedCapture {
   const Driver& driver_;
   CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
-
-std::string CudaVersionText(int version) { return Concat(version / 1000, ".", version / 10 % 100); }
 
 }  // namespace
 
@@ -47,8 +46,8 @@ Status Modules::LoadFailure(CUresult result, const Kiln__V1__ArtifactMetadata& m
   Status failure = driver_.Failure(result, Concat("cuModuleLoadData of ", metadata.label));
   if (metadata.toolkit_version <= device_.driver_version) return failure;
   return Error(KILN_UNSUPPORTED, failure.message(), ": it was compiled with CUDA ",
-               CudaVersionText(metadata.toolkit_version), ", and this driver supports CUDA ",
-               CudaVersionText(device_.driver_version));
+               CudaVersionName(metadata.toolkit_version), ", and this driver supports CUDA ",
+               CudaVersionName(device_.driver_version));
 }
 
 Status Modules::GetFunction(CUmodule module, const char* entry, CUfunction& function) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "client/lib/driver.h"
+
 namespace kiln::python {
 
 // Makes a GPU's primary context current while it lives, unless a context of that GPU already is.
@@ -17,6 +19,7 @@ class DeviceScope {
   bool failed() const { return failed_; }
 
  private:
+  const client::Driver* driver_ = nullptr;
   bool pushed_ = false;
   bool failed_ = false;
 };

@@ -39,7 +39,7 @@ class Timeline {
     std::vector<double> microseconds;
     for (size_t i = 0; i < events_.size(); i += 2) {
       float milliseconds = 0;
-      KILN_CUDA(event_elapsed_time, &milliseconds, events_[i], events_[i + 1]);
+      KILN_CUDA(cuEventElapsedTime, &milliseconds, events_[i], events_[i + 1]);
       microseconds.push_back(1e3 * milliseconds / divisor);
     }
     return microseconds;
