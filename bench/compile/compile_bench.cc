@@ -26,6 +26,7 @@
 #include "daemon/compiler/versions.h"
 #include "daemon/compiler/worker/nvrtc.h"
 #include "kiln/v1/sources.pb.h"
+#include "tests/cli/registered_families.h"
 #include "tests/support/rpc.h"
 #include "tests/support/test_daemon.h"
 
@@ -61,12 +62,9 @@ double Milliseconds(const Work& work) {
 std::vector<v1::RequestKey> HeadlineKeys() {
   const std::string path = "examples/headline.csv";
   std::vector<v1::RequestKey> keys;
-  for (const tools::ShapeRow& row :
-       Checked(tools::ParseShapesFile(path, Checked(ReadFile(path)))).rows) {
-    v1::Shape& shape = *keys.emplace_back().mutable_shape();
-    shape.set_m(row.dimensions.m.first);
-    shape.set_n(row.dimensions.n);
-    shape.set_k(row.dimensions.k);
+  for (const tools::Request& request :
+       Checked(tools::ReadShapesFile(path, testing::RegisteredFamilies(), {}))) {
+    keys.push_back(request.KeyAt(request.m.first));
   }
   return keys;
 }

@@ -13,7 +13,6 @@
 #include "client/tools/harness/reference.h"
 #include "client/tools/harness/timing.h"
 #include "client/tools/support/daemon.h"
-#include "client/tools/support/files.h"
 #include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/shapes_file.h"
@@ -34,17 +33,16 @@ struct Times {
 absl::StatusOr<std::vector<v1::RequestKey>> PrepareKeys(tools::Daemon& daemon,
                                                         const std::string& path,
                                                         const harness::GpuInfo& gpu) {
-  KILN_ASSIGN_OR_RETURN(const std::string text, tools::ReadInput(path, tools::kMaxShapesFileBytes));
-  KILN_ASSIGN_OR_RETURN(const tools::ShapesFile file, tools::ParseShapesFile(path, text));
-  std::vector<v1::RequestKey> keys(file.rows.size());
+  v1::RequestKey target;
+  target.set_arch(absl::StrCat("sm_", gpu.capability));
+  target.set_sm_count(gpu.sm_count);
+  target.set_gpu_model(gpu.model);
+  KILN_ASSIGN_OR_RETURN(const tools::Families families, tools::ListFamilies(daemon));
+  KILN_ASSIGN_OR_RETURN(const auto rows, tools::ReadShapesFile(path, families, target));
+  std::vector<v1::RequestKey> keys(rows.size());
   const auto prepare = [&](size_t i) -> absl::Status {
     v1::GetKernelRequest request;
-    v1::RequestKey& key = *request.mutable_key();
-    key.set_arch(absl::StrCat("sm_", gpu.capability));
-    key.set_sm_count(gpu.sm_count);
-    key.set_gpu_model(gpu.model);
-    key = file.rows[i].Key(key);
-    key.mutable_shape()->set_m(file.rows[i].dimensions.m.last);
+    *request.mutable_key() = rows[i].KeyAt(rows[i].m.last);
     KILN_ASSIGN_OR_RETURN(const auto kernel, daemon.Call<v1::GetKernelResponse>(request));
     keys[i] = kernel.key();
     return absl::OkStatus();
@@ -64,8 +62,8 @@ absl::Status CheckResult(absl::string_view who, const harness::Workload& workloa
 
 absl::StatusOr<Times> Compare(harness::Device& device, kiln_client* client, cublasLtHandle_t handle,
                               const v1::RequestKey& key) {
-  KILN_ASSIGN_OR_RETURN(const LtGemm peer, LtGemm::Create(handle, device, key));
-  KILN_ASSIGN_OR_RETURN(const auto workload, harness::Workload::Create(device, key));
+  KILN_ASSIGN_OR_RETURN(const LtGemm peer, LtGemm::Create(handle, device, client, key));
+  KILN_ASSIGN_OR_RETURN(const auto workload, harness::Workload::Create(device, client, key));
   const auto cublaslt = [&](int copy) { return peer.Launch(copy); };
   const auto plain = [&](int copy) { return workload.Launch(client, copy, 0); };
   const auto with_pdl = [&](int copy) {

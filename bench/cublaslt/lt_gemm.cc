@@ -42,7 +42,7 @@ absl::StatusOr<std::shared_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>>> L
 }  // namespace
 
 absl::StatusOr<LtGemm> LtGemm::Create(cublasLtHandle_t handle, harness::Device& device,
-                                      v1::RequestKey key) {
+                                      kiln_client* client, v1::RequestKey key) {
   if (key.op() != "gemm" || key.layout() != "nt") {
     return absl::InvalidArgumentError("only the operation gemm in the layout nt is compared");
   }
@@ -50,7 +50,7 @@ absl::StatusOr<LtGemm> LtGemm::Create(cublasLtHandle_t handle, harness::Device& 
   if (fp8) key.mutable_shape()->set_m(harness::RoundUp(key.shape().m(), 4));
   LtGemm gemm;
   gemm.handle_ = handle;
-  KILN_ASSIGN_OR_RETURN(gemm.workload_, harness::Workload::Create(device, key));
+  KILN_ASSIGN_OR_RETURN(gemm.workload_, harness::Workload::Create(device, client, key));
   if (fp8) {
     MatrixBatch& scales = gemm.workload_.b_scales;
     scales = MatrixBatch::Of(KILN_FP32, 0, scales.rows, scales.columns,

@@ -17,7 +17,7 @@ class LtGemm {
  public:
   // Times the first few algorithms that cuBLASLt's heuristic offers, and keeps the fastest.
   static absl::StatusOr<LtGemm> Create(cublasLtHandle_t handle, harness::Device& device,
-                                       v1::RequestKey key);
+                                       kiln_client* client, v1::RequestKey key);
 
   absl::Status Launch(int copy) const;
 

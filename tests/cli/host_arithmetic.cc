@@ -65,7 +65,7 @@ struct Call {
   const kiln_tensor* b_scales = nullptr;
   const kiln_tensor* c = nullptr;
   const kiln_tensor* groups = nullptr;
-  kiln_group_layout layout{};
+  std::string layout;
   const kiln_tensor* square_sums = nullptr;
 };
 
@@ -77,17 +77,17 @@ struct GroupRow {
 std::vector<GroupRow> ValidRows(const Call& call) {
   std::vector<GroupRow> rows;
   const auto* ints = call.groups != nullptr ? static_cast<int32_t*>(call.groups->data) : nullptr;
-  if (ints == nullptr || call.layout == KILN_GROUPS_INDEX) {
+  if (ints == nullptr || call.layout == "index") {
     for (int64_t row = 0; row < call.a->shape[0]; ++row)
       rows.push_back({ints != nullptr ? ints[row] : 0, row});
     return rows;
   }
   int64_t end = 0;
   for (int64_t group = 0; group < call.groups->shape[0]; ++group) {
-    int64_t row = call.layout == KILN_GROUPS_COUNTS ? 0 : end;
-    if (call.layout == KILN_GROUPS_PREFIX_SUM) row = (row + 127) / 128 * 128;
-    end = call.layout == KILN_GROUPS_SIZES ? row + static_cast<int64_t*>(call.groups->data)[group]
-                                           : ints[group];
+    int64_t row = call.layout == "counts" ? 0 : end;
+    if (call.layout == "prefix-sum") row = (row + 127) / 128 * 128;
+    end = call.layout == "sizes" ? row + static_cast<int64_t*>(call.groups->data)[group]
+                                 : ints[group];
     for (; row < end; ++row) rows.push_back({group, row});
   }
   return rows;
@@ -142,46 +142,17 @@ kiln_status kiln_client_create(const kiln_client_options* options, kiln_client**
   return status;
 }
 
-kiln_status kiln_fp8_gemm(kiln_client* client, const kiln_tensor* a, const kiln_tensor* a_scales,
-                          const kiln_tensor* b, const kiln_tensor* b_scales, const kiln_tensor* d,
-                          const kiln_launch_options* options) {
-  return Compute(client, KILN_REAL(kiln_fp8_gemm)(client, a, a_scales, b, b_scales, d, options),
-                 {a, b, d, a_scales, b_scales});
-}
-
-kiln_status kiln_bf16_gemm(kiln_client* client, const kiln_tensor* a, const kiln_tensor* b,
-                           const kiln_tensor* c, const kiln_tensor* d,
+kiln_status kiln_op_launch(kiln_client* client, const kiln_op* op,
+                           const kiln_tensor* const* operands, size_t operand_count,
+                           const double* scalars, size_t scalar_count,
                            const kiln_launch_options* options) {
-  return Compute(client, KILN_REAL(kiln_bf16_gemm)(client, a, b, c, d, options),
-                 {.a = a, .b = b, .d = d, .c = c});
-}
-
-kiln_status kiln_fp8_grouped_gemm(kiln_client* client, const kiln_tensor* a,
-                                  const kiln_tensor* a_scales, const kiln_tensor* b,
-                                  const kiln_tensor* b_scales, const kiln_tensor* d,
-                                  const kiln_tensor* groups, kiln_group_layout layout,
-                                  int64_t expected_m, const kiln_launch_options* options) {
-  return Compute(client,
-                 KILN_REAL(kiln_fp8_grouped_gemm)(client, a, a_scales, b, b_scales, d, groups,
-                                                  layout, expected_m, options),
-                 {a, b, d, a_scales, b_scales, nullptr, groups, layout});
-}
-
-kiln_status kiln_bf16_grouped_gemm(kiln_client* client, const kiln_tensor* a, const kiln_tensor* b,
-                                   const kiln_tensor* d, const kiln_tensor* groups,
-                                   kiln_group_layout layout, int64_t expected_m,
-                                   const kiln_launch_options* options) {
-  return Compute(
-      client,
-      KILN_REAL(kiln_bf16_grouped_gemm)(client, a, b, d, groups, layout, expected_m, options),
-      {.a = a, .b = b, .d = d, .groups = groups, .layout = layout});
-}
-
-kiln_status kiln_hc_prenorm_gemm(kiln_client* client, const kiln_tensor* a, const kiln_tensor* b,
-                                 const kiln_tensor* d, const kiln_tensor* square_sums,
-                                 const kiln_launch_options* options) {
-  return Compute(client, KILN_REAL(kiln_hc_prenorm_gemm)(client, a, b, d, square_sums, options),
-                 {.a = a, .b = b, .d = d, .square_sums = square_sums});
+  const kiln_status launched = KILN_REAL(kiln_op_launch)(client, op, operands, operand_count,
+                                                         scalars, scalar_count, options);
+  std::map<std::string, const kiln_tensor*> named;
+  for (size_t i = 0; i < op->operand_count; ++i) named[op->operands[i].name] = operands[i];
+  return Compute(client, launched,
+                 {named["a"], named["b"], named["d"], named["a_scales"], named["b_scales"],
+                  named["c"], named["groups"], op->problem->group_layout, named["square_sums"]});
 }
 
 }  // extern "C"

@@ -3,22 +3,30 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/tools/support/shapes_file.h"
+#include "tests/cli/registered_families.h"
+
+namespace kiln::tools {
+namespace {
+
+// Returns the shapes in `bytes` as a clean file, or nothing if they are refused.
+std::string Rewrite(absl::string_view bytes) {
+  static const Families kFamilies = testing::RegisteredFamilies();
+  const auto file = ParseShapesFile("input", bytes, kFamilies, {});
+  if (!file.ok()) return "";
+  std::string clean = "m,n,k\n";
+  for (const Request& request : file->requests) {
+    const v1::Shape& shape = request.key.shape();
+    absl::StrAppend(&clean, FormatRange(request.m), ",", shape.n(), ",", shape.k(), "\n");
+  }
+  return clean;
+}
+
+}  // namespace
+}  // namespace kiln::tools
 
 // Whatever is read must read the same once it is written out cleanly.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using kiln::tools::ParseShapesFile;
-  const auto file = ParseShapesFile("input", {reinterpret_cast<const char*>(data), size});
-  if (!file.ok()) return 0;
-
-  std::string clean = "m,n,k\n";
-  for (const kiln::tools::ShapeRow& row : file->rows) {
-    const auto& [m, n, k] = row.dimensions;
-    absl::StrAppend(&clean, FormatRange(m), ",", n, ",", k, "\n");
-  }
-  const auto again = ParseShapesFile("clean", clean);
-  if (!again.ok() || again->rows.size() != file->rows.size()) std::abort();
-  for (size_t i = 0; i < file->rows.size(); ++i) {
-    if (again->rows[i].dimensions != file->rows[i].dimensions) std::abort();
-  }
+  const std::string clean = kiln::tools::Rewrite({reinterpret_cast<const char*>(data), size});
+  if (kiln::tools::Rewrite(clean) != clean) std::abort();
   return 0;
 }

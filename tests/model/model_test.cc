@@ -38,23 +38,23 @@ std::string Json(const Fragments&... fragments) {
   return absl::StrCat(R"({"model_type": "llama",)", fragments..., R"("vocab_size": 1000})");
 }
 
-absl::StatusOr<Workload> Read(const std::string& config, const Deployment& deployment = {}) {
+absl::StatusOr<RequestList> Read(const std::string& config, const Deployment& deployment = {}) {
   const testing::TempDir folder;
   testing::WriteFile(folder / "config.json", config);
-  return ReadWorkload(folder.path(), deployment);
+  return ReadModel(folder.path(), deployment);
 }
 
 // Each as "op dtype NxK", with a group count and a largest M where there is one. Contiguous and
 // masked groups go by their layout.
 std::vector<std::string> Problems(const std::string& config, const Deployment& deployment = {}) {
-  const absl::StatusOr<Workload> workload = Read(config, deployment);
-  if (!workload.ok()) return {workload.status().ToString()};
+  const absl::StatusOr<RequestList> list = Read(config, deployment);
+  if (!list.ok()) return {list.status().ToString()};
   std::vector<std::string> problems;
-  for (const Problem& p : workload->problems) {
-    problems.push_back(absl::StrCat(p.group_layout.empty() ? p.op : p.group_layout, " ", p.dtype,
-                                    " ", p.n, "x", p.k,
-                                    p.groups > 1 ? absl::StrCat(" g", p.groups) : "",
-                                    p.max_m > 0 ? absl::StrCat(" m", p.max_m) : ""));
+  for (const auto& [layers, key, m, kernels] : list->requests) {
+    problems.push_back(absl::StrCat(key.group_layout().empty() ? key.op() : key.group_layout(), " ",
+                                    key.dtype(), " ", key.shape().n(), "x", key.shape().k(),
+                                    key.groups() > 1 ? absl::StrCat(" g", key.groups()) : "",
+                                    m.last < kLargestM ? absl::StrCat(" m", m.last) : ""));
   }
   return problems;
 }
@@ -105,9 +105,9 @@ TEST(Model, KeyHeadsRepeatAndAModelOfOnlyExpertsHasNoMlp) {
 }
 
 TEST(Model, EqualProblemsAreListedOnce) {
-  const auto workload = Read(Json(kGroupedQuery, R"("intermediate_size": 8192,)"));
-  ASSERT_EQ(workload->problems.size(), 3);
-  EXPECT_EQ(workload->problems[1].layers, "o_proj, down_proj");
+  const auto list = Read(Json(kGroupedQuery, R"("intermediate_size": 8192,)"));
+  ASSERT_EQ(list->requests.size(), 3);
+  EXPECT_EQ(list->requests[1].origin, "o_proj, down_proj");
 }
 
 TEST(Model, ExpertParallelismAlsoRunsTheSharedExpertUnsplit) {
@@ -269,10 +269,10 @@ TEST(Model, RefusesWeightsThatNoKernelTakes) {
   const testing::TempDir folder;
   testing::WriteFile(folder / "config.json", Json(kGroupedQuery));
   testing::WriteFile(folder / "hf_quant_config.json", "{}");
-  EXPECT_THAT(ReadWorkload(folder.path(), {}).status().ToString(), HasSubstr("ModelOpt"));
+  EXPECT_THAT(ReadModel(folder.path(), {}).status().ToString(), HasSubstr("ModelOpt"));
   testing::WriteFile(folder / "hf_quant_config.json",
                      R"({"quantization": {"quant_algo": "FP8_PB_WO"}})");
-  EXPECT_EQ(ReadWorkload(folder.path(), {}).value().problems[0].dtype, "fp8");
+  EXPECT_EQ(ReadModel(folder.path(), {}).value().requests[0].key.dtype(), "fp8");
 }
 
 TEST(Model, OtherSpellingsOfAConfigReadAlike) {

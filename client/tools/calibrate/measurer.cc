@@ -5,14 +5,13 @@
 
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
-#include "client/tools/harness/timing.h"
 
 namespace kiln::tools::calibrate {
 namespace {
 
 // Of a fast card, so that the estimates are short.
 double MultiplyingMicroseconds(const harness::Workload& workload) {
-  const double flops_per_microsecond = workload.key.dtype() == "fp8" ? 1.5e9 : 0.75e9;
+  const double flops_per_microsecond = workload.a.dtype == KILN_FP8_E4M3 ? 1.5e9 : 0.75e9;
   return workload.Flops() / flops_per_microsecond;
 }
 
@@ -38,8 +37,10 @@ std::string WithoutM(v1::RequestKey key) {
 }  // namespace
 
 absl::Status Measurer::Measure(v1::Measurement& measurement) {
-  KILN_RETURN_IF_ERROR(SetShape(measurement.key()));
-  KILN_ASSIGN_OR_RETURN(kiln_client* const client, ClientFor(measurement.candidate()));
+  const v1::RequestKey& key = measurement.key();
+  if (!workload_ || WithoutM(workload_->key) != WithoutM(key)) clients_.clear();
+  KILN_ASSIGN_OR_RETURN(kiln_client* const client, ClientFor(key, measurement.candidate()));
+  KILN_RETURN_IF_ERROR(SetShape(client, key));
   const auto launch = [&](int copy) {
     return workload_->Launch(client, copy, harness::kServingFlags);
   };
@@ -56,31 +57,29 @@ absl::Status Measurer::Measure(v1::Measurement& measurement) {
 
   KILN_ASSIGN_OR_RETURN(
       const std::vector<double> samples,
-      cold_cache_ ? harness::TimeCold(*workload_, launch, samples_) : TimeSteady(client));
+      cold_cache_ ? harness::TimeCold(*workload_, launch, samples_) : TimeSteady(launch));
   // Events resolve no finer, and more digits would only lengthen the record.
   for (const double sample : samples) measurement.add_microseconds(std::round(sample * 1e3) / 1e3);
   return absl::OkStatus();
 }
 
-absl::Status Measurer::SetShape(const v1::RequestKey& key) {
+absl::Status Measurer::SetShape(kiln_client* client, const v1::RequestKey& key) {
   if (reference_ && workload_->key.SerializeAsString() == key.SerializeAsString()) {
     return absl::OkStatus();
   }
   if (device_ == nullptr) {
     KILN_ASSIGN_OR_RETURN(device_, harness::Device::Open());
   }
-  if (!workload_ || WithoutM(workload_->key) != WithoutM(key)) clients_.clear();
   reference_.reset();
   workload_.reset();
-  KILN_ASSIGN_OR_RETURN(workload_, harness::Workload::Create(*device_, key));
+  KILN_ASSIGN_OR_RETURN(workload_, harness::Workload::Create(*device_, client, key));
   reference_.emplace(*workload_);
   fastest_ = HUGE_VAL;
   return absl::OkStatus();
 }
 
-absl::StatusOr<kiln_client*> Measurer::ClientFor(const std::string& candidate) {
+absl::StatusOr<kiln_client*> Measurer::ClientFor(v1::RequestKey key, const std::string& candidate) {
   if (!clients_.contains(candidate)) {
-    v1::RequestKey key = workload_->key;
     key.set_force_tile(candidate);
     KILN_ASSIGN_OR_RETURN(harness::OwnedClient client, harness::CreateClient(socket_, key));
     clients_.emplace(candidate, std::move(client));
@@ -88,12 +87,9 @@ absl::StatusOr<kiln_client*> Measurer::ClientFor(const std::string& candidate) {
   return clients_.at(candidate).get();
 }
 
-absl::StatusOr<std::vector<double>> Measurer::TimeSteady(kiln_client* client) {
+absl::StatusOr<std::vector<double>> Measurer::TimeSteady(harness::LaunchFunction launch) {
   // Slow candidates take most of the time, and one sample shows that they are slow.
   constexpr double kContenderRatio = 1.3;
-  const auto launch = [&](int copy) {
-    return workload_->Launch(client, copy, harness::kServingFlags);
-  };
   const int launches = EconomicalLaunches(*workload_);
   KILN_ASSIGN_OR_RETURN(const auto graph,
                         harness::LaunchGraph::Capture(*workload_, launch, launches));

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/tools/harness/reference.h"
+#include "client/tools/harness/timing.h"
 #include "kiln/v1/calibration_record.pb.h"
 
 namespace kiln::tools::calibrate {
@@ -23,9 +24,9 @@ class Measurer {
   absl::Status Measure(v1::Measurement& measurement);
 
  private:
-  absl::Status SetShape(const v1::RequestKey& key);
-  absl::StatusOr<kiln_client*> ClientFor(const std::string& candidate);
-  absl::StatusOr<std::vector<double>> TimeSteady(kiln_client* client);
+  absl::Status SetShape(kiln_client* client, const v1::RequestKey& key);
+  absl::StatusOr<kiln_client*> ClientFor(v1::RequestKey key, const std::string& candidate);
+  absl::StatusOr<std::vector<double>> TimeSteady(harness::LaunchFunction launch);
 
   const std::string socket_;
   const bool cold_cache_;

@@ -13,8 +13,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "client/tools/support/dimensions.h"
 
 namespace kiln::tools::calibrate {
 namespace {
@@ -27,7 +27,7 @@ absl::Status ParseJson(absl::string_view line, google::protobuf::Message& messag
   if (status.ok()) return absl::OkStatus();
   const std::string cause(status.message());
   return absl::DataLossError(
-      absl::StrCat("damaged JSON: ", Quoted(cause.substr(0, cause.find('\n')))));
+      absl::StrCat("damaged JSON: ", Quote(cause.substr(0, cause.find('\n')))));
 }
 
 bool AllFiniteAndAtLeast(const google::protobuf::RepeatedField<double>& values, double least) {
@@ -59,7 +59,7 @@ absl::Status CheckMeasurement(const v1::Measurement& measurement, const v1::Reco
                                             " features, each a finite number"));
   }
   return absl::DataLossError(
-      absl::StrCat("no header names the cost model ", Quoted(measurement.cost_model())));
+      absl::StrCat("no header names the cost model ", Quote(measurement.cost_model())));
 }
 
 // `positions` finds each measurement of `record` by its id.
@@ -97,8 +97,7 @@ absl::Status Record::StartRun(const v1::RecordHeader& next) {
   if (header.kiln_calibration() != 0 &&
       (header.gpu_model() != next.gpu_model() || header.cache_policy() != next.cache_policy())) {
     const auto describe = [](const v1::RecordHeader& run) {
-      return absl::StrCat(Quoted(run.gpu_model()), " with a ", Quoted(run.cache_policy()),
-                          " cache");
+      return absl::StrCat(Quote(run.gpu_model()), " with a ", Quote(run.cache_policy()), " cache");
     };
     return absl::FailedPreconditionError(
         absl::StrCat("a run on ", describe(next), " cannot join a record of ", describe(header)));

@@ -98,16 +98,16 @@ constexpr Weights kPrenormHeldOut[] = {{24, 11520}, {24, 14336}, {24, 18432}, {2
 // NOLINTEND(modernize-avoid-c-arrays)
 
 struct Suite {
-  const char* rows;
+  Range m;
   std::span<const Weights> training;
   std::span<const Weights> held_out;
 };
 
 Suite SuiteFor(const std::string& op) {
-  if (op == "hc-prenorm") return {"1..8192", kPrenormTraining, kPrenormHeldOut};
-  if (op == "grouped-masked") return {"1..512", kExpertTraining, kExpertHeldOut};
-  if (op.starts_with("grouped")) return {"512..16384", kExpertTraining, kExpertHeldOut};
-  return {"1..8192", kDenseTraining, kDenseHeldOut};
+  if (op == "hc-prenorm") return {{1, 8192}, kPrenormTraining, kPrenormHeldOut};
+  if (op == "grouped-masked") return {{1, 512}, kExpertTraining, kExpertHeldOut};
+  if (op.starts_with("grouped")) return {{512, 16384}, kExpertTraining, kExpertHeldOut};
+  return {{1, 8192}, kDenseTraining, kDenseHeldOut};
 }
 
 // Engines pad batches to sizes such as 24, 160 and 3584, which have three significant bits.
@@ -118,19 +118,28 @@ int64_t RoundToBatchSize(double m) {
 
 }  // namespace
 
-std::string BuiltInShapes(const std::string& op, bool held_out) {
-  const Suite suite = SuiteFor(op);
-  std::string file = "m,n,k,groups\n";
-  for (const auto& [n, k, groups] : held_out ? suite.held_out : suite.training) {
-    absl::StrAppend(&file, suite.rows, ",", n, ",", k, ",", groups, "\n");
+absl::StatusOr<std::vector<Request>> BuiltInShapes(const Families& families,
+                                                   const v1::RequestKey& key, bool held_out) {
+  KILN_ASSIGN_OR_RETURN(const v1::Family* family, FindFamily(families, key.op()));
+  if (MissingDimensions(*family, key).size() != 2) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "this ", family->op().name(), " has no built-in shapes: give --train and --held-out"));
   }
-  return file;
+  const Suite suite = SuiteFor(family->op().name());
+  std::vector<Request> requests;
+  for (const auto& [n, k, groups] : held_out ? suite.held_out : suite.training) {
+    v1::RequestKey& own = requests.emplace_back(Request{"built-in shapes", key, suite.m}).key;
+    own.mutable_shape()->set_n(n);
+    own.mutable_shape()->set_k(k);
+    own.set_groups(groups);
+  }
+  return requests;
 }
 
-std::vector<int64_t> SpreadOverRange(const Dimensions& problem, int count) {
-  const int64_t first = std::max<int64_t>(problem.m.first, 1);
-  const int64_t last = std::max(problem.m.last, first);
-  std::mt19937_64 random(problem.n * 31 + problem.k);
+std::vector<int64_t> SpreadOverRange(const Request& request, int count) {
+  const int64_t first = std::max<int64_t>(request.m.first, 1);
+  const int64_t last = std::max(request.m.last, first);
+  std::mt19937_64 random(request.key.shape().n() * 31 + request.key.shape().k());
   const double shift = static_cast<double>(random() % 1000) / 1000 - 0.5;
   std::vector<int64_t> values;
   for (int i = 0; i < count; ++i) {

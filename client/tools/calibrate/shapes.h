@@ -1,19 +1,20 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
-#include "client/tools/support/dimensions.h"
+#include "client/tools/support/families.h"
+#include "client/tools/support/request.h"
 
 namespace kiln::tools::calibrate {
 
-// A shapes file for the normalised `op`. The held-out shapes come from other models than the
-// training ones.
-std::string BuiltInShapes(const std::string& op, bool held_out);
+// Returns `key` at each of the usual shapes of its family. The held-out shapes come from other
+// models than the training ones.
+absl::StatusOr<std::vector<Request>> BuiltInShapes(const Families& families,
+                                                   const v1::RequestKey& key, bool held_out);
 
 // Up to `count` values of a range of M, ascending and evenly spaced on a log scale, among them one
 // of its ends. Different problems get different values, and one problem always the same.
-std::vector<int64_t> SpreadOverRange(const Dimensions& problem, int count);
+std::vector<int64_t> SpreadOverRange(const Request& request, int count);
 
 }  // namespace kiln::tools::calibrate

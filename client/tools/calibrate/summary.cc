@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/cuda_version.h"
 #include "client/tools/support/key.h"
 
 namespace kiln::tools::calibrate {
@@ -34,9 +35,9 @@ std::vector<Row> RecordFields(const Record& record) {
   const v1::RecordHeader& header = record.header;
   return {
       {"gpu", header.gpu_model()},
-      {"software", absl::StrCat("Kiln ", header.kiln_version(), ", toolkit ",
-                                FormatCudaVersion(header.toolkit_version()), ", driver ",
-                                FormatCudaVersion(header.driver_version()))},
+      {"software", absl::StrCat("Kiln ", header.kiln_version(), ", toolkit CUDA ",
+                                CudaVersionName(header.toolkit_version()), ", driver CUDA ",
+                                CudaVersionName(header.driver_version()))},
       {"measurements",
        absl::StrCat(record.measurements.size(), " with a ", header.cache_policy(),
                     " cache, of which ", FailureTable(record).rows.size(), " failed")},

@@ -1,14 +1,22 @@
 #pragma once
 
 #include <CLI/App.hpp>
+#include <iostream>
+#include <string>
 
 #include "absl/status/status.h"
 #include "client/tools/support/daemon.h"
+#include "client/tools/support/json.h"
 
 namespace kiln::tools::cli {
 
 // What every command is given.
 struct Context {
+  // Prints the result in the form that the user asked for.
+  void Report(const Json& document, const std::string& text) const {
+    std::cout << (json ? document.Dump() + "\n" : text);
+  }
+
   Daemon& daemon;
   // Standard output is then one JSON document. Notes and progress go to standard error either way.
   bool json;

@@ -8,6 +8,7 @@
 namespace kiln::tools::cli {
 
 // Each is defined in the file of its name under commands/.
+std::unique_ptr<Command> MakeFamiliesCommand();
 std::unique_ptr<Command> MakeGetCommand();
 std::unique_ptr<Command> MakePrewarmCommand();
 std::unique_ptr<Command> MakeRunCommand();
@@ -33,6 +34,8 @@ struct CommandEntry {
 
 // In the order of `kiln --help`.
 inline constexpr std::array kCommands = {
+    CommandEntry{"families", "List the families of kernels, and their parameters",
+                 MakeFamiliesCommand},
     CommandEntry{"get", "Fetch one kernel's cubin, compiling it if need be", MakeGetCommand},
     CommandEntry{"prewarm", "Compile kernels before they are needed", MakePrewarmCommand},
     CommandEntry{"run", "Launch kernels on the GPU, check them and time them", MakeRunCommand},

@@ -1,11 +1,15 @@
 #include "client/tools/cli/key_flags.h"
 
 #include <cstdlib>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/quote.h"
 #include "client/tools/harness/gpu.h"
-#include "client/tools/support/dimensions.h"
+#include "client/tools/support/key.h"
+#include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 
 namespace kiln::tools::cli {
@@ -23,58 +27,83 @@ void DefaultToLocalGpu(v1::RequestKey& key) {
 }  // namespace
 
 void KeyFlags::AddOptions(CLI::App& app, SmCounts sm_counts) {
-  app.add_option(
-      "--op", *typed_.mutable_op(),
-      "gemm (default), grouped-contiguous, grouped-masked, grouped-stacked or hc-prenorm");
-  app.add_option("--dtype", *typed_.mutable_dtype(), "Input type: fp8 (default), bf16 or tf32");
-  app.add_option("--layout", *typed_.mutable_layout(), "nt (default), nn, tn or tt");
-  app.add_option("--groups", groups_, "Weight matrices of a grouped operation");
-  app.add_option("--group-layout", *typed_.mutable_group_layout(),
-                 "index or prefix-sum (contiguous), counts (masked), sizes or offsets (stacked)");
-  app.add_option("--out-dtype", *typed_.mutable_out_dtype(), "bf16 (default) or fp32");
-  app.add_flag("--accumulate", accumulate_, "Add an operand C to the product");
-  app.add_flag("--batch-invariant", batch_invariant_, "Make a row's result independent of M");
-  app.add_option("--arch", *typed_.mutable_arch(), "Such as sm_90a (default: the local GPU's)");
+  const auto add = [&](const std::string& name, const std::string& help) {
+    app.add_option("--" + name, short_forms_[name], help);
+  };
+  add("op", "The family, as `kiln families` lists it (default: the first)");
+  app.add_option("--set", settings_, "NAME=VALUE, for any parameter of that family; repeatable")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  for (const char* name : {"dtype", "layout", "groups", "group-layout", "out-dtype"}) {
+    add(name, absl::StrCat("Short for --set ", SettingName(name), "=TEXT"));
+  }
+  app.add_flag("--accumulate", short_forms_["accumulate"], "Short for --set accumulate=1");
+  app.add_flag("--batch-invariant", short_forms_["batch-invariant"],
+               "Make a row's result independent of M");
+  add("arch", "Such as sm_90a (default: the local GPU's)");
   const std::string sms_help = "Multiprocessors to use (default: all of the local GPU's)";
   if (sm_counts == SmCounts::kSeveral) {
     app.add_option("--sms", sm_counts_, sms_help + "; may be repeated")->allow_extra_args(false);
   } else {
     app.add_option("--sms", sm_count_, sms_help);
   }
-  app.add_option("--gpu-model", *typed_.mutable_gpu_model(),
-                 "The card whose calibration applies (default: the local GPU)");
-  app.add_option("--compiler", *typed_.mutable_compiler(), "nvrtc (default), nvrtc-no-pch or nvcc");
-  app.add_option(
-      "--force-tile", *typed_.mutable_force_tile(),
+  add("gpu-model", "The card whose calibration applies (default: the local GPU)");
+  add("compiler", "nvrtc (default), nvrtc-no-pch or nvcc");
+  add("force-tile",
       "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)");
 }
 
 CLI::Option* KeyFlags::AddShapeOption(CLI::App& app) {
-  return app.add_option("--shape", shape_, "MxNxK, such as 128x4096x7168");
+  return app.add_option("--shape", shape_,
+                        "MxNxK, such as 128x4096x7168, less what the family lacks or --set gives");
 }
 
-v1::RequestKey KeyFlags::Key() const {
-  v1::RequestKey key = typed_;
-  key.set_groups(groups_);
+std::vector<std::string> KeyFlags::Settings() const {
+  std::vector<std::string> settings = settings_;
+  for (const auto& [name, value] : short_forms_) {
+    if (!value.empty()) settings.push_back(absl::StrCat(name, "=", value));
+  }
+  return settings;
+}
+
+absl::StatusOr<v1::RequestKey> KeyFlags::Key() const {
+  v1::RequestKey key;
+  std::set<std::string> names;
+  for (const std::string& setting : Settings()) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(setting, absl::MaxSplits('=', 1));
+    const std::string name = SettingName(parts.first);
+    if (name.empty() || parts.second.empty()) {
+      return absl::InvalidArgumentError("--set takes NAME=VALUE, not " + Quote(setting, Printable));
+    }
+    if (!names.insert(name).second)
+      return absl::InvalidArgumentError(Quote(name) + " is set twice");
+    KILN_RETURN_IF_ERROR(SetInKey(key, name, parts.second));
+  }
   key.set_sm_count(sm_count_);
-  key.set_accumulate(accumulate_);
-  key.set_batch_invariant(batch_invariant_);
   const char* forced = std::getenv("KILN_FORCE_TILE");
   if (key.force_tile().empty() && forced != nullptr) key.set_force_tile(forced);
   DefaultToLocalGpu(key);
   return key;
 }
 
-absl::StatusOr<v1::RequestKey> KeyFlags::KeyWithShape() const {
-  KILN_ASSIGN_OR_RETURN(const Dimensions dimensions, ParseShape(shape_));
-  if (dimensions.m.first != dimensions.m.last) {
-    return absl::InvalidArgumentError("this command takes one value of M, not a range");
+absl::StatusOr<v1::RequestKey> KeyFlags::KeyWithShape(Daemon& daemon) const {
+  KILN_ASSIGN_OR_RETURN(const std::vector<Request> requests, Requests(daemon, ""));
+  const Request& request = requests.front();
+  if (request.m.first == request.m.last) return request.KeyAt(request.m.first);
+  return absl::InvalidArgumentError("this command takes one value of M, not a range");
+}
+
+absl::StatusOr<std::vector<Request>> KeyFlags::Requests(Daemon& daemon,
+                                                        const std::string& path) const {
+  if (path.empty() != has_shape()) {
+    return absl::InvalidArgumentError("give either a shapes file or --shape");
   }
-  v1::RequestKey key = Key();
-  key.mutable_shape()->set_m(dimensions.m.first);
-  key.mutable_shape()->set_n(dimensions.n);
-  key.mutable_shape()->set_k(dimensions.k);
-  return key;
+  KILN_ASSIGN_OR_RETURN(const v1::RequestKey key, Key());
+  KILN_ASSIGN_OR_RETURN(const Families families, ListFamilies(daemon));
+  if (!path.empty()) return ReadShapesFile(path, families, key);
+  KILN_ASSIGN_OR_RETURN(const Request request, ParseShape(shape_, families, key));
+  return std::vector{request};
 }
 
 // Every spelling of an arch has the digits of its compute capability, and no others.

@@ -2,13 +2,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/tools/cli/key_flags.h"
-#include "client/tools/support/shapes_file.h"
+#include "client/tools/support/key.h"
 
 namespace kiln::tools::cli {
 namespace {
 
-// The largest M that a plan covers.
-constexpr int64_t kAnyM = int64_t{1} << 30;
 constexpr int kHopper = 90;
 
 }  // namespace
@@ -26,40 +24,24 @@ void ModelFlags::AddOptions(CLI::App& app) {
                  "The largest batch of one rank (default: any)");
 }
 
-absl::StatusOr<std::vector<Request>> ModelFlags::Requests(const v1::RequestKey& defaults,
-                                                          std::vector<std::string>& notes) const {
-  std::vector<Request> requests;
+absl::StatusOr<RequestList> ModelFlags::Requests(const v1::RequestKey& flags) const {
   if (!has_model()) {
     const auto& [tp, ep, redundant_experts, dp_attention, max_tokens, dtype] = deployment_;
     if (tp == 1 && ep == 1 && redundant_experts == 0 && !dp_attention && max_tokens == 0)
-      return requests;
+      return RequestList();
     return absl::InvalidArgumentError(
         "--tp, --ep, --redundant-experts, --dp-attention and --max-tokens need --model");
   }
   model::Deployment deployment = deployment_;
-  deployment.dtype = defaults.dtype();
-  KILN_ASSIGN_OR_RETURN(const model::Workload workload, model::ReadWorkload(path_, deployment));
-  notes.insert(notes.end(), workload.notes.begin(), workload.notes.end());
-  if (!defaults.arch().empty() && !NamesCapability(defaults.arch(), kHopper)) {
-    notes.push_back(absl::StrCat(
-        "by default, vLLM and SGLang call Kiln only on Hopper, and so not on ", defaults.arch()));
+  deployment.dtype = flags.dtype();
+  KILN_ASSIGN_OR_RETURN(RequestList list, model::ReadModel(path_, deployment));
+  if (!flags.arch().empty() && !NamesCapability(flags.arch(), kHopper)) {
+    list.notes.push_back(absl::StrCat(
+        "by default, vLLM and SGLang call Kiln only on Hopper, and so not on ", flags.arch()));
   }
   // The flags that describe one operation belong to the shapes that are given beside the model.
-  v1::RequestKey target = defaults;
-  target.clear_group_layout();
-  target.clear_out_dtype();
-  target.clear_accumulate();
-  for (const model::Problem& problem : workload.problems) {
-    const Range m = {1, problem.max_m == 0 ? kAnyM : std::min(problem.max_m, kAnyM)};
-    const ShapeRow row = {.dimensions = {m, problem.n, problem.k},
-                          .op = problem.op,
-                          .dtype = problem.dtype,
-                          .layout = "nt",
-                          .groups = problem.groups,
-                          .group_layout = problem.group_layout};
-    requests.push_back({problem.layers, row.Key(target), m});
-  }
-  return requests;
+  for (Request& request : list.requests) request.key.MergeFrom(TargetOf(flags));
+  return list;
 }
 
 }  // namespace kiln::tools::cli

@@ -2,10 +2,8 @@
 
 #include <CLI/App.hpp>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/tools/cli/requests.h"
 #include "client/tools/model/model.h"
 
 namespace kiln::tools::cli {
@@ -17,9 +15,8 @@ class ModelFlags {
 
   bool has_model() const { return !path_.empty(); }
 
-  // What one rank launches, or nothing without `--model`. Adds to `notes` what it skipped.
-  absl::StatusOr<std::vector<Request>> Requests(const v1::RequestKey& defaults,
-                                                std::vector<std::string>& notes) const;
+  // Returns what one rank launches, or nothing without `--model`.
+  absl::StatusOr<RequestList> Requests(const v1::RequestKey& flags) const;
 
  private:
   std::string path_;

@@ -24,11 +24,22 @@ struct Group {
   int64_t rows;
 };
 
-// The random operands of one shape of any family, laid out as engines pass them, with the rows
+using OwnedClient = std::unique_ptr<kiln_client, void (*)(kiln_client*)>;
+
+// Returns a client that compiles with the key's `compiler` and obeys its `force_tile`.
+absl::StatusOr<OwnedClient> CreateClient(const std::string& socket, const v1::RequestKey& key);
+
+// Opens the op of a normalised key. The harness knows an operand by its name, and has a reference
+// only for matrix products, so any other family is UNIMPLEMENTED.
+absl::StatusOr<std::shared_ptr<const kiln_op>> OpenProduct(kiln_client* client,
+                                                           const v1::RequestKey& key);
+
+// A workload holds the random operands of one shape, laid out as engines pass them, with the rows
 // spread evenly over the groups. Workloads of one Device share their memory.
 struct Workload {
-  // `key` is normalised. `splits` is the number of partial sums of hc-prenorm.
-  static absl::StatusOr<Workload> Create(Device& device, const v1::RequestKey& key, int splits = 1);
+  // `key` is normalised. An op that can give partial sums over K gives `splits` of them.
+  static absl::StatusOr<Workload> Create(Device& device, kiln_client* client,
+                                         const v1::RequestKey& key, int splits = 1);
 
   // Queues one launch through libkiln, on one copy of the weights. `flags` are KILN_LAUNCH_*.
   absl::Status Launch(kiln_client* client, int copy, uint32_t flags) const;
@@ -39,19 +50,14 @@ struct Workload {
 
   Device* device = nullptr;
   v1::RequestKey key;
+  std::shared_ptr<const kiln_op> op;
   // Of the weights: together too large for L2, as a model's layers are.
   int copies = 1;
   std::vector<Group> groups;
   MatrixBatch a, a_scales, b, b_scales, c, d;
   MatrixBatch square_sums;  // A row for each split.
   kiln_tensor group_tensor{};
-  kiln_group_layout group_layout{};
   Buffer group_memory;
 };
-
-using OwnedClient = std::unique_ptr<kiln_client, void (*)(kiln_client*)>;
-
-// A client that compiles with the key's `compiler` and obeys its `force_tile`.
-absl::StatusOr<OwnedClient> CreateClient(const std::string& socket, const v1::RequestKey& key);
 
 }  // namespace kiln::tools::harness

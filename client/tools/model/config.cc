@@ -15,6 +15,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/quote.h"
 #include "client/tools/support/unicode.h"
 
 namespace kiln::tools::model {
@@ -158,12 +159,6 @@ std::string Parent(const std::string& name) {
 bool HasWord(absl::string_view name, std::initializer_list<absl::string_view> words) {
   const std::vector<absl::string_view> own = absl::StrSplit(name, absl::ByAnyChar("_."));
   return std::ranges::find_first_of(own, words) != own.end();
-}
-
-std::string Quote(absl::string_view text) {
-  constexpr size_t kShown = 60;
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kShown)),
-                      text.size() > kShown ? "...\"" : "\"");
 }
 
 std::string QuoteNames(const std::vector<std::string>& names) {

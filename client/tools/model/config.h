@@ -52,9 +52,6 @@ std::string Parent(const std::string& name);
 // Whether one of `words` stands between the underscores and dots of a field's name.
 bool HasWord(absl::string_view name, std::initializer_list<absl::string_view> words);
 
-// A value from a config, made short and safe to print.
-std::string Quote(absl::string_view text);
-
 // Such as "`a`, `b`", of bounded length.
 std::string QuoteNames(const std::vector<std::string>& names);
 

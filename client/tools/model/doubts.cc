@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/quote.h"
 #include "client/tools/model/text_model.h"
 
 namespace kiln::tools::model {

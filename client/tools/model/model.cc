@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "client/tools/model/config.h"
 #include "client/tools/model/doubts.h"
@@ -20,7 +21,6 @@ namespace {
 
 constexpr size_t kLargestConfigBytes = size_t{4} << 20;
 constexpr int64_t kMostRanks = 4096;
-constexpr int64_t kMostTokens = int64_t{1} << 30;
 
 absl::Status CheckRange(absl::string_view flag, int64_t value, int64_t least, int64_t most) {
   if (value >= least && value <= most) return absl::OkStatus();
@@ -33,7 +33,7 @@ absl::Status Check(const Deployment& deployment) {
   KILN_RETURN_IF_ERROR(CheckRange("--ep", deployment.ep, 1, kMostRanks));
   KILN_RETURN_IF_ERROR(
       CheckRange("--redundant-experts", deployment.redundant_experts, 0, kMostRanks));
-  KILN_RETURN_IF_ERROR(CheckRange("--max-tokens", deployment.max_tokens, 0, kMostTokens));
+  KILN_RETURN_IF_ERROR(CheckRange("--max-tokens", deployment.max_tokens, 0, kLargestM));
   if (deployment.tp % deployment.ep != 0 && deployment.ep % deployment.tp != 0) {
     return absl::InvalidArgumentError(absl::StrCat("--ep ", deployment.ep, " must divide --tp ",
                                                    deployment.tp, " or be a multiple of it"));
@@ -69,8 +69,8 @@ absl::Status AddHyperConnections(const Config& config, int64_t hidden, Rank& ran
   return absl::OkStatus();
 }
 
-absl::StatusOr<Workload> Describe(const std::filesystem::path& path, absl::string_view bytes,
-                                  Deployment deployment) {
+absl::StatusOr<RequestList> Describe(const std::filesystem::path& path, absl::string_view bytes,
+                                     Deployment deployment) {
   std::vector<std::string> notes;
   KILN_ASSIGN_OR_RETURN(const Config file, Config::Parse(bytes));
   KILN_ASSIGN_OR_RETURN(Config config, FindTextModel(file, notes));
@@ -88,23 +88,23 @@ absl::StatusOr<Workload> Describe(const std::filesystem::path& path, absl::strin
   }
 
   Rank rank(std::move(deployment));
-  rank.workload().notes = std::move(notes);
+  rank.list().notes = std::move(notes);
   KILN_RETURN_IF_ERROR(AddAttentionLayers(config, hidden, rank));
   KILN_RETURN_IF_ERROR(AddFeedForwardLayers(config, hidden, rank));
   KILN_RETURN_IF_ERROR(
       rank.SkipIfUnknown("the hyper-connections", AddHyperConnections(config, hidden, rank)));
-  NoteDoubts(config, rank.workload().notes);
+  NoteDoubts(config, rank.list().notes);
 
-  if (rank.workload().problems.empty()) {
+  if (rank.list().requests.empty()) {
     return absl::InvalidArgumentError(absl::StrCat("Kiln can describe none of the model's layers: ",
-                                                   absl::StrJoin(rank.workload().notes, ". ")));
+                                                   absl::StrJoin(rank.list().notes, ". ")));
   }
-  return std::move(rank.workload());
+  return std::move(rank.list());
 }
 
 }  // namespace
 
-absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment& deployment) {
+absl::StatusOr<RequestList> ReadModel(const std::string& path, const Deployment& deployment) {
   Deployment normal = deployment;
   absl::AsciiStrToLower(&normal.dtype);
   KILN_RETURN_IF_ERROR(Check(normal));
@@ -116,9 +116,9 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment&
     file /= only_params ? "params.json" : "config.json";
   }
   KILN_ASSIGN_OR_RETURN(const std::string bytes, ReadInput(file, kLargestConfigBytes));
-  absl::StatusOr<Workload> workload = Describe(file, bytes, std::move(normal));
-  if (workload.ok()) return workload;
-  return absl::InvalidArgumentError(absl::StrCat(file.string(), ": ", workload.status().message()));
+  absl::StatusOr<RequestList> list = Describe(file, bytes, std::move(normal));
+  if (list.ok()) return list;
+  return absl::InvalidArgumentError(absl::StrCat(file.string(), ": ", list.status().message()));
 }
 
 }  // namespace kiln::tools::model

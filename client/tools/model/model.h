@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/tools/support/request.h"
 
 namespace kiln::tools::model {
 
@@ -24,27 +24,9 @@ struct Deployment {
   std::string dtype;
 };
 
-// What one rank launches for some layers. The strings are those of kiln.v1.RequestKey.
-struct Problem {
-  std::string op;
-  std::string dtype;
-  int64_t n = 0;
-  int64_t k = 0;
-  int64_t groups = 1;
-  int64_t max_m = 0;  // 0: any.
-  std::string group_layout;
-  std::string layers;  // Such as "o_proj, shared down_proj".
-};
-
-struct Workload {
-  // No two alike.
-  std::vector<Problem> problems;
-  // Sentences for the user, mostly naming layers that were skipped, and why.
-  std::vector<std::string> notes;
-};
-
-// `path` is a Hugging Face config.json, Mistral's params.json, or the folder that holds one. An
-// error names its cause and the way out.
-absl::StatusOr<Workload> ReadWorkload(const std::string& path, const Deployment& deployment);
+// Returns what one rank launches. No two requests are alike, and each has as its origin the layers
+// that need it. `path` is a Hugging Face config.json, Mistral's params.json, or the folder that
+// holds one. An error names its cause and the way out.
+absl::StatusOr<RequestList> ReadModel(const std::string& path, const Deployment& deployment);
 
 }  // namespace kiln::tools::model

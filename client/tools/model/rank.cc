@@ -1,7 +1,6 @@
 #include "client/tools/model/rank.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,12 +10,19 @@ namespace kiln::tools::model {
 namespace {
 
 constexpr int64_t kGroupAlignment = 128;
-// No plan tells larger Ms apart.
-constexpr int64_t kLargestM = int64_t{1} << 30;
 
-auto Identity(const Problem& problem) {
-  return std::tie(problem.op, problem.dtype, problem.n, problem.k, problem.groups,
-                  problem.group_layout);
+// The spellings are the daemon's own, so that a model's requests can be listed without one.
+v1::RequestKey ProductKey(const char* op, const std::string& dtype, int64_t n, int64_t k,
+                          int64_t groups = 1, const char* group_layout = "") {
+  v1::RequestKey key;
+  key.set_op(op);
+  key.set_dtype(dtype);
+  key.set_layout("nt");
+  key.mutable_shape()->set_n(n);
+  key.mutable_shape()->set_k(k);
+  key.set_groups(groups);
+  key.set_group_layout(group_layout);
+  return key;
 }
 
 }  // namespace
@@ -45,16 +51,16 @@ absl::StatusOr<int64_t> Rank::ShareOfMatrix(absl::string_view what, int64_t exte
 }
 
 void Rank::AddLocal(absl::string_view layer, int64_t n, int64_t k) {
-  Add(layer, {"gemm", deployment_.dtype, n, k, 1, deployment_.max_tokens});
+  Add(layer, ProductKey("gemm", deployment_.dtype, n, k), deployment_.max_tokens);
 }
 
 void Rank::AddHyperConnection(int64_t n, int64_t k) {
-  Add("hyper-connection", {"hc-prenorm", "tf32", n, k, 1, deployment_.max_tokens});
+  Add("hyper-connection", ProductKey("hc-prenorm", "tf32", n, k), deployment_.max_tokens);
 }
 
 void Rank::AddGathered(absl::string_view layer, int64_t n, int64_t k) {
   const int64_t batches = deployment_.tp / attention_split().ways;
-  Add(layer, {"gemm", deployment_.dtype, n, k, 1, deployment_.max_tokens * batches});
+  Add(layer, ProductKey("gemm", deployment_.dtype, n, k), deployment_.max_tokens * batches);
 }
 
 void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts,
@@ -64,12 +70,13 @@ void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t exp
   // At worst every token picks only this rank's experts, and every group is padded.
   const int64_t rows =
       tokens == 0 ? 0 : tokens * std::min(top_k, experts) + experts * kGroupAlignment;
-  Add(layer, {"grouped-contiguous", deployment_.dtype, n, k, experts, rows, "index"});
+  const auto add = [&](const char* op, const char* group_layout, int64_t max_m) {
+    Add(layer, ProductKey(op, deployment_.dtype, n, k, experts, group_layout), max_m);
+  };
+  add("grouped-contiguous", "index", rows);
   // vLLM describes the groups by prefix sums, and calls only the FP8 kernel.
-  if (deployment_.dtype == "fp8") {
-    Add(layer, {"grouped-contiguous", deployment_.dtype, n, k, experts, rows, "prefix-sum"});
-  }
-  Add(layer, {"grouped-masked", deployment_.dtype, n, k, experts, tokens, "counts"});
+  if (deployment_.dtype == "fp8") add("grouped-contiguous", "prefix-sum", rows);
+  add("grouped-masked", "counts", tokens);
 }
 
 void Rank::Skip(absl::string_view layers, absl::string_view reason) {
@@ -86,17 +93,16 @@ absl::Status Rank::SkipIfUnknown(absl::string_view layers, absl::Status status) 
   return absl::OkStatus();
 }
 
-void Rank::Add(absl::string_view layer, Problem problem) {
-  problem.max_m = std::min(problem.max_m, kLargestM);
-  for (Problem& known : workload_.problems) {
-    if (Identity(known) == Identity(problem)) {
-      known.max_m = std::max(known.max_m, problem.max_m);
-      absl::StrAppend(&known.layers, ", ", layer);
+void Rank::Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m) {
+  const int64_t last = max_m == 0 ? kLargestM : std::min(max_m, kLargestM);
+  for (Request& known : list_.requests) {
+    if (known.key.SerializeAsString() == key.SerializeAsString()) {
+      known.m.last = std::max(known.m.last, last);
+      absl::StrAppend(&known.origin, ", ", layer);
       return;
     }
   }
-  problem.layers.assign(layer.begin(), layer.end());
-  workload_.problems.push_back(std::move(problem));
+  list_.requests.push_back({std::string(layer), key, {1, last}});
 }
 
 }  // namespace kiln::tools::model

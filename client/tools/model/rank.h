@@ -43,7 +43,7 @@ class Rank {
   // Contiguous groups for prefill and masked ones for decode.
   void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
 
-  void Note(std::string sentence) { workload_.notes.push_back(std::move(sentence)); }
+  void Note(std::string sentence) { list_.notes.push_back(std::move(sentence)); }
   // Names layers that Kiln would not be asked to run.
   void Skip(absl::string_view layers, absl::string_view reason);
   // Names layers that it may be asked to run, but whose shapes it cannot tell.
@@ -51,13 +51,14 @@ class Rank {
   // Does so if `status` is UNIMPLEMENTED, and returns any other status.
   absl::Status SkipIfUnknown(absl::string_view layers, absl::Status status);
 
-  Workload& workload() { return workload_; }
+  RequestList& list() { return list_; }
 
  private:
-  void Add(absl::string_view layer, Problem problem);
+  // A `max_m` of 0 stands for any M.
+  void Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m);
 
   Deployment deployment_;
-  Workload workload_;
+  RequestList list_;
 };
 
 }  // namespace kiln::tools::model

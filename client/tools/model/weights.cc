@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "client/tools/model/text_model.h"
 

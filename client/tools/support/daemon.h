@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -71,8 +72,8 @@ class Daemon {
   const absl::Duration timeout_;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> noted_wait_ = false;
-  std::mutex mutex_;  // Guards the channel.
-  std::shared_ptr<grpc::Channel> channel_;
+  std::mutex mutex_;
+  std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Whether a call failed for want of an answer, so that further calls would only wait in vain.

@@ -13,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/byte_size.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "client/tools/support/text.h"
 
@@ -51,7 +52,8 @@ std::optional<double> ReadGrouped(absl::string_view text, char point) {
 absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
   const auto refuse = [&](auto... why) {
-    return absl::InvalidArgumentError(absl::StrCat(name, " is ", Quoted(text), ", ", why...));
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is ", Quote(text, Printable), ", ", why...));
   };
   if (text.empty()) return absl::InvalidArgumentError(absl::StrCat(name, " is missing"));
   if (text.size() > 1 && text[0] == '0' && absl::ascii_isdigit(text[1])) {
@@ -87,40 +89,20 @@ absl::StatusOr<Range> ParseRange(absl::string_view name, absl::string_view text)
   KILN_ASSIGN_OR_RETURN(range.last, ParseCount(absl::StrCat("the end of ", name), ends[1]));
   if (range.last < range.first) {
     return absl::InvalidArgumentError(
-        absl::StrCat(name, " is ", Quoted(text), ", which ends before it starts"));
+        absl::StrCat(name, " is ", Quote(text, Printable), ", which ends before it starts"));
   }
   return range;
-}
-
-absl::StatusOr<Dimensions> ParseShape(absl::string_view text) {
-  const std::string plain = absl::StrReplaceAll(text, {{"\u00d7", "x"}});
-  const std::vector<absl::string_view> parts = absl::StrSplit(plain, absl::ByAnyChar("xX*,"));
-  if (parts.size() != 3) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the shape ", Quoted(text), " is not MxNxK, such as 128x4096x7168"));
-  }
-  Dimensions dimensions;
-  KILN_ASSIGN_OR_RETURN(dimensions.m, ParseRange("M", parts[0]));
-  KILN_ASSIGN_OR_RETURN(dimensions.n, ParseCount("N", parts[1]));
-  KILN_ASSIGN_OR_RETURN(dimensions.k, ParseCount("K", parts[2]));
-  return dimensions;
 }
 
 absl::StatusOr<int64_t> ParseByteSize(absl::string_view text) {
   if (const std::optional<int64_t> bytes = ReadByteSize(text)) return *bytes;
   return absl::InvalidArgumentError(
-      absl::StrCat(Quoted(text), " is not a size such as 500M or 2G"));
+      absl::StrCat(Quote(text, Printable), " is not a size such as 500M or 2G"));
 }
 
 std::string FormatRange(const Range& range) {
   if (range.first == range.last) return absl::StrCat(range.first);
   return absl::StrCat(range.first, "..", range.last);
-}
-
-std::string Quoted(absl::string_view text) {
-  constexpr size_t kShown = 40;
-  return absl::StrCat("\"", Printable(text.substr(0, kShown)),
-                      text.size() > kShown ? "...\"" : "\"");
 }
 
 }  // namespace kiln::tools

@@ -15,13 +15,6 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-struct Dimensions {
-  Range m;
-  int64_t n = 0;
-  int64_t k = 0;
-  bool operator==(const Dimensions&) const = default;
-};
-
 // A whole number as people and spreadsheets write it: 4096, 4096.0, 4,096, 4 096 or 4.096E+03.
 // "4.000" could be either 4 or 4000, and "024" the end of 1,024: both are refused. Errors begin
 // with `name`.
@@ -30,16 +23,10 @@ absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view tex
 // A count, or two such as "1..8192".
 absl::StatusOr<Range> ParseRange(absl::string_view name, absl::string_view text);
 
-// "MxNxK", where M may be a range.
-absl::StatusOr<Dimensions> ParseShape(absl::string_view text);
-
 // Such as "4096", "500M" or "1.5GiB", in powers of 1024.
 absl::StatusOr<int64_t> ParseByteSize(absl::string_view text);
 
 // What ParseRange reads.
 std::string FormatRange(const Range& range);
-
-// For an error message: in quotes, printable and of bounded length.
-std::string Quoted(absl::string_view text);
 
 }  // namespace kiln::tools

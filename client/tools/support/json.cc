@@ -85,7 +85,11 @@ Json::Json(const std::vector<Json>& elements) {
 }
 
 Json Json::Object(const std::vector<Member>& members) {
-  ordered_json object = ordered_json::object();
+  return Json(Share(ordered_json::object())).With(members);
+}
+
+Json Json::With(const std::vector<Member>& members) const {
+  ordered_json object = *value_;
   for (const auto& [name, value] : members) object[name] = *value.value_;
   return Json(Share(std::move(object)));
 }

@@ -43,6 +43,9 @@ class Json {
     return std::vector<Json>(range.begin(), range.end());
   }
 
+  // Returns this object with more members.
+  Json With(const std::vector<Member>& members) const;
+
   std::string Dump() const;
 
  private:

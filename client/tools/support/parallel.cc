@@ -10,7 +10,7 @@ namespace kiln::tools {
 
 std::vector<absl::Status> CallForEach(size_t count, absl::FunctionRef<absl::Status(size_t)> call) {
   std::vector<absl::Status> statuses(count);
-  std::mutex mutex;
+  std::mutex mutex;  // This guards `next` and `lost`.
   size_t next = 0;
   absl::Status lost;
   const auto work = [&] {

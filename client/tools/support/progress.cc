@@ -20,7 +20,7 @@ Progress::Progress(std::string activity, int64_t total)
       total_(total),
       visible_(total > 0 && isatty(STDERR_FILENO) != 0),
       start_(absl::Now()) {
-  if (visible_) Draw(start_);
+  Advance(0);
 }
 
 Progress::~Progress() {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/time/time.h"
 
 namespace kiln::tools {
@@ -19,15 +20,15 @@ class Progress {
   void Advance(int64_t steps = 1);
 
  private:
-  void Draw(absl::Time now);
+  void Draw(absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string activity_;
   const int64_t total_;
   const bool visible_;
   const absl::Time start_;
   std::mutex mutex_;
-  int64_t done_ = 0;
-  absl::Time drawn_;
+  int64_t done_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Time drawn_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace kiln::tools

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 
 namespace kiln::tools {
@@ -77,6 +78,22 @@ std::string Printable(absl::string_view text) {
   return shown;
 }
 
+absl::Status JoinErrors(absl::StatusCode code, const std::vector<std::string>& errors) {
+  constexpr size_t kShown = 10;
+  if (errors.empty()) return absl::OkStatus();
+  const auto shown = static_cast<ptrdiff_t>(std::min(errors.size(), kShown));
+  std::string message = absl::StrJoin(errors.begin(), errors.begin() + shown, "\nkiln: ");
+  if (errors.size() > kShown)
+    absl::StrAppend(&message, "\nkiln: and ", errors.size() - kShown, " more");
+  return {code, message};
+}
+
+std::string Bare(absl::string_view name) {
+  std::string bare = absl::AsciiStrToLower(name);
+  std::erase_if(bare, [](char c) { return absl::ascii_isspace(c) || absl::ascii_ispunct(c); });
+  return bare;
+}
+
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   auto scaled = static_cast<double>(bytes);
@@ -93,10 +110,6 @@ std::string FormatSeconds(double seconds) {
 }
 
 std::string FormatPercent(double fraction) { return absl::StrFormat("%.2f%%", 100 * fraction); }
-
-std::string FormatCudaVersion(int version) {
-  return absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10);
-}
 
 std::string FormatDate(int64_t unix_seconds) {
   return absl::FormatTime("%Y-%m-%d %H:%M", absl::FromUnixSeconds(unix_seconds),

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
 namespace kiln::tools {
@@ -23,6 +24,12 @@ void Note(absl::string_view text);
 // text cannot drive the terminal.
 std::string Printable(absl::string_view text);
 
+// Returns one error of bounded length for several, with a line for each.
+absl::Status JoinErrors(absl::StatusCode code, const std::vector<std::string>& errors);
+
+// Drops case, spaces and punctuation, so that "Out dtype" and "out_dtype" are both "outdtype".
+std::string Bare(absl::string_view name);
+
 // Such as "1.5 MiB".
 std::string FormatBytes(int64_t bytes);
 
@@ -31,9 +38,6 @@ std::string FormatSeconds(double seconds);
 
 // 0.0123 is "1.23%".
 std::string FormatPercent(double fraction);
-
-// 12080 is "CUDA 12.8".
-std::string FormatCudaVersion(int version);
 
 // In local time, such as "2026-03-14 09:26".
 std::string FormatDate(int64_t unix_seconds);

@@ -222,14 +222,21 @@ TEST(Report, IsSelfContainedAndKeepsTextAsText) {
     EXPECT_THAT(html, Not(HasSubstr(absent)));
 }
 
+Request Over(Range m, int64_t n, int64_t k) {
+  Request request = {.m = m};
+  request.key.mutable_shape()->set_n(n);
+  request.key.mutable_shape()->set_k(k);
+  return request;
+}
+
 TEST(Shapes, ARangeIsSpreadToOneOfItsEnds) {
   for (int64_t n = 128; n < 4096; n += 128) {
-    const std::vector<int64_t> rows = SpreadOverRange({{1, 8192}, n, 7168}, 8);
+    const std::vector<int64_t> rows = SpreadOverRange(Over({1, 8192}, n, 7168), 8);
     EXPECT_GE(rows.size(), 7);
     EXPECT_TRUE(std::is_sorted(rows.begin(), rows.end()));
     EXPECT_TRUE(rows.front() == 1 || rows.back() == 8192);
   }
-  EXPECT_THAT(SpreadOverRange({{100, 100}, 128, 128}, 8), ::testing::ElementsAre(100));
+  EXPECT_THAT(SpreadOverRange(Over({100, 100}, 128, 128), 8), ::testing::ElementsAre(100));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/tools/support/text.h"
+#include "tests/cli/registered_families.h"
 
 namespace kiln::tools {
 namespace {
@@ -12,15 +13,22 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
+absl::StatusOr<RequestList> Parse(absl::string_view name, absl::string_view bytes) {
+  return ParseShapesFile(name, bytes, testing::RegisteredFamilies(), {});
+}
+
+std::string Spell(const Request& request) {
+  return absl::StrCat(FormatRange(request.m), "x", request.key.shape().n(), "x",
+                      request.key.shape().k());
+}
+
 // The rows in one canonical spelling, or the error.
 std::string Read(absl::string_view bytes) {
-  const absl::StatusOr<ShapesFile> file = ParseShapesFile("f.csv", bytes);
+  const absl::StatusOr<RequestList> file = Parse("f.csv", bytes);
   if (!file.ok()) return std::string{file.status().message()};
   std::string text;
-  for (const ShapeRow& row : file->rows) {
-    const auto& [m, n, k] = row.dimensions;
-    absl::StrAppend(&text, FormatRange(m), "x", n, "x", k, " ", row.dtype, ";");
-  }
+  for (const Request& row : file->requests)
+    absl::StrAppend(&text, Spell(row), " ", row.key.dtype(), ";");
   return text;
 }
 
@@ -101,27 +109,34 @@ TEST(ShapesFile, RefusesRatherThanGuesses) {
 }
 
 TEST(ShapesFile, NamesAllIgnoredColumnsInOneNote) {
-  EXPECT_THAT(ParseShapesFile("f", "m,n,k,dtpye,us\n1,2,3,bf16\nus,m,n,k,GB/s\n9,1,2,3\n")->notes,
+  EXPECT_THAT(Parse("f", "m,n,k,dtpye,us\n1,2,3,bf16\nus,m,n,k,GB/s\n9,1,2,3\n")->notes,
               ElementsAre(HasSubstr(R"(columns "dtpye", "us", "GB/s";)")));
 }
 
+TEST(ShapesFile, EveryParameterIsAColumn) {
+  EXPECT_TRUE(Parse("f", "m,n,k,Zero padding\n1,2,3,TRUE\n")->requests.at(0).key.zero_padding());
+  EXPECT_THAT(Read("m,n,k,accumulate\n1,2,3,2\n"), HasSubstr("line 2: accumulate is \"2\""));
+  EXPECT_THAT(Parse("f", "m,n,k,\u5c42\n1,2,3\n")->notes,
+              ElementsAre(AllOf(HasSubstr("\"\u5c42\""), HasSubstr("zero_padding"))));
+}
+
 TEST(ShapesFile, NamesAShapeAboveTheHeader) {
-  EXPECT_THAT(ParseShapesFile("f", "Title\n1,2,3\nm,n,k\n4,5,6\n")->notes,
+  EXPECT_THAT(Parse("f", "Title\n1,2,3\nm,n,k\n4,5,6\n")->notes,
               ElementsAre("f, line 2: ignoring the shapes above the header"));
 }
 
 TEST(ShapesFile, ReadsPyTorchsDtypesAndTheOutputType) {
   for (const char* heading : {"out_dtype", "outdtype", "Output type"}) {
-    const auto file = ParseShapesFile(
-        "f", absl::StrCat("m,n,k,dtype,", heading, "\n1,2,3,Torch.BFloat16,torch.float32\n"));
-    const v1::RequestKey key = file->rows.at(0).Key({});
+    const auto file =
+        Parse("f", absl::StrCat("m,n,k,dtype,", heading, "\n1,2,3,Torch.BFloat16,torch.float32\n"));
+    const v1::RequestKey key = file->requests.at(0).key;
     EXPECT_EQ(key.dtype(), "bfloat16");
     EXPECT_EQ(key.out_dtype(), "float32") << heading;
   }
 }
 
 TEST(ShapesFile, OperationIsTheOpOnlyIfItNamesOne) {
-  const auto op = [](absl::string_view text) { return ParseShapesFile("f", text)->rows.at(0).op; };
+  const auto op = [](absl::string_view text) { return Parse("f", text)->requests.at(0).key.op(); };
   EXPECT_EQ(op("Operation,m,n,k\nGrouped_Masked,1,2,3\n"), "Grouped_Masked");
   EXPECT_EQ(op("Operation,m,n,k\nsm90_gemm_128x128,1,2,3\n"), "");
   EXPECT_EQ(op("Operation,m,n,k\ndense,1,2,3\nqkv,1,2,3\n"), "");
@@ -144,12 +159,13 @@ TEST(Printable, EscapesWhatCouldDriveATerminal) {
 }
 
 TEST(Dimensions, ReadsShapes) {
+  const Families families = testing::RegisteredFamilies();
   for (const char* text :
        {"64x4096x7168", "64X4096X7168", "64,4096,7168", "64 \u00d7 4096 \u00d7 7168"}) {
-    EXPECT_EQ(ParseShape(text).value_or(Dimensions{}), (Dimensions{{64, 64}, 4096, 7168})) << text;
+    EXPECT_EQ(Spell(ParseShape(text, families, {}).value_or(Request())), "64x4096x7168") << text;
   }
   for (const char* text : {"", "64x4096", "1x2x3x4", "1x-2x3", "1x2..3x4"}) {
-    EXPECT_FALSE(ParseShape(text).ok()) << text;
+    EXPECT_FALSE(ParseShape(text, families, {}).ok()) << text;
   }
 }
 

@@ -4,14 +4,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "base/quote.h"
 #include "client/tools/calibrate/campaign.h"
 #include "client/tools/calibrate/report.h"
 #include "client/tools/calibrate/shapes.h"
 #include "client/tools/calibrate/summary.h"
 #include "client/tools/cli/commands.h"
+#include "client/tools/cli/key_flags.h"
 #include "client/tools/cli/requests.h"
 #include "client/tools/harness/gpu.h"
+#include "client/tools/harness/workload.h"
 #include "client/tools/support/files.h"
+#include "client/tools/support/shapes_file.h"
 #include "kiln/v1/admin.pb.h"
 
 namespace kiln::tools::cli {
@@ -36,7 +40,7 @@ absl::Status KeepOnly(const std::string& cost_model, Record& record) {
                 [&](const auto& measurement) { return measurement.cost_model() != cost_model; });
   if (!record.measurements.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("the record has no measurement under the cost model ", Quoted(cost_model)));
+      absl::StrCat("the record has no measurement under the cost model ", Quote(cost_model)));
 }
 
 absl::Status Refresh(Daemon& daemon, Record& record) {
@@ -177,7 +181,8 @@ class CalibrateCommand : public Command {
   }
 
   absl::Status Measure(Daemon& daemon) {
-    if (const std::string forced = key_.Key().force_tile();
+    KILN_ASSIGN_OR_RETURN(const v1::RequestKey key, key_.Key());
+    if (const std::string& forced = key.force_tile();
         !forced.empty() && forced != "mma" && forced != "wgmma") {
       return absl::InvalidArgumentError(
           "a calibration compares candidates, so --force-tile and KILN_FORCE_TILE may only be mma "
@@ -185,7 +190,7 @@ class CalibrateCommand : public Command {
     }
     if (time_limit_ > 0) campaign_.deadline = absl::Now() + absl::Seconds(time_limit_);
     KILN_ASSIGN_OR_RETURN(const harness::GpuInfo gpu, harness::DescribeGpu());
-    KILN_ASSIGN_OR_RETURN(const std::vector<Subject> subjects, GatherSubjects(daemon));
+    KILN_ASSIGN_OR_RETURN(const std::vector<Subject> subjects, GatherSubjects(daemon, key));
     if (subjects.front().key.gpu_model() != gpu.model) {
       return absl::InvalidArgumentError(
           "only the local GPU can be measured: leave out --arch and --gpu-model");
@@ -225,34 +230,25 @@ class CalibrateCommand : public Command {
   }
 
   // The training subjects first.
-  absl::StatusOr<std::vector<Subject>> GatherSubjects(Daemon& daemon) const {
+  absl::StatusOr<std::vector<Subject>> GatherSubjects(Daemon& daemon,
+                                                      const v1::RequestKey& key) const {
+    KILN_ASSIGN_OR_RETURN(const Families families, ListFamilies(daemon));
+    KILN_ASSIGN_OR_RETURN(const harness::OwnedClient client,
+                          harness::CreateClient(daemon.socket(), key));
     std::vector<Subject> subjects;
     for (const bool held_out : {false, true}) {
       const std::string& path = held_out ? held_out_path_ : training_path_;
-      KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, path.empty()
-                                                               ? BuiltInRequests(daemon, held_out)
-                                                               : ReadRequests(path, key_.Key()));
+      KILN_ASSIGN_OR_RETURN(std::vector<Request> requests,
+                            path.empty() ? calibrate::BuiltInShapes(families, key, held_out)
+                                         : ReadShapesFile(path, families, key));
       KILN_ASSIGN_OR_RETURN(requests, Resolve(daemon, std::move(requests)));
       for (const Request& request : requests) {
-        const v1::Shape& shape = request.key.shape();
+        KILN_RETURN_IF_ERROR(harness::OpenProduct(client.get(), request.key).status());
         calibrate::AddSubject(
-            {request.key, calibrate::SpreadOverRange({request.m, shape.n(), shape.k()}, m_values_),
-             held_out},
-            subjects);
+            {request.key, calibrate::SpreadOverRange(request, m_values_), held_out}, subjects);
       }
     }
     return subjects;
-  }
-
-  absl::StatusOr<std::vector<Request>> BuiltInRequests(Daemon& daemon, bool held_out) const {
-    // Only the daemon knows which operation a spelling of --op stands for.
-    v1::GetPlanRequest probe;
-    *probe.mutable_key() = key_.Key();
-    probe.mutable_key()->mutable_shape()->set_n(128);
-    probe.mutable_key()->mutable_shape()->set_k(128);
-    KILN_ASSIGN_OR_RETURN(const auto plan, daemon.Call<v1::GetPlanResponse>(probe));
-    return ParseRequests("built-in shapes", calibrate::BuiltInShapes(plan.key().op(), held_out),
-                         key_.Key());
   }
 
   absl::StatusOr<v1::RecordHeader> MakeHeader(Daemon& daemon, const harness::GpuInfo& gpu,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/cuda_version.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/harness/gpu.h"
 #include "client/tools/support/json.h"
@@ -52,7 +53,7 @@ void CheckDaemon(const v1::StatsResponse& stats, Findings& findings) {
     const bool usable = compiler.problem().empty();
     findings.push_back(
         {compiler.name(), usable ? kPassed : kWarning,
-         usable ? FormatCudaVersion(compiler.toolkit_version()) : compiler.problem()});
+         usable ? "CUDA " + CudaVersionName(compiler.toolkit_version()) : compiler.problem()});
   }
   if (stats.repairs() > 0) {
     findings.push_back({"store", kWarning,
@@ -78,10 +79,10 @@ Finding CheckDriver(const harness::GpuInfo& gpu, const v1::StatsResponse& stats)
   for (const auto& compiler : stats.compilers()) {
     toolkit = std::max(toolkit, compiler.toolkit_version());
   }
-  const std::string driver = FormatCudaVersion(gpu.driver_version);
+  const std::string driver = "CUDA " + CudaVersionName(gpu.driver_version);
   if (gpu.driver_version / 1000 >= toolkit / 1000) return {"driver", kPassed, driver};
   return {"driver", kFailed,
-          absl::StrCat(driver, " cannot load cubins of ", FormatCudaVersion(toolkit),
+          absl::StrCat(driver, " cannot load cubins of CUDA ", CudaVersionName(toolkit),
                        ": upgrade the driver, or give kilnd an older --toolkit")};
 }
 

@@ -18,8 +18,7 @@ void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidate
   const v1::RequestKey& key = explanation.key();
   const v1::Recipe& recipe = explanation.variant().recipe();
   PrintFields({
-      {"request", absl::StrCat(DescribeOperation(key), " ", DescribeShape(key.shape()), " to ",
-                               key.out_dtype())},
+      {"request", absl::StrCat(DescribeOperation(key), " ", DescribeShape(key.shape()))},
       {"target", absl::StrCat(key.arch(), " with ", key.sm_count(), " SMs, by ", key.compiler())},
       {"kernel",
        absl::StrCat(explanation.variant().name(), key.force_tile().empty() ? "" : " (forced)")},
@@ -64,7 +63,7 @@ class ExplainCommand : public Command {
 
   absl::Status Run(const Context& context) override {
     v1::ExplainRequest request;
-    KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape());
+    KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape(context.daemon));
     KILN_ASSIGN_OR_RETURN(const auto explanation,
                           context.daemon.Call<v1::ExplainResponse>(request));
     NoteAssumedGpu(request.key(), explanation.key());

@@ -1,5 +1,5 @@
-#include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/support/files.h"
 #include "client/tools/support/json.h"
@@ -31,13 +31,9 @@ class ExportCommand : public Command {
                                                }));
     KILN_RETURN_IF_ERROR(file.Commit());
 
-    if (context.json) {
-      PrintJson(summary);
-    } else {
-      std::cout << "exported " << Count(summary.entries(), "kernel") << " and "
-                << Count(summary.profiles(), "profile") << " (" << FormatBytes(summary.bytes())
-                << ")\n";
-    }
+    context.Report(summary, absl::StrCat("exported ", Count(summary.entries(), "kernel"), " and ",
+                                         Count(summary.profiles(), "profile"), " (",
+                                         FormatBytes(summary.bytes()), ")\n"));
     return absl::OkStatus();
   }
 

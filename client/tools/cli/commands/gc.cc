@@ -1,7 +1,7 @@
 #include <cmath>
-#include <iostream>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/support/dimensions.h"
 #include "client/tools/support/json.h"
@@ -40,16 +40,13 @@ class GcCommand : public Command {
       if (max_bytes == 0) request.set_all(true);
     }
     KILN_ASSIGN_OR_RETURN(const auto result, context.daemon.Call<v1::GcResponse>(request));
-    if (context.json) {
-      PrintJson(result);
-    } else {
-      std::cout << "evicted " << Count(result.evicted_entries(), "kernel") << " ("
-                << FormatBytes(result.evicted_bytes()) << "), leaving " << result.entries() << " ("
-                << FormatBytes(result.bytes()) << ")\n";
-      if (result.erased_sources() > 0) {
-        std::cout << "erased " << Count(result.erased_sources(), "source") << " from the history\n";
-      }
+    std::string text = absl::StrCat("evicted ", Count(result.evicted_entries(), "kernel"), " (",
+                                    FormatBytes(result.evicted_bytes()), "), leaving ",
+                                    result.entries(), " (", FormatBytes(result.bytes()), ")\n");
+    if (result.erased_sources() > 0) {
+      text += "erased " + Count(result.erased_sources(), "source") + " from the history\n";
     }
+    context.Report(result, text);
     return absl::OkStatus();
   }
 

@@ -13,12 +13,12 @@ namespace {
 
 void PrintKernel(const v1::GetKernelResponse& kernel) {
   const v1::ArtifactMetadata& metadata = kernel.artifact().metadata();
-  const auto& shape = kernel.key().shape();
   const std::string compiled =
       absl::StrCat(metadata.compiler(), metadata.used_pch() ? " with PCH" : "", " in ",
                    FormatSeconds(static_cast<double>(metadata.compile_microseconds()) / 1e6));
   PrintFields({
-      {"kernel", absl::StrCat(DescribeOperation(kernel.key()), " n=", shape.n(), " k=", shape.k())},
+      {"kernel",
+       absl::StrCat(DescribeOperation(kernel.key()), " ", DescribeShape(kernel.key().shape()))},
       {"tile", kernel.variant().name()},
       {"serves", absl::StrCat("M = ", kernel.range().first(), "..", kernel.range().last())},
       {"entry", metadata.entry()},
@@ -45,17 +45,12 @@ class GetCommand : public Command {
 
   absl::Status Run(const Context& context) override {
     v1::GetKernelRequest request;
-    KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape());
+    KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape(context.daemon));
     request.mutable_options()->set_omit_cubins(output_.empty());
     KILN_ASSIGN_OR_RETURN(const auto kernel, context.daemon.Call<v1::GetKernelResponse>(request));
     NoteAssumedGpu(request.key(), kernel.key());
     if (!output_.empty()) KILN_RETURN_IF_ERROR(WriteOutput(output_, kernel.artifact().cubin()));
-
-    if (context.json) {
-      PrintJson(kernel);
-    } else {
-      PrintKernel(kernel);
-    }
+    context.json ? PrintJson(kernel) : PrintKernel(kernel);
     return absl::OkStatus();
   }
 

@@ -1,5 +1,4 @@
 #include <fstream>
-#include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
@@ -58,12 +57,9 @@ class ImportCommand : public Command {
   absl::Status Run(const Context& context) override {
     KILN_ASSIGN_OR_RETURN(const v1::ImportResponse result, SendBundle(context.daemon, path_, pin_));
     KILN_RETURN_IF_ERROR(NoteLackOfRoom(context.daemon, result));
-    if (context.json) {
-      PrintJson(result);
-    } else {
-      std::cout << "imported " << Count(result.summary().entries(), "kernel") << " and "
-                << Count(result.summary().profiles(), "profile") << '\n';
-    }
+    context.Report(result,
+                   absl::StrCat("imported ", Count(result.summary().entries(), "kernel"), " and ",
+                                Count(result.summary().profiles(), "profile"), "\n"));
     return absl::OkStatus();
   }
 

@@ -1,5 +1,5 @@
-#include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/text.h"
@@ -25,13 +25,11 @@ class PinCommand : public Command {
     for (const std::string& key : keys_) request.add_source_keys(key);
     request.set_unpin(remove_);
     KILN_ASSIGN_OR_RETURN(const auto result, context.daemon.Call<v1::PinResponse>(request));
-    if (context.json) {
-      PrintJson(result);
-      return absl::OkStatus();
-    }
+    std::string text;
     for (const std::string& key : result.source_keys()) {
-      std::cout << (remove_ ? "unpinned " : "pinned ") << Printable(key) << '\n';
+      absl::StrAppend(&text, remove_ ? "unpinned " : "pinned ", Printable(key), "\n");
     }
+    context.Report(result, text);
     return absl::OkStatus();
   }
 

@@ -1,17 +1,16 @@
-#include <iostream>
 #include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/tools/cli/commands.h"
+#include "client/tools/cli/key_flags.h"
 #include "client/tools/cli/model_flags.h"
 #include "client/tools/cli/requests.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/progress.h"
-#include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
 
@@ -52,7 +51,7 @@ absl::StatusOr<Artifacts> CompileJob(Daemon& daemon, const PrewarmJob& job) {
     // The error may quote another user's text.
     return absl::Status(replayed.status().code(), Printable(replayed.status().message()));
   }
-  v1::GetPlanRequest call = job.request.PlanRequest();
+  v1::GetPlanRequest call = PlanRequestFor(job.request);
   call.set_compile(true);
   call.mutable_options()->set_prewarm(true);
   call.mutable_options()->set_omit_cubins(true);
@@ -123,33 +122,20 @@ absl::Status CheckKept(Daemon& daemon, const PrewarmOutcome& outcome) {
 
 void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::string>& notes,
                bool json) {
+  const auto shown = [](int64_t number) { return number == 0 ? "-" : absl::StrCat(number); };
   std::vector<Json> problems;
   std::vector<Row> rows;
   for (const auto& [request, history_id] : jobs) {
     const v1::RequestKey& key = request.key;
-    problems.push_back(Json::Object({{"op", key.op()},
-                                     {"dtype", key.dtype()},
-                                     {"out_dtype", key.out_dtype()},
-                                     {"layout", key.layout()},
-                                     {"n", key.shape().n()},
-                                     {"k", key.shape().k()},
-                                     {"groups", key.groups()},
-                                     {"group_layout", key.group_layout()},
-                                     {"batch_invariant", key.batch_invariant()},
-                                     {"sm_count", key.sm_count()},
-                                     {"first_m", request.m.first},
-                                     {"last_m", request.m.last},
-                                     {"origin", request.origin}}));
-    if (!key.has_shape()) {
-      rows.push_back({"a user's kernel", "-", "-", "-", "-", request.origin});
-      continue;
-    }
-    std::string operation = DescribeOperation(key);
-    if (key.op() == "grouped-contiguous") absl::StrAppend(&operation, " ", key.group_layout());
-    if (key.op() == "gemm" && key.out_dtype() == "fp32") operation += " to fp32";
-    rows.push_back({operation, FormatRange(request.m), absl::StrCat(key.shape().n()),
-                    absl::StrCat(key.shape().k()),
-                    key.sm_count() == 0 ? "-" : absl::StrCat(key.sm_count()), request.origin});
+    problems.push_back(Json(key).With({{"n", key.shape().n()},
+                                       {"k", key.shape().k()},
+                                       {"first_m", request.m.first},
+                                       {"last_m", request.m.last},
+                                       {"origin", request.origin}}));
+    const bool built_in = !key.op().empty();
+    rows.push_back({built_in ? DescribeOperation(key) : "a user's kernel",
+                    built_in ? FormatRange(request.m) : "-", shown(key.shape().n()),
+                    shown(key.shape().k()), shown(key.sm_count()), request.origin});
   }
   if (json) {
     PrintJson(Json::Object({{"problems", problems}, {"notes", Json::Array(notes)}}));
@@ -158,31 +144,29 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
   }
 }
 
-void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration elapsed, bool json) {
+void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration elapsed,
+                  const Context& context) {
   const auto kernels = static_cast<int64_t>(outcome.kernels.size());
   int64_t compiled = 0;
   for (const auto& [source_key, was_compiled] : outcome.kernels) compiled += was_compiled ? 1 : 0;
   const double seconds = absl::ToDoubleSeconds(elapsed);
-  if (json) {
-    PrintJson(Json::Object({{"shapes", jobs},
-                            {"failed", outcome.errors.size()},
-                            {"kernels", kernels},
-                            {"compiled", compiled},
-                            {"cached", kernels - compiled},
-                            {"seconds", seconds}}));
-    return;
-  }
-  std::cout << Count(static_cast<int64_t>(jobs), "shape") << ", " << Count(kernels, "kernel")
-            << ": " << compiled << " compiled, " << kernels - compiled << " already cached, in "
-            << FormatSeconds(seconds) << '\n';
+  context.Report(
+      Json::Object({{"shapes", jobs},
+                    {"failed", outcome.errors.size()},
+                    {"kernels", kernels},
+                    {"compiled", compiled},
+                    {"cached", kernels - compiled},
+                    {"seconds", seconds}}),
+      absl::StrCat(Count(static_cast<int64_t>(jobs), "shape"), ", ", Count(kernels, "kernel"), ": ",
+                   compiled, " compiled, ", kernels - compiled, " already cached, in ",
+                   FormatSeconds(seconds), "\n"));
 }
 
 class PrewarmCommand : public Command {
  public:
   void AddOptions(CLI::App& app) override {
-    app.add_option(
-        "SHAPES", shapes_path_,
-        "A table with columns m, n, k, and perhaps op, dtype, out_dtype, layout, groups");
+    app.add_option("SHAPES", shapes_path_,
+                   "A table whose columns are m, op and the parameters in `kiln families`");
     key_.AddShapeOption(app);
     app.add_flag("--history", history_, "Replay what this node has been asked for");
     app.add_flag("--pin", pin_, "Exempt the kernels from eviction");
@@ -201,7 +185,7 @@ class PrewarmCommand : public Command {
     // Pinning nothing shows whether the caller may, before any compile.
     if (pin_) KILN_RETURN_IF_ERROR(context.daemon.Call<v1::PinResponse>(v1::PinRequest()).status());
     const PrewarmOutcome outcome = CompileJobs(context.daemon, jobs);
-    PrintOutcome(jobs.size(), outcome, absl::Now() - start, context.json);
+    PrintOutcome(jobs.size(), outcome, absl::Now() - start, context);
     absl::Status status = JoinErrors(absl::StatusCode::kAborted, outcome.errors);
     if (outcome.kernels.empty() || outcome.daemon_lost) return status;
     if (pin_) status.Update(PinStoredKernels(context.daemon, outcome));
@@ -218,10 +202,13 @@ class PrewarmCommand : public Command {
     if (!has_shapes && !model_.has_model() && !history_) {
       return absl::InvalidArgumentError("give a shapes file, --shape, --model or --history");
     }
-    KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, model_.Requests(key_.Key(), notes_));
+    KILN_ASSIGN_OR_RETURN(const v1::RequestKey key, key_.Key());
+    KILN_ASSIGN_OR_RETURN(RequestList model, model_.Requests(key));
+    std::vector<Request> requests = std::move(model.requests);
+    notes_ = std::move(model.notes);
     for (const std::string& note : notes_) Note(Printable(note));
     if (has_shapes) {
-      KILN_ASSIGN_OR_RETURN(const std::vector<Request> shapes, ReadRequests(shapes_path_, key_));
+      KILN_ASSIGN_OR_RETURN(const std::vector<Request> shapes, key_.Requests(daemon, shapes_path_));
       requests.insert(requests.end(), shapes.begin(), shapes.end());
     }
     requests = ForEachSmCount(requests, key_.sm_counts());

@@ -1,5 +1,5 @@
-#include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/text.h"
@@ -44,11 +44,7 @@ class ProfilesCommand : public Command {
   absl::Status Remove(const Context& context) const {
     KILN_ASSIGN_OR_RETURN(const auto result,
                           context.daemon.Call<v1::RemoveProfilesResponse>(removal_));
-    if (context.json) {
-      PrintJson(result);
-    } else {
-      std::cout << "removed " << Count(result.removed(), "profile") << '\n';
-    }
+    context.Report(result, absl::StrCat("removed ", Count(result.removed(), "profile"), "\n"));
     return absl::OkStatus();
   }
 

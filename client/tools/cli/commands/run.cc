@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/tools/cli/commands.h"
+#include "client/tools/cli/key_flags.h"
 #include "client/tools/cli/requests.h"
 #include "client/tools/harness/reference.h"
 #include "client/tools/harness/timing.h"
@@ -8,7 +9,6 @@
 #include "client/tools/support/key.h"
 #include "client/tools/support/parallel.h"
 #include "client/tools/support/progress.h"
-#include "client/tools/support/shapes_file.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/kernels.pb.h"
 
@@ -25,6 +25,16 @@ struct RunResult {
   double gigabytes_per_second = 0;
   absl::Status status;
 };
+
+// Each M costs GPU time, so a range is run at its ends and at the powers of two between.
+std::vector<int64_t> SampleRange(const Range& range) {
+  std::vector<int64_t> values = {range.first};
+  for (int64_t power = 1; power < range.last; power *= 2) {
+    if (power > range.first) values.push_back(power);
+  }
+  if (range.last > range.first) values.push_back(range.last);
+  return values;
+}
 
 void PrintRunsAsJson(const std::vector<RunResult>& results) {
   std::vector<Json> runs;
@@ -61,14 +71,16 @@ class RunCommand : public Command {
   void AddOptions(CLI::App& app) override {
     app.add_option("SHAPES", shapes_path_, "A shapes file, in place of --shape");
     key_.AddShapeOption(app);
-    app.add_option("--splits", splits_, "Partial sums over K of hc-prenorm")->capture_default_str();
+    app.add_option("--splits", splits_, "Partial sums over K, for a family that gives them")
+        ->check(CLI::Range(1, 1 << 20))
+        ->capture_default_str();
     app.add_flag("--no-pdl", no_pdl_, "Launch without programmatic dependent launch");
     key_.AddOptions(app);
   }
 
   absl::Status Run(const Context& context) override {
-    if (splits_ < 1) return absl::InvalidArgumentError("--splits must be at least 1");
-    KILN_ASSIGN_OR_RETURN(std::vector<Request> requests, ReadRequests(shapes_path_, key_));
+    KILN_ASSIGN_OR_RETURN(std::vector<Request> requests,
+                          key_.Requests(context.daemon, shapes_path_));
     KILN_ASSIGN_OR_RETURN(const auto device, harness::Device::Open());
     KILN_ASSIGN_OR_RETURN(requests, Resolve(context.daemon, std::move(requests)));
     KILN_ASSIGN_OR_RETURN(const harness::OwnedClient client,
@@ -76,6 +88,7 @@ class RunCommand : public Command {
 
     std::vector<RunResult> results;
     for (const Request& request : requests) {
+      KILN_RETURN_IF_ERROR(harness::OpenProduct(client.get(), request.key).status());
       for (const int64_t m : SampleRange(request.m)) results.push_back({request.KeyAt(m)});
     }
     FetchKernels(context.daemon, results);
@@ -118,7 +131,7 @@ class RunCommand : public Command {
 
   absl::Status RunOne(harness::Device& device, kiln_client* client, RunResult& result) const {
     KILN_ASSIGN_OR_RETURN(const auto workload,
-                          harness::Workload::Create(device, result.key, splits_));
+                          harness::Workload::Create(device, client, result.key, splits_));
     const uint32_t flags = no_pdl_ ? 0 : harness::kServingFlags;
     const auto launch = [&](int copy) { return workload.Launch(client, copy, flags); };
     KILN_ASSIGN_OR_RETURN(const harness::Accuracy accuracy,

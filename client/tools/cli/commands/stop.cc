@@ -1,6 +1,5 @@
 #include <poll.h>
 
-#include <iostream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -45,11 +44,8 @@ class StopCommand : public Command {
       status.Update(was_running.status());
       if (was_running.value_or(false)) ++stopped;
     }
-    if (context.json) {
-      PrintJson(Json::Object({{"stopped", stopped}}));
-    } else {
-      std::cout << "stopped " << Count(stopped, "daemon") << '\n';
-    }
+    context.Report(Json::Object({{"stopped", stopped}}),
+                   absl::StrCat("stopped ", Count(stopped, "daemon"), "\n"));
     return status;
   }
 };
