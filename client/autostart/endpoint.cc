@@ -19,7 +19,7 @@ std::string Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// The real path of `program`, or else its name, for the error when it is run.
+// Returns the real path of `program`, or else its name, for the error when it is run.
 std::string Locate(const std::string& program) {
   std::istringstream folders(program.find('/') == std::string::npos ? Variable("PATH") : ".");
   for (std::string folder; std::getline(folders, folder, ':');) {

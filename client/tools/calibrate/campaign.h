@@ -15,9 +15,9 @@ namespace kiln::tools::calibrate {
 struct CampaignOptions {
   // No compile or measurement starts after this.
   absl::Time deadline = absl::InfiniteFuture();
-  // Measure each problem once its own kernels are compiled, rather than after all of them.
+  // Each problem is measured once its own kernels are compiled, rather than after all of them.
   bool overlap = false;
-  // A new process for each measurement.
+  // Each measurement gets a new process.
   bool isolate = false;
 };
 

@@ -18,11 +18,11 @@ namespace {
 struct Weighting {
   // A candidate weighs (fastest / its own time) to this power: slow ones need only look slow.
   double focus;
-  // The weight of an error that all candidates of a shape share, which changes no choice.
+  // This weighs an error that all candidates of a shape share, which changes no choice.
   double level;
 };
 
-// The plainest first: another is taken only if it chooses better on the training shapes.
+// The plainest comes first. Another is taken only if it chooses better on the training shapes.
 constexpr std::array kFocuses = {2.0, 1.0, 4.0, 8.0, 16.0};
 constexpr std::array kLevels = {1.0, 0.3, 0.1, 0.03};
 
@@ -53,7 +53,7 @@ void AddEquations(const Trial& trial, const std::vector<size_t>& columns, Weight
   }
 }
 
-// Each training measurement's predicted time over its measured one.
+// Returns each training measurement's predicted time over its measured one.
 std::vector<double> TrainingRatios(const Fit& fit, const std::vector<double>& coefficients) {
   std::vector<double> ratios;
   for (const Trial& trial : fit.trials) {
@@ -96,7 +96,7 @@ Comparison Compare(const Fit& fit, const std::vector<double>& after, bool held_o
   return comparison;
 }
 
-// The root mean square: it counts bad choices heavily, but unlike the worst is not ruled by one.
+// The root mean square counts bad choices heavily, but unlike the worst is not ruled by one.
 double TrainingRegret(const Fit& fit, const std::vector<double>& coefficients) {
   Score squares;
   for (const Trial& trial : fit.trials) {
@@ -160,7 +160,7 @@ std::vector<size_t> ObserveFeatures(Fit& fit) {
   return columns;
 }
 
-// Empty unless `after` is worse.
+// Returns nothing unless `after` is worse.
 std::string Worsening(const char* chooser, const Score& before, const Score& after) {
   const v1::Regret& from = before.regret;
   const v1::Regret& to = after.regret;

@@ -12,7 +12,7 @@ namespace kiln::tools::calibrate {
 
 inline constexpr double kMaxConditionNumber = 1e4;
 
-// The regret of one way of choosing, over the shapes where its choice was measured.
+// A score is the regret of one way of choosing, over the shapes where its choice was measured.
 struct Score {
   int shapes = 0;
   v1::Regret regret;
@@ -20,18 +20,18 @@ struct Score {
   void Add(double shape_regret);
 };
 
-// How well two sets of coefficients choose, over the complete trials of one kind.
+// This says how well two sets of coefficients choose, over the complete trials of one kind.
 struct Comparison {
-  int exhaustive_shapes = 0;  // Those that were compared with every valid candidate.
+  int exhaustive_shapes = 0;  // These were compared with every valid candidate.
   Score before;
   Score after;
-  // Of what the daemon's plans run, which is not always a model's first choice.
+  // These score what the daemon's plans run, which is not always a model's first choice.
   Score plans_before;
-  Score plans_after;  // Empty until PreviewPlans.
+  Score plans_after;  // PreviewPlans fills this in.
 };
 
 struct Fit {
-  v1::CostModel model;  // As it was before.
+  v1::CostModel model;  // This is the model before the fit.
   std::vector<double> before;
   std::vector<double> after;
   // A feature that is 0 in all of the training keeps its coefficient, and counts in no rank.
@@ -41,20 +41,20 @@ struct Fit {
   int training_measurements = 0;
   int rank = 0;
   double condition_number = 0;
-  // Over the measurements with several samples: the samples' range over their median.
+  // A spread is the range of one measurement's samples over their median.
   double median_spread = 0;
-  double high_spread = 0;  // The 95th percentile.
-  // The median of |predicted / measured - 1| over the training, after the fit.
+  double high_spread = 0;  // This is the 95th percentile.
+  // This is the median of |predicted / measured - 1| over the training, after the fit.
   double median_error = 0;
   Comparison training;
   Comparison held_out;
 
-  // Why the coefficients must not be applied; empty if they may.
+  // Says why the coefficients must not be applied, or nothing if they may.
   std::string Objection() const;
   v1::Profile ToProfile(const v1::RecordHeader& header) const;
 };
 
-// One fit for each cost model that the record has training times of. Held-out shapes only judge.
+// Fits each cost model that the record has training times of. Held-out shapes only judge.
 absl::StatusOr<std::vector<Fit>> FitRecord(const Record& record);
 
 }  // namespace kiln::tools::calibrate

@@ -9,7 +9,7 @@
 namespace kiln::tools::calibrate {
 namespace {
 
-// Of a fast card, so that the estimates are short.
+// These two assume a fast card, so that the estimates are short.
 double MultiplyingMicroseconds(const harness::Workload& workload) {
   const double flops_per_microsecond = workload.a.dtype == KILN_FP8_E4M3 ? 1.5e9 : 0.75e9;
   return workload.Flops() / flops_per_microsecond;
@@ -17,8 +17,8 @@ double MultiplyingMicroseconds(const harness::Workload& workload) {
 
 double StreamingMicroseconds(const harness::Workload& workload) { return workload.Bytes() / 4e6; }
 
-// The fewest launches that both outgrow L2 and last long enough to hide a graph's own start. It
-// depends on the shape alone, so that all of its candidates are timed alike.
+// Returns the fewest launches that both outgrow L2 and last long enough to hide a graph's own
+// start. It depends on the shape alone, so that all of its candidates are timed alike.
 int EconomicalLaunches(const harness::Workload& workload) {
   constexpr double kMinBytes = 150e6;
   constexpr double kMinMicroseconds = 300;

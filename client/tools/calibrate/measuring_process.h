@@ -12,7 +12,7 @@
 
 namespace kiln::tools::calibrate {
 
-// A child process that measures, so that a kernel which crashes or hangs takes nothing with it. It
+// A child process measures, so that a kernel which crashes or hangs takes nothing with it. It
 // is started on demand and kept until it fails.
 class MeasuringProcess {
  public:
@@ -38,7 +38,7 @@ class MeasuringProcess {
   UniqueFd connection_;
 };
 
-// The child's side: answers the requests on standard input until it closes.
+// The child runs this, which answers the requests on standard input until it closes.
 absl::Status ServeMeasurements(const std::string& socket, bool cold_cache, int samples);
 
 }  // namespace kiln::tools::calibrate

@@ -15,7 +15,7 @@ using SquareSvd = Eigen::JacobiSVD<MatrixXd, Eigen::NoQRPreconditioner>;
 // Singular values and gradients this small, relative to the largest, are rounding.
 constexpr double kNegligible = 1e-10;
 
-// Least squares over the columns where `free` is 1; the other coefficients are 0.
+// Solves least squares over the columns where `free` is 1. The other coefficients are 0.
 VectorXd SolveFree(const MatrixXd& a, const VectorXd& b, const VectorXd& free) {
   SquareSvd svd(a * free.asDiagonal(), Eigen::ComputeFullU | Eigen::ComputeFullV);
   return svd.setThreshold(kNegligible).solve(b).cwiseProduct(free);

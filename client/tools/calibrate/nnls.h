@@ -11,13 +11,13 @@ struct Equation {
 
 struct Solution {
   std::vector<double> coefficients;
-  // Of the matrix with every column scaled to unit length, so that units do not matter.
+  // These describe the matrix with every column scaled to unit length, so that units do not matter.
   int rank = 0;
   double condition_number = 0;
 };
 
-// Non-negative least squares, by the active-set method of Lawson and Hanson. Requires at least one
-// equation, all with the same number of terms, at least one.
+// Solves non-negative least squares, by the active-set method of Lawson and Hanson. Requires at
+// least one equation, all with the same number of terms, at least one.
 Solution SolveNonNegative(const std::vector<Equation>& equations);
 
 }  // namespace kiln::tools::calibrate

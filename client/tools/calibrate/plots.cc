@@ -17,7 +17,7 @@ constexpr absl::string_view kGrey = "#9a9a9a";
 constexpr absl::string_view kBlue = "#1668c4";
 constexpr absl::string_view kGridColour = "#e0e0e0";
 
-// A drawing whose plot area runs from (0, 0) at the bottom left to (1, 1) at the top right.
+// The plot area runs from (0, 0) at the bottom left to (1, 1) at the top right.
 class Canvas {
  public:
   Canvas(int width, int height)
@@ -44,7 +44,7 @@ class Canvas {
     Text(0, y, -6, 4, "end", label);
   }
 
-  // One path for all, which keeps a page of many thousands small.
+  // One path draws them all, which keeps a page of many thousands small.
   void Dots(const std::vector<std::pair<double, double>>& points, absl::string_view colour) {
     absl::StrAppend(&svg_,
                     R"(<path stroke-width="2.5" stroke-linecap="round" opacity=".6" stroke=")",

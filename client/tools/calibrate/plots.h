@@ -6,16 +6,16 @@
 #include "absl/strings/string_view.h"
 #include "client/tools/calibrate/fit.h"
 
-// The report's plots, as inline SVG.
+// The report's plots are inline SVG.
 namespace kiln::tools::calibrate {
 
 std::string EscapeHtml(absl::string_view text);
 
-// Every timing's predicted against its measured time, on log scales.
+// Plots every timing's predicted against its measured time, on log scales.
 std::string PredictionPlot(const Fit& fit, const std::vector<double>& coefficients,
                            absl::string_view title);
 
-// A pair of bars for each complete held-out trial. Empty if there is none.
+// Draws a pair of bars for each complete held-out trial, or nothing if there is none.
 std::string RegretPlot(const Fit& fit);
 
 }  // namespace kiln::tools::calibrate

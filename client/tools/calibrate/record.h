@@ -16,16 +16,16 @@ namespace kiln::tools::calibrate {
 inline constexpr int kRecordFormat = 1;
 inline constexpr size_t kMaxRecordBytes = size_t{1} << 30;
 
-// What has been measured on one card under one cache policy, in one run or several.
+// A record holds what has been measured on one card under one cache policy, in one run or several.
 struct Record {
-  // The last run's, with the cost models of all.
+  // This is the last run's header, with the cost models of all.
   v1::RecordHeader header;
-  // The last of each shape and candidate. One that was taken under a model with other features
-  // than the header's has none.
+  // These are the last of each shape and candidate. One that was taken under a model with other
+  // features than the header's has none.
   std::vector<v1::Measurement> measurements;
-  // The length of the text without a last line that an interruption cut short.
+  // This is the length of the text without a last line that an interruption cut short.
   size_t intact_bytes = 0;
-  // Whether the weights of a type, N and K are held out.
+  // This says whether the weights of a type, N and K are held out.
   std::map<std::tuple<std::string, int64_t, int64_t>, bool> roles;
 
   // Fails if `next` is of another card or policy, or of a later format.
@@ -42,7 +42,7 @@ absl::StatusOr<Record> ParseRecord(absl::string_view name, absl::string_view tex
 // Identifies a measurement within its record.
 std::string MeasurementId(const v1::Measurement& measurement);
 
-// One line of a record, with its line end.
+// Returns one line of a record, with its line end.
 std::string ToLine(const google::protobuf::Message& header_or_measurement);
 
 // Appends to a record's file a line at a time, so that an interruption loses at most one.

@@ -7,7 +7,7 @@
 
 namespace kiln::tools::calibrate {
 
-// One HTML page that loads nothing and runs no script.
+// Returns one HTML page that loads nothing and runs no script.
 std::string HtmlReport(const Record& record, const std::vector<Fit>& fits);
 
 }  // namespace kiln::tools::calibrate

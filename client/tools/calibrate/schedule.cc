@@ -13,7 +13,7 @@
 namespace kiln::tools::calibrate {
 namespace {
 
-// By serialised key.
+// The map's keys are serialised request keys.
 using Explanations = std::map<std::string, v1::ExplainResponse>;
 
 absl::StatusOr<Explanations> ExplainAll(Daemon& daemon, const std::set<std::string>& keys,
@@ -50,8 +50,8 @@ v1::RequestKey SubjectKey(const Subject& subject, int64_t m) {
   return key;
 }
 
-// The positions of the candidates to measure. The draw depends on names and the seed alone, so that
-// the shapes of one problem share their cubins and a resumed run draws the same.
+// Returns the positions of the candidates to measure. The draw depends on names and the seed alone,
+// so that the shapes of one problem share their cubins and a resumed run draws the same.
 std::vector<int> ChooseCandidates(const v1::ExplainResponse& explanation, int limit,
                                   uint64_t seed) {
   std::vector<int> positions(explanation.candidates_size());

@@ -11,9 +11,9 @@
 
 namespace kiln::tools::calibrate {
 
-// One problem, at the values of M to measure.
+// A subject is one problem, at the values of M to measure.
 struct Subject {
-  v1::RequestKey key;  // Normalised. Its own M is ignored.
+  v1::RequestKey key;  // It is normalised, and its own M is ignored.
   std::vector<int64_t> rows;
   bool held_out = false;
 };
@@ -21,20 +21,20 @@ struct Subject {
 // Joins `subject` to one of the same problem and role, if there is one.
 void AddSubject(Subject subject, std::vector<Subject>& subjects);
 
-// How many candidates of a shape to measure, where 0 is all. Seven in eight are those predicted to
-// be fastest, and the rest are drawn at random, to show what the model overlooks.
+// These say how many candidates of a shape to measure, where 0 is all. Seven in eight are those
+// predicted to be fastest, and the rest are drawn at random, to show what the model overlooks.
 struct CandidateLimits {
   int32_t training = 0;
   int32_t held_out = 0;
 };
 
-// The measurements still to be taken of one problem, as yet without times, in a random order that
-// keeps those of one shape together.
+// A batch holds the measurements still to be taken of one problem, as yet without times, in a
+// random order that keeps those of one shape together.
 using Batch = std::vector<v1::Measurement>;
 
 struct Schedule {
-  // In a random order in which training and held-out problems take turns, so that a run which is
-  // cut short has both.
+  // These are in a random order in which training and held-out problems take turns, so that a run
+  // which is cut short has both.
   std::vector<Batch> batches;
   std::vector<v1::CostModel> cost_models;
   std::string compiler_build;

@@ -13,8 +13,8 @@ namespace kiln::tools::calibrate {
 absl::StatusOr<std::vector<Request>> BuiltInShapes(const Families& families,
                                                    const v1::RequestKey& key, bool held_out);
 
-// Up to `count` values of a range of M, ascending and evenly spaced on a log scale, among them one
-// of its ends. Different problems get different values, and one problem always the same.
+// Returns up to `count` values of a range of M, ascending and evenly spaced on a log scale, among
+// them one of its ends. Different problems get different values, and one problem always the same.
 std::vector<int64_t> SpreadOverRange(const Request& request, int count);
 
 }  // namespace kiln::tools::calibrate

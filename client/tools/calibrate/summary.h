@@ -7,7 +7,7 @@
 #include "client/tools/support/json.h"
 #include "client/tools/support/text.h"
 
-// The tables that the terminal and the HTML report share.
+// The terminal and the HTML report share these tables.
 namespace kiln::tools::calibrate {
 
 struct Table {
@@ -15,13 +15,13 @@ struct Table {
   std::vector<Row> rows;
 };
 
-// Names and values.
+// Each row of these is a name and a value.
 std::vector<Row> RecordFields(const Record& record);
 std::vector<Row> FitFields(const Fit& fit);
 
 Table CoefficientTable(const Fit& fit);
 Table RegretTable(const Fit& fit);
-// The complete held-out trials, the greatest regret after the fit first.
+// Lists the complete held-out trials, the greatest regret after the fit first.
 Table HeldOutTable(const Fit& fit);
 Table FailureTable(const Record& record);
 

@@ -10,7 +10,7 @@
 
 namespace kiln::tools::cli {
 
-// What every command is given.
+// Every command is given this.
 struct Context {
   // Prints the result in the form that the user asked for.
   void Report(const Json& document, const std::string& text) const {

@@ -32,7 +32,7 @@ struct CommandEntry {
   std::unique_ptr<Command> (*make)();
 };
 
-// In the order of `kiln --help`.
+// `kiln --help` lists them in this order.
 inline constexpr std::array kCommands = {
     CommandEntry{"families", "List the families of kernels, and their parameters",
                  MakeFamiliesCommand},

@@ -47,7 +47,7 @@ class KeyFlags {
   std::vector<int32_t> sm_counts_;
 };
 
-// Whether `arch`, in any spelling, has this compute capability, such as 90.
+// Returns whether `arch`, in any spelling, has this compute capability, such as 90.
 bool NamesCapability(std::string arch, int capability);
 
 // Says which card the daemon assumed, if `sent` left that to it.

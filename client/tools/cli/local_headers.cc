@@ -33,7 +33,7 @@ class HeaderGatherer {
  public:
   using Path = std::filesystem::path;
 
-  // A file here, and its name in the request.
+  // This pairs a file here with its name in the request.
   struct File {
     Path path;
     Path name;
@@ -67,7 +67,7 @@ class HeaderGatherer {
     return absl::OkStatus();
   }
 
-  // The names under which the daemon will look for headers that are not here.
+  // Returns the names under which the daemon will look for headers that are not here.
   const std::set<Path>& not_here() const { return not_here_; }
 
  private:
@@ -142,7 +142,8 @@ class HeaderGatherer {
         .lexically_normal();
   }
 
-  // The file that a compiler would find, with the name that this spelling would find it under.
+  // Returns the file that a compiler would find, with the name that this spelling would find it
+  // under.
   std::optional<File> Find(const HeaderName& spelling, const File& includer) {
     const Path plain = Path(spelling.name).lexically_normal();
     std::vector<File> candidates;
@@ -176,12 +177,13 @@ class HeaderGatherer {
   }
 
   const std::vector<std::string>& include_directories_;
-  std::map<Path, Path> names_;  // By real path.
+  std::map<Path, Path> names_;  // The keys are real paths.
   std::set<Path> taken_;
   std::set<Path> not_here_;
   std::deque<File> unread_;
   std::multimap<std::string, HeaderName> header_macros_;
-  std::vector<std::pair<std::string, File>> computed_includes_;  // Each macro, and who includes it.
+  std::vector<std::pair<std::string, File>>
+      computed_includes_;  // Each pairs a macro with who includes it.
 };
 
 }  // namespace

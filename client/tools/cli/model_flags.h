@@ -8,7 +8,7 @@
 
 namespace kiln::tools::cli {
 
-// The flags that describe a model's deployment.
+// These flags describe a model's deployment.
 class ModelFlags {
  public:
   void AddOptions(CLI::App& app);

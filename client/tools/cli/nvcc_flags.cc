@@ -12,7 +12,8 @@
 namespace kiln::tools::cli {
 namespace {
 
-// The command's own flags whose value is the next word, which may itself look like a flag.
+// These flags of the command's own take the next word as their value, which may itself look like a
+// flag.
 constexpr std::array kOwnWithValue = {
     "-k",         "--kernel", "--kernels-from", "-l",       "--library", "-I",
     "--include",  "-D",       "--define",       "-X",       "--option",  "--arch",
@@ -42,7 +43,8 @@ bool IsAmong(std::string_view name, std::span<const char* const> names) {
   return std::ranges::count(names, name) > 0;
 }
 
-// Of "sm_90a", "compute_90a" or "arch=compute_90a,code=sm_90a". Empty for the local GPU.
+// Reads "sm_90a", "compute_90a" or "arch=compute_90a,code=sm_90a". Returns nothing for the local
+// GPU.
 std::string NvccTarget(absl::string_view value) {
   absl::ConsumePrefix(&value, "arch=");
   const size_t real = value.find("sm_");
@@ -52,7 +54,7 @@ std::string NvccTarget(absl::string_view value) {
   return value == "native" ? "" : std::string(value);
 }
 
-// As in -DN=4 or -kfill.
+// Recognises words such as -DN=4 or -kfill.
 bool IsOwnWithJoinedValue(const std::string& word) {
   return word != "-lineinfo" && !word.starts_with("-Xptxas") && !word.starts_with("-Xcompiler") &&
          IsAmong(word.substr(0, 2), kOwnWithValue);

@@ -12,19 +12,19 @@
 
 namespace kiln::tools::harness {
 
-// Device memory, freed with its last owner.
+// A buffer is device memory that is freed with its last owner.
 using Buffer = std::shared_ptr<std::byte>;
 
 inline CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-// Device memory that holds `pattern` over and over.
+// The memory holds `pattern` over and over.
 struct PatternBuffer {
   const Pattern* pattern;
   Buffer memory;
 };
 
-// The first GPU's primary context, current on the opening thread, with a stream and memory that is
-// reused from one problem to the next. It must outlive whatever it hands out.
+// This is the first GPU's primary context, current on the opening thread, with a stream and memory
+// that is reused from one problem to the next. It must outlive whatever it hands out.
 class Device {
  public:
   static absl::StatusOr<std::unique_ptr<Device>> Open();
@@ -36,14 +36,14 @@ class Device {
 
   static absl::StatusOr<Buffer> Allocate(int64_t bytes);
 
-  // At least `elements` random values, which nothing may write to. They are made once and spread
-  // by copies on the device, so gigabytes take milliseconds, and a second call none.
+  // Returns at least `elements` random values, which nothing may write to. They are made once and
+  // spread by copies on the device, so gigabytes take milliseconds, and a second call none.
   absl::StatusOr<PatternBuffer> RandomInput(Role role, kiln_dtype dtype, int64_t elements);
 
   // Makes the next call of RandomInput fill new memory.
   void DiscardInputs();
 
-  // At least `bytes` of any content. Each call may return the same memory.
+  // Returns at least `bytes` of any content. Each call may return the same memory.
   absl::StatusOr<Buffer> Scratch(int64_t bytes);
 
   // Queues enough writes to push everything else out of L2.
@@ -53,7 +53,7 @@ class Device {
   struct Arena {
     Buffer memory;
     int64_t bytes = 0;
-    // True if the memory is new.
+    // Returns whether the memory is new.
     absl::StatusOr<bool> Reserve(int64_t wanted);
   };
   struct Input {

@@ -8,12 +8,13 @@ namespace kiln::tools::harness {
 
 struct GpuInfo {
   std::string model;
-  int capability = 0;  // 90 for compute capability 9.0.
+  int capability = 0;  // Compute capability 9.0 is 90.
   int sm_count = 0;
-  int driver_version = 0;  // 1000 * major + 10 * minor.
+  int driver_version = 0;  // CUDA 12.8 is 12080.
 };
 
-// The first visible GPU. Creates no context. Not-found if there is no driver or no device.
+// Describes the first visible GPU, and creates no context. With no driver or no device, it returns
+// NOT_FOUND.
 absl::StatusOr<GpuInfo> DescribeGpu();
 
 }  // namespace kiln::tools::harness

@@ -10,7 +10,7 @@ namespace kiln::tools::harness {
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
-// A batch of matrices on the device, perhaps in several copies.
+// The matrices lie on the device, perhaps in several copies.
 struct MatrixBatch {
   enum class Order { kRowMajor, kColumnMajor };
 
@@ -22,15 +22,15 @@ struct MatrixBatch {
   // Makes it an input: gives it the random values of `role`, enough for `copies`.
   absl::Status Randomise(Device& device, Role role, int copies = 1);
 
-  // The index of an element from the start of its copy.
+  // Returns the index of an element from the start of its copy.
   int64_t Offset(int64_t batch, int64_t row, int64_t column) const {
     return batch * batch_stride + row * row_stride + column * column_stride;
   }
-  // Of an input's first copy.
+  // Reads an input's first copy.
   float Value(int64_t batch, int64_t row, int64_t column) const {
     return (*pattern)[Offset(batch, row, column)];
   }
-  // From one copy to the next.
+  // These measure from one copy to the next.
   int64_t elements() const;
   int64_t bytes() const { return elements() * ElementBytes(dtype); }
   bool present() const { return memory != nullptr; }

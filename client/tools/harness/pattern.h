@@ -19,8 +19,9 @@ void Encode(kiln_dtype dtype, float value, std::byte* element);
 // Each has values of its own, so that no row of A equals a row of B.
 enum class Role { kA, kAScales, kB, kBScales, kC };
 
-// An endless array of seeded random values: a short one repeated, so that the host knows every
-// element of a huge tensor without holding it. Dequantised values are about standard normal.
+// A pattern is an endless array of seeded random values: a short one repeated, so that the host
+// knows every element of a huge tensor without holding it. Dequantised values are about standard
+// normal.
 class Pattern {
  public:
   // The prime factor keeps any two rows of a matrix different unless they are a multiple of 1021
@@ -30,7 +31,7 @@ class Pattern {
   Pattern(Role role, kiln_dtype dtype);
 
   float operator[](int64_t index) const { return values_[index % kPeriod]; }
-  // One period, as the device stores it.
+  // Returns one period, as the device stores it.
   const std::vector<std::byte>& bytes() const { return bytes_; }
 
  private:

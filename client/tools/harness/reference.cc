@@ -21,7 +21,7 @@ constexpr int64_t kSampledRows = 32;
 // BF16 rounding alone costs 1.7e-3 on average; over this many values that varies by 4% or so.
 constexpr int64_t kSampledValues = 2048;
 
-// Both ends of [0, size), and a random index from each of `strips` equal parts.
+// Returns both ends of [0, size), and a random index from each of `strips` equal parts.
 std::set<int64_t> SampleIndices(int64_t size, int64_t strips) {
   if (size == 0) return {};
   std::set<int64_t> indices = {0, size - 1};
@@ -204,7 +204,7 @@ double Reference::Tolerance() const {
       rounding.Add(Decode(workload_.d.dtype, rounded.data()), value);
     }
   }
-  // What a large output leaves to the arithmetic, after its 1.7e-3 of rounding.
+  // This is what a large output leaves to the arithmetic, after its 1.7e-3 of rounding.
   constexpr double kArithmetic = 1e-3;
   return std::max(kTolerance, std::hypot(rounding.value(), kArithmetic));
 }

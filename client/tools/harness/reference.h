@@ -10,18 +10,20 @@
 namespace kiln::tools::harness {
 
 struct Accuracy {
-  // ||out - ref|| / ||ref|| over the sample. Infinite if a sampled row holds, in any column, a
-  // value that is not finite or was not written.
+  // This is ||out - ref|| / ||ref|| over the sample. It is infinite if a sampled row holds, in any
+  // column, a value that is not finite or was not written.
   double error = 0;
-  // 2e-3. Only an output of so few values that rounding them could pass this is allowed more.
+  // This is 2e-3. Only an output of so few values that rounding them could pass this is allowed
+  // more.
   double tolerance = 0;
 
   // Says by how much the result is wrong, if it is.
   absl::Status Verdict() const;
 };
 
-// A workload's result in fp64 on the dequantised inputs, at a sample of rows and columns: the
-// edges of the matrix and of the first and last groups, and one from each of many equal strips.
+// A reference is a workload's result in fp64 on the dequantised inputs, at a sample of rows and
+// columns: the edges of the matrix and of the first and last groups, and one from each of many
+// equal strips.
 class Reference {
  public:
   // `workload` must outlive this.
@@ -34,7 +36,7 @@ class Reference {
   struct Row {
     const Group* group;
     int64_t index;
-    std::vector<double> values;  // At `columns_`.
+    std::vector<double> values;  // There is one for each of `columns_`.
     double square_sum = 0;
   };
 

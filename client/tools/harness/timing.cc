@@ -30,7 +30,7 @@ class Timeline {
     return absl::OkStatus();
   }
 
-  // The most microseconds that the host spent in one call of Measure.
+  // Returns the most microseconds that the host spent in one call of Measure.
   double longest_queueing() const { return longest_queueing_; }
 
   // Waits, and gives the microseconds of each measured stretch, over `divisor`.

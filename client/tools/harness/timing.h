@@ -15,10 +15,10 @@ namespace kiln::tools::harness {
 // Queues one launch on the device's stream, on the given copy of the weights.
 using LaunchFunction = absl::FunctionRef<absl::Status(int copy)>;
 
-// At least 8, and a multiple of the copies of the weights.
+// Returns at least 8, and a multiple of the copies of the weights.
 int StandardLaunches(const Workload& workload);
 
-// Back-to-back launches that rotate over a workload's weights, captured in a CUDA graph so that
+// Back-to-back launches rotate over a workload's weights, and are captured in a CUDA graph so that
 // the host's time does not count.
 class LaunchGraph {
  public:
@@ -37,12 +37,13 @@ class LaunchGraph {
   std::shared_ptr<std::remove_pointer_t<CUgraphExec>> graph_;
 };
 
-// The method behind Kiln's figures: the median of 7 replays of the standard launches, each after a
-// warm-up, with the contenders taking turns. Microseconds a launch, for each contender.
+// This is the method behind Kiln's figures: the median of 7 replays of the standard launches, each
+// after a warm-up, with the contenders taking turns. Returns the microseconds of a launch for each
+// contender.
 absl::StatusOr<std::vector<double>> Race(const Workload& workload,
                                          const std::vector<LaunchFunction>& contenders);
 
-// The microseconds of each of `samples` single launches after a flush of L2.
+// Returns the microseconds of each of `samples` single launches after a flush of L2.
 absl::StatusOr<std::vector<double>> TimeCold(const Workload& workload, LaunchFunction launch,
                                              int samples);
 

@@ -21,7 +21,7 @@ constexpr int64_t kPitchAlignment = 16;
 constexpr int64_t kOutputPitchBytes = 16;
 constexpr int64_t kRotationBytes = int64_t{256} << 20;
 constexpr int64_t kMaxCopies = 32;
-// Far past any GPU's memory, and far from overflow.
+// This is far past any GPU's memory, and far from overflow.
 constexpr double kMaxElements = 1e13;
 
 // Besides "groups", a product's operands are among these.

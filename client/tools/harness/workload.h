@@ -13,13 +13,13 @@
 
 namespace kiln::tools::harness {
 
-// How a server launches: early, on weights that no running kernel writes.
+// A server launches early, on weights that no running kernel writes.
 inline constexpr uint32_t kServingFlags = KILN_LAUNCH_PDL | KILN_LAUNCH_CONSTANT_WEIGHTS;
 
-// Rows of A and D that one matrix of B multiplies. A dense problem has one.
+// A group is the rows of A and D that one matrix of B multiplies. A dense problem has one.
 struct Group {
-  int64_t weights;  // Batch of B.
-  int64_t batch;    // Batch of A and D.
+  int64_t weights;  // This indexes the batches of B.
+  int64_t batch;    // This indexes those of A and D.
   int64_t first_row;
   int64_t rows;
 };
@@ -45,17 +45,17 @@ struct Workload {
   absl::Status Launch(kiln_client* client, int copy, uint32_t flags) const;
 
   double Flops() const;
-  // Of the operands that a launch must read or write.
+  // Counts the operands that a launch must read or write.
   double Bytes() const;
 
   Device* device = nullptr;
   v1::RequestKey key;
   std::shared_ptr<const kiln_op> op;
-  // Of the weights: together too large for L2, as a model's layers are.
+  // The copies of the weights are together too large for L2, as a model's layers are.
   int copies = 1;
   std::vector<Group> groups;
   MatrixBatch a, a_scales, b, b_scales, c, d;
-  MatrixBatch square_sums;  // A row for each split.
+  MatrixBatch square_sums;  // It has a row for each split.
   kiln_tensor group_tensor{};
   Buffer group_memory;
 };

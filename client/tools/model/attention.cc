@@ -80,7 +80,8 @@ absl::Status AddLatent(const Config& config, int64_t hidden, Rank& rank) {
   return absl::OkStatus();
 }
 
-// DeepSeek-V4: one key-value head, and an output that goes through a low rank in groups of heads.
+// DeepSeek-V4 has one key-value head, and an output that goes through a low rank in groups of
+// heads.
 absl::Status AddLowRankOutput(const Config& config, int64_t hidden, Rank& rank) {
   const Rank::Split split = rank.attention_split();
   KILN_ASSIGN_OR_RETURN(const int64_t heads, DivisibleHeads(config, "num_attention_heads", rank));
@@ -134,7 +135,7 @@ absl::Status AddIndexer(const Config& config, int64_t hidden, Rank& rank) {
   return absl::OkStatus();
 }
 
-// Gated DeltaNet, as in Qwen3-Next.
+// Adds Gated DeltaNet, as in Qwen3-Next.
 absl::Status AddLinearAttention(const Config& config, int64_t hidden, Rank& rank) {
   const Rank::Split split = rank.attention_split();
   KILN_ASSIGN_OR_RETURN(const int64_t key_heads,

@@ -14,7 +14,7 @@
 namespace kiln::tools::model {
 namespace {
 
-// Those whose layers were compared with the sources of vLLM 0.36 or SGLang 1.0.
+// These models' layers were compared with the sources of vLLM 0.36 or SGLang 1.0.
 constexpr auto kCheckedTypes = std::to_array<absl::string_view>(
     {"deepseekv2", "deepseekv3", "deepseekv32", "deepseekv4", "glm4moe", "glmmoedsa", "kimik2",
      "llama",      "llama4",     "mimov2flash", "minimaxm2",  "mistral", "mixtral",   "qwen2",

@@ -7,8 +7,8 @@
 
 namespace kiln::tools::model {
 
-// The model's type as "qwen3next", whether it is spelled "qwen3_next" or "Qwen3NextForCausalLM".
-// "" if the config names none.
+// Returns the model's type as "qwen3next", whether it is spelled "qwen3_next" or
+// "Qwen3NextForCausalLM". Returns "" if the config names none.
 std::string ModelType(const Config& config);
 
 // Adds to `notes` the reasons why an engine may launch more than was derived from `config`: a model

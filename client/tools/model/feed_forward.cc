@@ -12,7 +12,7 @@
 namespace kiln::tools::model {
 namespace {
 
-// Whether some layers of a model with experts keep a plain MLP.
+// Returns whether some layers of a model with experts keep a plain MLP.
 bool HasDenseLayers(const Config& config) {
   const auto differs = [&](const char* name, const char* all_sparse) {
     return std::ranges::any_of(config.List(name),
@@ -60,7 +60,8 @@ absl::Status AddDenseMlp(const Config& config, int64_t hidden, Rank& rank) {
   return absl::OkStatus();
 }
 
-// Of all the shared experts together, which engines run as one MLP. 0 if there are none.
+// Returns the width of all the shared experts, which engines run as one MLP, or 0 if there are
+// none.
 absl::StatusOr<int64_t> SharedWidth(const Config& config) {
   // Llama 4 has one that no field names.
   const bool is_llama4 = ModelType(config) == "llama4" || config.Has("intermediate_size_mlp");
@@ -162,7 +163,7 @@ absl::Status AddRoutedExperts(const Config& config, int64_t experts, int64_t hid
   return absl::OkStatus();
 }
 
-// 0 for a dense model.
+// Returns 0 for a dense model.
 absl::StatusOr<int64_t> CountExperts(const Config& config) {
   const std::string field =
       config.FirstOf({"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"});

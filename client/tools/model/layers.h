@@ -11,10 +11,10 @@
 // `hidden` is `hidden_size`.
 namespace kiln::tools::model {
 
-// Softmax attention, its indexer, and the layers that take attention's place in hybrid models.
+// Adds softmax attention, its indexer, and the layers that take attention's place in hybrid models.
 absl::Status AddAttentionLayers(const Config& config, int64_t hidden, Rank& rank);
 
-// Dense MLPs, and shared and routed experts.
+// Adds dense MLPs, and shared and routed experts.
 absl::Status AddFeedForwardLayers(const Config& config, int64_t hidden, Rank& rank);
 
 }  // namespace kiln::tools::model

@@ -8,19 +8,21 @@
 
 namespace kiln::tools::model {
 
-// How a model is spread over GPUs.
+// A deployment says how a model is spread over GPUs.
 struct Deployment {
-  // Ranks that share each dense matrix.
+  // This many ranks share each dense matrix.
   int64_t tp = 1;
-  // Ranks that divide the experts among them. Each expert is then split `tp / ep` ways, if at all.
+  // This many ranks divide the experts among them. Each expert is then split `tp / ep` ways, if at
+  // all.
   int64_t ep = 1;
-  // Copies of busy experts that a load balancer adds. 0: the fewest that let `ep` divide them.
+  // A load balancer adds this many copies of busy experts. 0 means the fewest that let `ep` divide
+  // them.
   int64_t redundant_experts = 0;
   // Every rank holds whole attention matrices, and brings a batch of its own.
   bool dp_attention = false;
-  // The largest batch that attention sees on one rank. 0: any.
+  // Attention sees no larger batch on one rank. 0 means any.
   int64_t max_tokens = 0;
-  // "fp8" or "bf16", for an engine that converts the weights. Empty: what the config says.
+  // An engine may convert the weights to "fp8" or "bf16". If this is empty, the config decides.
   std::string dtype;
 };
 

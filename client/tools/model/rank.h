@@ -13,10 +13,10 @@ namespace kiln::tools::model {
 // FP8 weights share a scale in square blocks of this side.
 inline constexpr int64_t kScaleBlock = 128;
 
-// One rank of a deployment: works out its share of each layer, and collects what it launches.
+// One rank of a deployment works out its share of each layer, and collects what it launches.
 class Rank {
  public:
-  // How many ranks divide something, and what the user can do if they cannot.
+  // This says how many ranks divide something, and what the user can do if they cannot.
   struct Split {
     int64_t ways = 1;
     std::string remedy;
@@ -29,18 +29,18 @@ class Rank {
   Split attention_split() const;
   Split dense_split() const;
 
-  // This rank's part of `count` things, which are `what` in an error.
+  // Returns this rank's part of `count` things, which are `what` in an error.
   static absl::StatusOr<int64_t> Share(absl::string_view what, int64_t count, const Split& split);
-  // The same for one side of a weight matrix, whose FP8 blocks must stay whole.
+  // Does the same for one side of a weight matrix, whose FP8 blocks must stay whole.
   absl::StatusOr<int64_t> ShareOfMatrix(absl::string_view what, int64_t extent,
                                         const Split& split) const;
 
-  // A dense layer that sees the rank's own batch, as attention does.
+  // Adds a dense layer that sees the rank's own batch, as attention does.
   void AddLocal(absl::string_view layer, int64_t n, int64_t k);
-  // A dense layer that is split over the ranks, and so sees the batches of them all.
+  // Adds a dense layer that is split over the ranks, and so sees the batches of them all.
   void AddGathered(absl::string_view layer, int64_t n, int64_t k);
   void AddHyperConnection(int64_t n, int64_t k);
-  // Contiguous groups for prefill and masked ones for decode.
+  // Adds contiguous groups for prefill and masked ones for decode.
   void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
 
   void Note(std::string sentence) { list_.notes.push_back(std::move(sentence)); }

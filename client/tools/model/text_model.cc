@@ -13,13 +13,13 @@
 namespace kiln::tools::model {
 namespace {
 
-// Today's name of a field, then its name in older checkpoints.
+// Each row has today's name of a field, then its name in older checkpoints.
 constexpr auto kOtherNames = std::to_array<std::pair<const char*, const char*>>({
     {"quantization_config", "compression_config"},
     {"quantization_config", "quantization"},
     {"dtype", "torch_dtype"},
 });
-// The same for Mistral's params.json.
+// These do the same for Mistral's params.json.
 constexpr auto kMistralNames = std::to_array<std::pair<const char*, const char*>>({
     {"hidden_size", "dim"},
     {"intermediate_size", "hidden_dim"},
@@ -71,7 +71,7 @@ void NoteOtherModels(const Config& file, const std::string& text_section,
                                sees ? ", not the vision tower" : ""));
 }
 
-// The fields of `section` itself, with today's names.
+// Returns the fields of `section` itself, with today's names.
 Config Renamed(const Config& file, const std::string& section) {
   Config config = file.Section(section);
   for (const auto& [name, other] : kOtherNames) config.Adopt(name, config, other);

@@ -8,11 +8,11 @@
 
 namespace kiln::tools::model {
 
-// Whether a field or section belongs to images or sound.
+// Returns whether a field or section belongs to images or sound.
 bool NamesOtherMedium(absl::string_view section);
 
-// The text model's fields, wherever in `file` they lie, under Hugging Face's present names. It has
-// `hidden_size`. Adds to `notes` the file's other models, such as a vision tower.
+// Returns the text model's fields, wherever in `file` they lie, under Hugging Face's present names.
+// It has `hidden_size`. Adds to `notes` the file's other models, such as a vision tower.
 absl::StatusOr<Config> FindTextModel(const Config& file, std::vector<std::string>& notes);
 
 }  // namespace kiln::tools::model

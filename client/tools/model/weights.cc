@@ -37,7 +37,7 @@ std::string CompressedFp8Block(const Config& config, std::vector<std::string>& n
   return block;
 }
 
-// Such as "128, 128". Fails if the weights are not FP8 in blocks.
+// Returns text such as "128, 128". Fails if the weights are not FP8 in blocks.
 absl::StatusOr<std::string> Fp8Block(const Config& config, std::vector<std::string>& notes) {
   const Config scheme = config.Section("quantization_config");
   const std::string method = scheme.Text("quant_method");

@@ -24,7 +24,7 @@ class Channel;
 
 namespace kiln::tools {
 
-// The connection to kilnd, made on first use. Thread-safe.
+// This connects to kilnd on first use. It is thread-safe.
 class Daemon {
  public:
   // An empty `socket` means $KILN_SOCKET, else the node's if it has one, else that of the user's
@@ -54,7 +54,7 @@ class Daemon {
   const std::string& socket() const { return endpoint_.socket; }
   bool is_private() const { return endpoint_.is_private; }
   absl::Duration timeout() const { return timeout_; }
-  // The socket, or if that is a private daemon's, those of all the user's private daemons.
+  // Returns the socket, or if that is a private daemon's, those of all the user's private daemons.
   std::vector<std::string> SocketsInSight() const;
 
  private:
@@ -76,7 +76,8 @@ class Daemon {
   std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Whether a call failed for want of an answer, so that further calls would only wait in vain.
+// Returns whether a call failed for want of an answer, so that further calls would only wait in
+// vain.
 inline bool IsDaemonLost(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }

@@ -20,7 +20,7 @@
 namespace kiln::tools {
 namespace {
 
-// Exact as a double, and far past any dimension that the daemon accepts.
+// This is exact as a double, and far past any dimension that the daemon accepts.
 constexpr double kMaxCount = 1e15;
 
 bool AllDigits(absl::string_view text) {

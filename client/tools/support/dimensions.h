@@ -8,25 +8,25 @@
 
 namespace kiln::tools {
 
-// Both ends included.
+// Both ends are included.
 struct Range {
   int64_t first = 0;
   int64_t last = 0;
   bool operator==(const Range&) const = default;
 };
 
-// A whole number as people and spreadsheets write it: 4096, 4096.0, 4,096, 4 096 or 4.096E+03.
-// "4.000" could be either 4 or 4000, and "024" the end of 1,024: both are refused. Errors begin
-// with `name`.
+// Reads a whole number as people and spreadsheets write it: 4096, 4096.0, 4,096, 4 096
+// or 4.096E+03. "4.000" could be either 4 or 4000, and "024" the end of 1,024: both are refused.
+// Errors begin with `name`.
 absl::StatusOr<int64_t> ParseCount(absl::string_view name, absl::string_view text);
 
-// A count, or two such as "1..8192".
+// Reads a count, or two such as "1..8192".
 absl::StatusOr<Range> ParseRange(absl::string_view name, absl::string_view text);
 
-// Such as "4096", "500M" or "1.5GiB", in powers of 1024.
+// Reads a size such as "4096", "500M" or "1.5GiB", in powers of 1024.
 absl::StatusOr<int64_t> ParseByteSize(absl::string_view text);
 
-// What ParseRange reads.
+// Writes what ParseRange reads.
 std::string FormatRange(const Range& range);
 
 }  // namespace kiln::tools

@@ -15,7 +15,7 @@
 namespace kiln::tools {
 namespace {
 
-// Where a chain of symbolic links ends, whether or not a file is there yet.
+// Returns where a chain of symbolic links ends, whether or not a file is there yet.
 std::filesystem::path FollowLinks(std::filesystem::path path) {
   constexpr int kMaxLinks = 40;
   for (int links = 0; links < kMaxLinks; ++links) {

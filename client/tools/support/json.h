@@ -15,7 +15,7 @@ class Message;
 
 namespace kiln::tools {
 
-// An immutable value for `--json`, which keeps nlohmann's large header out of every command:
+// This immutable value for `--json` keeps nlohmann's large header out of every command:
 //   PrintJson(Json::Object({{"entries", 3}, {"key", response.key()}}));
 class Json {
  public:
@@ -31,7 +31,7 @@ class Json {
   Json(const char* text) : Json(std::string(text)) {}
   Json(const std::string& text);
   Json(const std::vector<Json>& elements);
-  // Every field under its name in the .proto file, but for `bytes` fields and unset messages.
+  // Gives every field under its name in the .proto file, but for `bytes` fields and unset messages.
   // Unlike in protobuf's own mapping, 64-bit integers are numbers.
   Json(const google::protobuf::Message& message);
   // NOLINTEND(google-explicit-constructor)

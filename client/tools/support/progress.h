@@ -9,7 +9,8 @@
 
 namespace kiln::tools {
 
-// A progress bar on standard error, if that is a terminal; erased at the end. Thread-safe.
+// Draws a bar on standard error, if that is a terminal, and erases it at the end. It is
+// thread-safe.
 class Progress {
  public:
   Progress(std::string activity, int64_t total);

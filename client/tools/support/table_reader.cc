@@ -86,7 +86,7 @@ class RowCollector {
 
   csv_parser parser_{};
   std::vector<TableRow> rows_;
-  // The row being read, whose line is 0 between rows, and the quotes that it has so far.
+  // These are the row being read, whose line is 0 between rows, and the quotes that it has so far.
   TableRow row_;
   ptrdiff_t quotes_ = 0;
 };

@@ -8,7 +8,7 @@
 namespace kiln::tools {
 
 struct TableRow {
-  int line = 0;  // Where the row starts, from 1.
+  int line = 0;  // The row starts on this line, counted from 1.
   std::vector<std::string> cells;
   // A quote opens in this row and does not close at the end of a cell, so the cells are not sound.
   bool unclosed_quote = false;

@@ -30,19 +30,19 @@ absl::Status JoinErrors(absl::StatusCode code, const std::vector<std::string>& e
 // Drops case, spaces and punctuation, so that "Out dtype" and "out_dtype" are both "outdtype".
 std::string Bare(absl::string_view name);
 
-// Such as "1.5 MiB".
+// Returns text such as "1.5 MiB".
 std::string FormatBytes(int64_t bytes);
 
-// Such as "420 ms".
+// Returns text such as "420 ms".
 std::string FormatSeconds(double seconds);
 
 // 0.0123 is "1.23%".
 std::string FormatPercent(double fraction);
 
-// In local time, such as "2026-03-14 09:26".
+// Returns the local time, such as "2026-03-14 09:26".
 std::string FormatDate(int64_t unix_seconds);
 
-// Such as "1 kernel" and "2 kernels".
+// Returns text such as "1 kernel" and "2 kernels".
 std::string Count(int64_t count, absl::string_view noun);
 
 }  // namespace kiln::tools

@@ -22,7 +22,7 @@ std::string Spell(const Request& request) {
                       request.key.shape().k());
 }
 
-// The rows in one canonical spelling, or the error.
+// Returns the rows in one canonical spelling, or the error.
 std::string Read(absl::string_view bytes) {
   const absl::StatusOr<RequestList> file = Parse("f.csv", bytes);
   if (!file.ok()) return std::string{file.status().message()};

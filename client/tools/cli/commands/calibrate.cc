@@ -229,7 +229,7 @@ class CalibrateCommand : public Command {
     return absl::OkStatus();
   }
 
-  // The training subjects first.
+  // The training subjects come first.
   absl::StatusOr<std::vector<Subject>> GatherSubjects(Daemon& daemon,
                                                       const v1::RequestKey& key) const {
     KILN_ASSIGN_OR_RETURN(const Families families, ListFamilies(daemon));

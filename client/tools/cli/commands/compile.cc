@@ -21,10 +21,10 @@
 namespace kiln::tools::cli {
 namespace {
 
-// One cubin to be made.
+// A unit becomes one cubin.
 struct CompileUnit {
   std::vector<std::string> kernels;
-  std::string output;  // Empty: only fill the cache.
+  std::string output;  // With none, the compile only fills the cache.
   v1::CompileResponse response;
 };
 
@@ -37,7 +37,7 @@ std::string CubinFileName(const std::string& kernel) {
                       Sha256Hex(kernel).substr(0, 8), ".cubin");
 }
 
-// The one that programs on this machine ask for, with all of their GPU's instructions.
+// Returns the target that programs on this machine ask for, with all of their GPU's instructions.
 std::string LocalTarget() {
   const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
   return gpu.ok() ? absl::StrCat("sm_", gpu->capability, gpu->capability >= 90 ? "a" : "") : "";
@@ -92,7 +92,7 @@ void PrintUnitsAsJson(const std::vector<CompileUnit>& units,
   PrintJson(Json::Object({{"cubins", cubins}, {"failures", failures}}));
 }
 
-// The first failure in full, and which kernels failed.
+// Reports the first failure in full, and which kernels failed.
 absl::Status CompileVerdict(const std::vector<CompileUnit>& units,
                             const std::vector<absl::Status>& statuses) {
   absl::Status first;

@@ -22,7 +22,7 @@ constexpr const char* kArchWithoutGpu = "sm_90a";
 struct Finding {
   std::string subject;
   std::string verdict;
-  // What was found, and unless all is well how to mend it.
+  // This says what was found, and unless all is well how to mend it.
   std::string detail;
 };
 

@@ -19,14 +19,14 @@ namespace {
 
 using Artifacts = google::protobuf::RepeatedPtrField<v1::Artifact>;
 
-// A request to compile: a plan, or if `history_id` is set an entry of the daemon's history.
+// A job compiles a plan, or if `history_id` is set an entry of the daemon's history.
 struct PrewarmJob {
   Request request;
   int64_t history_id = 0;
 };
 
 struct PrewarmOutcome {
-  // By source key: whether this run waited for its compile.
+  // For each source key, this says whether this run waited for its compile.
   std::map<std::string, bool> kernels;
   std::vector<std::string> errors;
   bool daemon_lost = false;
@@ -84,7 +84,7 @@ PrewarmOutcome CompileJobs(Daemon& daemon, const std::vector<PrewarmJob>& jobs) 
   return outcome;
 }
 
-// One call each, since a call pins nothing if the store lacks one of its keys.
+// Each gets a call of its own, since a call pins nothing if the store lacks one of its keys.
 absl::Status PinStoredKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
   for (const auto& [source_key, compiled] : outcome.kernels) {
     v1::PinRequest request;
@@ -95,7 +95,7 @@ absl::Status PinStoredKernels(Daemon& daemon, const PrewarmOutcome& outcome) {
   return absl::OkStatus();
 }
 
-// RESOURCE_EXHAUSTED if the store has not kept every kernel.
+// Returns RESOURCE_EXHAUSTED if the store has not kept every kernel.
 absl::Status CheckKept(Daemon& daemon, const PrewarmOutcome& outcome) {
   KILN_ASSIGN_OR_RETURN(const auto stats, daemon.Call<v1::StatsResponse>(v1::StatsRequest()));
   if (stats.evictions() == 0 && stats.store_errors() == 0) return absl::OkStatus();
