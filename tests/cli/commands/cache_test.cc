@@ -245,7 +245,7 @@ TEST_F(CliTest, GetShowsATileThatCanBeForced) {
               HasSubstr("  " + tile + "\n"));
 }
 
-TEST_F(CliTest, AnMlpTooNarrowToSplitSuggestsSplittingOnlyTheExperts) {
+TEST_F(CliTest, AnMlpTooNarrowToSplitStaysWholeWithANote) {
   Write("config.json",
         R"({"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4,
             "num_hidden_layers": 2, "hidden_act": "silu", "first_k_dense_replace": 1,
@@ -254,7 +254,9 @@ TEST_F(CliTest, AnMlpTooNarrowToSplitSuggestsSplittingOnlyTheExperts) {
     return Kiln({"prewarm", "--model", "config.json", "--dtype", "fp8", "--tp", tp, "--ep", "32",
                  "--dp-attention", "--dry-run"});
   };
-  EXPECT_THAT(prewarm("32"), Fails(2, "--tp 1 --ep 32"));
+  const KilnResult wide = prewarm("32");
+  EXPECT_EQ(wide.exit_code, 0);
+  EXPECT_THAT(wide.err, HasSubstr("so it is whole on each rank"));
   EXPECT_EQ(prewarm("1").exit_code, 0);
 }
 
