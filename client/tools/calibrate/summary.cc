@@ -19,7 +19,7 @@ void PrintFirstRows(Table table, size_t count) {
 }
 
 Json ComparisonJson(const Comparison& comparison) {
-  return Json::Object({{"shapes", comparison.before.shapes},
+  return Json::object({{"shapes", comparison.before.shapes},
                        {"exhaustive_shapes", comparison.exhaustive_shapes},
                        {"planned_shapes", comparison.plans_before.shapes},
                        {"regret_of_plans", comparison.plans_before.regret},
@@ -136,10 +136,10 @@ Json SummaryJson(const Record& record, const std::vector<Fit>& fits) {
   std::vector<Json> models;
   models.reserve(fits.size());
   for (const Fit& fit : fits) {
-    models.push_back(Json::Object({{"name", fit.model.name()},
-                                   {"feature_names", Json::Array(fit.model.feature_names())},
-                                   {"coefficients_before", Json::Array(fit.before)},
-                                   {"coefficients", Json::Array(fit.after)},
+    models.push_back(Json::object({{"name", fit.model.name()},
+                                   {"feature_names", fit.model.feature_names()},
+                                   {"coefficients_before", fit.before},
+                                   {"coefficients", fit.after},
                                    {"rank", fit.rank},
                                    {"condition_number", fit.condition_number},
                                    {"median_error", fit.median_error},
@@ -149,7 +149,7 @@ Json SummaryJson(const Record& record, const std::vector<Fit>& fits) {
                                    {"held_out", ComparisonJson(fit.held_out)},
                                    {"objection", fit.Objection()}}));
   }
-  return Json::Object({{"gpu_model", record.header.gpu_model()},
+  return Json::object({{"gpu_model", record.header.gpu_model()},
                        {"measurements", record.measurements.size()},
                        {"failures", FailureTable(record).rows.size()},
                        {"cost_models", models}});

@@ -14,7 +14,8 @@ namespace kiln::tools::cli {
 struct Context {
   // Prints the result in the form that the user asked for.
   void Report(const Json& document, const std::string& text) const {
-    std::cout << (json ? document.Dump() + "\n" : text);
+    if (json) return PrintJson(document);
+    std::cout << text;
   }
 
   Daemon& daemon;

@@ -1,22 +1,14 @@
 #include "client/tools/support/json.h"
 
 #include <google/protobuf/descriptor.h>
-#include <google/protobuf/message.h>
 
 #include <iostream>
-#include <nlohmann/json.hpp>
 
-namespace kiln::tools {
+namespace kiln::v1 {
 namespace {
 
 using google::protobuf::FieldDescriptor;
 using nlohmann::ordered_json;
-
-std::shared_ptr<const ordered_json> Share(ordered_json value) {
-  return std::make_shared<const ordered_json>(std::move(value));
-}
-
-ordered_json MessageToJson(const google::protobuf::Message& message);
 
 // `index` is ignored unless the field is repeated.
 ordered_json FieldToJson(const google::protobuf::Message& message, const FieldDescriptor* field,
@@ -44,16 +36,21 @@ ordered_json FieldToJson(const google::protobuf::Message& message, const FieldDe
       return KILN_FIELD(Enum)->name();
     case FieldDescriptor::CPPTYPE_STRING:
       return KILN_FIELD(String);
-    case FieldDescriptor::CPPTYPE_MESSAGE:
-      return MessageToJson(KILN_FIELD(Message));
+    case FieldDescriptor::CPPTYPE_MESSAGE: {
+      ordered_json object;
+      to_json(object, KILN_FIELD(Message));
+      return object;
+    }
   }
 #undef KILN_FIELD
   return nullptr;
 }
 
-ordered_json MessageToJson(const google::protobuf::Message& message) {
+}  // namespace
+
+void to_json(ordered_json& object, const google::protobuf::Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
-  ordered_json object = ordered_json::object();
+  object = ordered_json::object();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const FieldDescriptor* field = message.GetDescriptor()->field(i);
     if (field->type() == FieldDescriptor::TYPE_BYTES) continue;
@@ -66,38 +63,14 @@ ordered_json MessageToJson(const google::protobuf::Message& message) {
       object[field->name()] = FieldToJson(message, field, 0);
     }
   }
-  return object;
 }
 
-}  // namespace
+}  // namespace kiln::v1
 
-Json::Json(std::nullptr_t) : value_(Share(nullptr)) {}
-Json::Json(bool value) : value_(Share(value)) {}
-Json::Json(int64_t value) : value_(Share(value)) {}
-Json::Json(double value) : value_(Share(value)) {}
-Json::Json(const std::string& text) : value_(Share(text)) {}
-Json::Json(const google::protobuf::Message& message) : value_(Share(MessageToJson(message))) {}
+namespace kiln::tools {
 
-Json::Json(const std::vector<Json>& elements) {
-  ordered_json array = ordered_json::array();
-  for (const Json& element : elements) array.push_back(*element.value_);
-  value_ = Share(std::move(array));
+void PrintJson(const Json& document) {
+  std::cout << document.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
 }
-
-Json Json::Object(const std::vector<Member>& members) {
-  return Json(Share(ordered_json::object())).With(members);
-}
-
-Json Json::With(const std::vector<Member>& members) const {
-  ordered_json object = *value_;
-  for (const auto& [name, value] : members) object[name] = *value.value_;
-  return Json(Share(std::move(object)));
-}
-
-std::string Json::Dump() const {
-  return value_->dump(2, ' ', /*ensure_ascii=*/true, ordered_json::error_handler_t::replace);
-}
-
-void PrintJson(const Json& document) { std::cout << document.Dump() << '\n'; }
 
 }  // namespace kiln::tools

@@ -80,16 +80,16 @@ void PrintUnitsAsJson(const std::vector<CompileUnit>& units,
   for (size_t i = 0; i < units.size(); ++i) {
     const v1::CompileResponse& response = units[i].response;
     if (statuses[i].ok()) {
-      cubins.push_back(Json::Object({{"file", units[i].output},
-                                     {"kernels", Json::Array(response.kernels())},
+      cubins.push_back(Json::object({{"file", units[i].output},
+                                     {"kernels", response.kernels()},
                                      {"artifact", response.artifact()},
                                      {"log", response.log()}}));
     } else {
-      failures.push_back(Json::Object({{"kernels", Json::Array(units[i].kernels)},
-                                       {"error", std::string(statuses[i].message())}}));
+      failures.push_back(Json::object(
+          {{"kernels", units[i].kernels}, {"error", std::string(statuses[i].message())}}));
     }
   }
-  PrintJson(Json::Object({{"cubins", cubins}, {"failures", failures}}));
+  PrintJson(Json::object({{"cubins", cubins}, {"failures", failures}}));
 }
 
 // Reports the first failure in full, and which kernels failed.

@@ -158,11 +158,11 @@ class DoctorCommand : public Command {
     std::vector<Row> rows;
     int64_t failures = 0;
     for (const auto& [subject, verdict, detail] : Examine(context.daemon)) {
-      checks.push_back(Json::Object({{"check", subject}, {"result", verdict}, {"detail", detail}}));
+      checks.push_back(Json::object({{"check", subject}, {"result", verdict}, {"detail", detail}}));
       rows.push_back({subject, verdict, detail});
       if (verdict == kFailed) ++failures;
     }
-    context.json ? PrintJson(Json::Object({{"ok", failures == 0}, {"checks", checks}}))
+    context.json ? PrintJson(Json::object({{"ok", failures == 0}, {"checks", checks}}))
                  : PrintTable({"check", "result", "detail"}, rows);
     if (failures == 0) return absl::OkStatus();
     return absl::FailedPreconditionError(Count(failures, "check") + " failed");

@@ -38,8 +38,7 @@ class FamiliesCommand : public Command {
  public:
   absl::Status Run(const Context& context) override {
     KILN_ASSIGN_OR_RETURN(const Families families, ListFamilies(context.daemon));
-    context.json ? PrintJson(Json::Object({{"families", Json::Array(families)}}))
-                 : PrintFamilies(families);
+    context.json ? PrintJson(Json::object({{"families", families}})) : PrintFamilies(families);
     return absl::OkStatus();
   }
 };

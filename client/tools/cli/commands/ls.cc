@@ -32,8 +32,7 @@ class LsCommand : public Command {
       entries.insert(entries.end(), page.entries().begin(), page.entries().end());
       request.set_page(page.next_page());
     } while (request.page() != 0);
-    context.json ? PrintJson(Json::Object({{"entries", Json::Array(entries)}}))
-                 : PrintEntries(entries);
+    context.json ? PrintJson(Json::object({{"entries", entries}})) : PrintEntries(entries);
     return absl::OkStatus();
   }
 };

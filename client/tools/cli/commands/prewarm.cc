@@ -127,18 +127,18 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
   std::vector<Row> rows;
   for (const auto& [request, history_id] : jobs) {
     const v1::RequestKey& key = request.key;
-    problems.push_back(Json(key).With({{"n", key.shape().n()},
-                                       {"k", key.shape().k()},
-                                       {"first_m", request.m.first},
-                                       {"last_m", request.m.last},
-                                       {"origin", request.origin}}));
+    problems.emplace_back(key).update(Json::object({{"n", key.shape().n()},
+                                                    {"k", key.shape().k()},
+                                                    {"first_m", request.m.first},
+                                                    {"last_m", request.m.last},
+                                                    {"origin", request.origin}}));
     const bool built_in = !key.op().empty();
     rows.push_back({built_in ? DescribeOperation(key) : "a user's kernel",
                     built_in ? FormatRange(request.m) : "-", shown(key.shape().n()),
                     shown(key.shape().k()), shown(key.sm_count()), request.origin});
   }
   if (json) {
-    PrintJson(Json::Object({{"problems", problems}, {"notes", Json::Array(notes)}}));
+    PrintJson(Json::object({{"problems", problems}, {"notes", notes}}));
   } else {
     PrintTable({"operation", "m", "n", "k", "SMs", "from"}, rows);
   }
@@ -151,7 +151,7 @@ void PrintOutcome(size_t jobs, const PrewarmOutcome& outcome, absl::Duration ela
   for (const auto& [source_key, was_compiled] : outcome.kernels) compiled += was_compiled ? 1 : 0;
   const double seconds = absl::ToDoubleSeconds(elapsed);
   context.Report(
-      Json::Object({{"shapes", jobs},
+      Json::object({{"shapes", jobs},
                     {"failed", outcome.errors.size()},
                     {"kernels", kernels},
                     {"compiled", compiled},

@@ -40,7 +40,7 @@ void PrintRunsAsJson(const std::vector<RunResult>& results) {
   std::vector<Json> runs;
   for (const RunResult& result : results) {
     const auto timed = [&](double value) { return result.status.ok() ? Json(value) : nullptr; };
-    runs.push_back(Json::Object({{"key", result.key},
+    runs.push_back(Json::object({{"key", result.key},
                                  {"kernel", result.kernel},
                                  {"ok", result.status.ok()},
                                  {"failure", std::string{result.status.message()}},
@@ -49,7 +49,7 @@ void PrintRunsAsJson(const std::vector<RunResult>& results) {
                                  {"tflops", timed(result.tflops)},
                                  {"gigabytes_per_second", timed(result.gigabytes_per_second)}}));
   }
-  PrintJson(Json::Object({{"runs", runs}}));
+  PrintJson(Json::object({{"runs", runs}}));
 }
 
 void PrintRuns(const std::vector<RunResult>& results) {

@@ -44,7 +44,7 @@ class StopCommand : public Command {
       status.Update(was_running.status());
       if (was_running.value_or(false)) ++stopped;
     }
-    context.Report(Json::Object({{"stopped", stopped}}),
+    context.Report(Json::object({{"stopped", stopped}}),
                    absl::StrCat("stopped ", Count(stopped, "daemon"), "\n"));
     return status;
   }
