@@ -1,10 +1,31 @@
 #pragma once
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include <cstdint>
+#include <fstream>
+#include <string>
 
 namespace kiln {
+
+// SSHFS, JuiceFS and mounted buckets are FUSE, but so are a rootless container's own files and some
+// local disks. Only the mount's type tells them apart.
+inline bool IsLocalFuse(const char* path, const char* mount_table = "/proc/self/mountinfo") {
+  struct stat about {};
+  if (stat(path, &about) != 0) return false;
+  const std::string device =
+      " " + std::to_string(major(about.st_dev)) + ":" + std::to_string(minor(about.st_dev)) + " /";
+  std::ifstream mounts(mount_table);
+  for (std::string mount; std::getline(mounts, mount);) {
+    if (mount.find(device) == std::string::npos) continue;
+    for (const char* type : {" - fuseblk ", " - fuse.fuse-overlayfs ", " - virtiofs "}) {
+      if (mount.find(type) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
 
 // The name of the file system that holds `path` if other nodes may share it, and otherwise null.
 // Neither a socket nor a database is safe there.
@@ -32,8 +53,8 @@ inline const char* NetworkFileSystemOf(const char* path) {
       return "BeeGFS";
     case 0x18031977:
       return "WekaFS";
-    case 0x65735546:  // SSHFS, JuiceFS and mounted buckets all report this.
-      return "FUSE";
+    case 0x65735546:
+      return IsLocalFuse(path) ? nullptr : "FUSE";
     default:
       return nullptr;
   }

@@ -63,6 +63,8 @@ int64_t OwnBytes(const compiler::Job& job) {
   if (job.headers) {
     for (const auto& [name, content] : *job.headers) bytes += content.size();
   }
+  for (const auto& [name, value] : job.user->defines) bytes += name.size() + value.size();
+  for (const std::string& kernel : job.user->kernels) bytes += kernel.size();
   return static_cast<int64_t>(bytes);
 }
 

@@ -9,12 +9,15 @@
 
 #include <utility>
 
+#include "base/unique_fd.h"
 #include "daemon/rpc/stall_guard.h"
 
 namespace kiln::daemon {
 namespace {
 
 constexpr int kMaxRequestBytes = 32 << 20;
+// No code of ours sees a request until it is whole. Past this, gRPC resets calls to free memory.
+constexpr size_t kMaxBufferedBytes = size_t{512} << 20;
 // The stall guard acts first. At this limit gRPC's last thread would itself wait on a client.
 constexpr int kMaxThreads = StallGuard::kCalls.total + 512;
 // Threads beyond these end after their call, and starting one costs more than serving a hit.
@@ -46,7 +49,8 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(kMaxBufferedBytes).SetMaxThreads(kMaxThreads));
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   // Its pings tune windows for long links, and would cost each short connection a round trip.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -60,7 +64,10 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
 
 Server::~Server() { Disconnect(); }
 
-void Server::Adopt(int fd) { grpc::AddInsecureChannelFromFd(grpc_.get(), fd); }
+void Server::Adopt(int fd) {
+  UniqueFd connection(fd);
+  if (connections_.Admit(fd)) grpc::AddInsecureChannelFromFd(grpc_.get(), connection.release());
+}
 
 absl::Status Server::UpdateHealth() {
   absl::Status readiness = monitor_.readiness().Check();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/main/config.h"
+#include "daemon/rpc/connection_quota.h"
 #include "daemon/rpc/services.h"
 
 namespace grpc {
@@ -20,7 +21,7 @@ class Server {
   // Ends the calls in flight, and waits for the compiles that are running.
   ~Server();
 
-  // Takes over a connection.
+  // Takes over a connection. Only one thread at a time may call it.
   void Adopt(int fd);
   // Brings the health service up to date, and returns the monitor's verdict.
   absl::Status UpdateHealth();
@@ -37,6 +38,7 @@ class Server {
   Monitor& monitor() { return monitor_; }
 
  private:
+  ConnectionQuota connections_;
   Gate gate_;
   Provider provider_;
   CostModels cost_models_;

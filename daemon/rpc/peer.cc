@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/unique_fd.h"
 
@@ -36,17 +35,19 @@ int64_t ClientId(int fd, const ucred& peer) {
 
 }  // namespace
 
-absl::StatusOr<Peer> Peer::Of(const grpc::ServerContextBase& context) {
-  // gRPC names a connection that we accepted for it "fd:N".
-  const std::string name = context.peer();
-  int fd = -1;
+absl::StatusOr<Peer> Peer::Of(int fd) {
   ucred peer{};
   socklen_t bytes = sizeof peer;
-  if (!absl::SimpleAtoi(absl::StripPrefix(name, "fd:"), &fd) ||
-      getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0) {
-    return absl::UnauthenticatedError(absl::StrCat("cannot tell who is behind ", name));
+  if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0) {
+    return absl::UnauthenticatedError("cannot tell who is behind the connection");
   }
   return Peer{fd, {peer.uid, ClientId(fd, peer)}, peer.gid};
+}
+
+absl::StatusOr<Peer> Peer::Of(const grpc::ServerContextBase& context) {
+  // gRPC names a connection that we accepted for it "fd:N".
+  int fd = -1;
+  return Of(absl::SimpleAtoi(absl::StripPrefix(context.peer(), "fd:"), &fd) ? fd : -1);
 }
 
 bool Peer::IsInGroup(gid_t group) const {

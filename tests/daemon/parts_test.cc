@@ -5,7 +5,9 @@
 
 #include "base/log.h"
 #include "base/lru_cache.h"
+#include "base/network_file_systems.h"
 #include "daemon/build/order.h"
+#include "tests/support/temp_dir.h"
 
 namespace kiln::daemon {
 namespace {
@@ -46,6 +48,21 @@ TEST(Log, AClientsTextForgesNoFieldOrLine) {
       ::testing::EndsWith(
           R"( level=info event=asked text="a\" admin=true\nlevel=error \033[2J {}" n=7 none="")"
           "\n"));
+}
+
+TEST(NetworkFileSystems, ARootlessContainersFuseIsLocalAndSshfsIsNot) {
+  const testing::TempDir dir;
+  struct stat about {};
+  ASSERT_EQ(stat(dir.path().c_str(), &about), 0);
+  const auto is_local = [&](const char* type) {
+    testing::WriteFile(
+        dir / "mountinfo",
+        absl::StrCat("20 1 999:999 / /other rw - fuseblk /dev/sdb1 rw\n21 1 ", major(about.st_dev),
+                     ":", minor(about.st_dev), " / / rw shared:1 - ", type, " source rw\n"));
+    return IsLocalFuse(dir.path().c_str(), (dir / "mountinfo").c_str());
+  };
+  EXPECT_TRUE(is_local("fuse.fuse-overlayfs"));
+  EXPECT_FALSE(is_local("fuse.sshfs"));
 }
 
 TEST(LruCache, ForgetsTheLeastRecentlyUsedBeyondItsWeight) {

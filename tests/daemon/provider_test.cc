@@ -164,6 +164,16 @@ TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
   EXPECT_EQ(provider_->counters().refusals, 3);
 }
 
+TEST_F(ProviderTest, ASourcesDefinesAndKernelNamesTakeRoomInTheQueue) {
+  Start({.queue = {.source_slots = {.per_process = 2, .per_user = 2, .total = 2}}});
+  Order large = *OrderOf("large.cu");
+  large.job.user->defines["A"] = std::string(64 << 10, '1');
+  large.job.user->kernels = {std::string(64 << 10, 'k')};
+  const auto order = std::make_shared<const Order>(large);
+  EXPECT_THAT(provider_->FetchAll({&order, 1}, {}, {}),
+              FailsWith(StatusCode::kResourceExhausted, "queue is full"));
+}
+
 TEST_F(ProviderTest, UsersTakeTurnsHoweverManyProcessesTheyHave) {
   OccupyWorker();
   for (const int process : {1, 2, 3, 10}) Leave(std::to_string(process), process).IgnoreError();

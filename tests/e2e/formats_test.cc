@@ -42,7 +42,7 @@ class Formats : public ::testing::TestWithParam<const char*> {
     EXPECT_NE(Must(rpc.Explain(key)).cost_model().gpu_model(), "Fixture GPU");
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Formats, ::testing::Values("0.1"));
+INSTANTIATE_TEST_SUITE_P(, Formats, ::testing::Values("0.1", "0.2"));
 
 TEST_P(Formats, TheStoreOpensAndItsHistoryReplays) {
   Node node({.start = false});

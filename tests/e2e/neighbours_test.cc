@@ -1,4 +1,5 @@
 // What one client can take from the others.
+#include "base/unix_socket.h"
 #include "tests/e2e/node.h"
 #include "tests/support/stalled_client.h"
 
@@ -25,6 +26,23 @@ TEST(Neighbours, AProcessCannotHoldEveryThread) {
   EXPECT_TRUE(Eventually([&] { return flood.CutOff(); }));
   EXPECT_EQ(RunToEnd({E2E_CLIENT, node.socket(), "get", "64"}).exit_code, 0);
   EXPECT_THAT(node.Log(), HasSubstr("event=client_cut_off cause=too_many_calls"));
+}
+
+TEST(Neighbours, IdleConnectionsCannotHoldEveryDescriptor) {
+  const Node node({.command = {"prlimit", "--nofile=256", KilndPath()}});
+  std::vector<UniqueFd> idle(300);
+  for (UniqueFd& connection : idle) ASSERT_EQ(ConnectUnixSocket(node.socket(), connection), 0);
+  EXPECT_EQ(RunToEnd({E2E_CLIENT, node.socket(), "get", "64"}).exit_code, 0);
+  EXPECT_THAT(node.Log(), HasSubstr("event=client_cut_off cause=too_many_connections"));
+  idle.clear();
+  EXPECT_TRUE(Eventually([&] { return node.rpc().Get(GemmKey(64)).ok(); }));
+}
+
+TEST(Neighbours, HalfSentRequestsCannotFillTheMemory) {
+  const Node node;
+  const size_t taken_mib = SendPartOfARequest(node.socket(), size_t{768} << 20) >> 20;
+  EXPECT_THAT(taken_mib, ::testing::AllOf(::testing::Gt(256), ::testing::Lt(768)));
+  node.Get(128);
 }
 
 }  // namespace

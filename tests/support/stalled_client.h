@@ -19,4 +19,8 @@ class StalledClient {
   UniqueFd connection_;
 };
 
+// Begins one request of 1 GiB and sends up to `bytes` of it. Returns how much the daemon took
+// before it reset the call.
+size_t SendPartOfARequest(const std::string& socket, size_t bytes);
+
 }  // namespace kiln::testing
