@@ -46,14 +46,15 @@ absl::StatusOr<v1::Artifact> ToArtifact(const Order& order, const compiler::Iden
 
 // A compiler's messages quote the source, so those about a user's go only to that user.
 std::string CauseForTheLog(const Order& order, const absl::Status& failure) {
-  return order.job.user ? absl::StatusCodeToString(failure.code()) : std::string(failure.message());
+  return order.job.untrusted ? absl::StatusCodeToString(failure.code())
+                             : std::string(failure.message());
 }
 
 }  // namespace
 
 cache::Claim ClaimOf(const Order& order, const Caller& caller) {
   cache::Claim claim = caller.replayed.value_or(cache::Claim{.owner = caller.uid});
-  if (!order.job.user) claim.owner = cache::kBuiltIn;
+  if (!order.job.untrusted) claim.owner = cache::kBuiltIn;
   return claim;
 }
 

@@ -58,18 +58,16 @@ absl::Status BlameDamagedBundle(const Tiers& tiers, absl::Status refusal) {
 
 // What the daemon holds for this job alone. Built-in kernels share their headers.
 int64_t OwnBytes(const compiler::Job& job) {
-  if (!job.user) return 0;
+  if (!job.untrusted) return 0;
   size_t bytes = job.prefix.size() + job.body.size();
-  if (job.headers) {
-    for (const auto& [name, content] : *job.headers) bytes += content.size();
-  }
-  for (const auto& [name, value] : job.user->defines) bytes += name.size() + value.size();
-  for (const std::string& kernel : job.user->kernels) bytes += kernel.size();
+  for (const auto& [name, content] : *job.headers) bytes += content.size();
+  for (const auto& [name, value] : job.defines) bytes += name.size() + value.size();
+  for (const std::string& kernel : job.kernels) bytes += kernel.size();
   return static_cast<int64_t>(bytes);
 }
 
 Lane LaneOf(const Order& order, const v1::FetchOptions& options) {
-  if (order.job.user) return options.prewarm() ? Lane::kPrewarmSource : Lane::kLiveSource;
+  if (order.job.untrusted) return options.prewarm() ? Lane::kPrewarmSource : Lane::kLiveSource;
   return options.prewarm() ? Lane::kPrewarmKernel : Lane::kLiveKernel;
 }
 
@@ -175,10 +173,10 @@ absl::StatusOr<Provider::Flight> Provider::StartProbe(const std::string& arch, A
   if (!arch.starts_with("sm_") || arch.size() > 8 || !std::ranges::all_of(arch, allowed)) {
     return absl::InvalidArgumentError("the arch to probe is not a name such as sm_90a");
   }
-  const compiler::Job job = {.backend = compiler::Backend::kNvrtcNoPch,
-                             .arch = arch,
-                             .body = "extern \"C\" __global__ void probe(int* out) { *out = 1; }\n",
-                             .headers = std::make_shared<compiler::Headers>()};
+  const compiler::Job job = {
+      .backend = compiler::Backend::kNvrtcNoPch,
+      .arch = arch,
+      .body = "extern \"C\" __global__ void probe(int* out) { *out = 1; }\n"};
   const auto build = [this, job]() -> Outcome {
     KILN_RETURN_IF_ERROR(compiler_.Compile(job).status());
     return v1::Artifact();

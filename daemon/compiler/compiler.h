@@ -1,9 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,61 +13,67 @@ namespace kiln::compiler {
 
 enum class Backend { kNvrtc, kNvrtcNoPch, kNvcc };
 
-// Include name to content.
+// This maps include names to their content.
 using Headers = std::map<std::string, std::string>;
 
-// A directory of headers, as it was when a job was made.
-class HeaderTree {
- public:
-  virtual ~HeaderTree() = default;
-  virtual const std::string& directory() const = 0;
-  // Of the names and content of its files. It holds no path.
-  virtual const std::string& digest() const = 0;
-  // Fails if any file has changed since, so that digest() may not describe what was read.
-  virtual absl::Status CheckUnchanged() const = 0;
+// This is a directory of headers, as it was when a job was made.
+struct HeaderTree {
+  std::string directory;
+  // It covers the files' names and content, and no path.
+  std::string digest;
+  // It fails if any file has changed since, so that `digest` may not describe what was read.
+  std::function<absl::Status()> check_unchanged;
 };
-using HeaderTrees = std::vector<std::shared_ptr<const HeaderTree>>;
+using HeaderTrees = std::vector<HeaderTree>;
 
-// What NVRTC reads before a user's source.
+// This says what NVRTC reads before a source.
 enum class Preamble {
-  // What NVCC declares unasked, with its types: int64_t is long.
+  // It reads what NVCC declares unasked, with NVCC's types: int64_t is long.
   kAsNvcc,
-  // For sources written for NVRTC. The same names with its types, where int64_t is long long; or
-  // else, if the source cannot bear those, nothing.
+  // It reads the same names with its own types, where int64_t is long long. If the source cannot
+  // bear those, it reads nothing.
   kNative,
   kNone,
+  // It leaves out even its own texture and runtime declarations, and every liberty that code
+  // written for NVCC takes. This is the quickest.
+  kMinimal,
 };
 
-// What a source that came from a client adds to a job. It compiles in a process of its own, which
-// can read nothing but the compiler and its header trees.
-struct UserSource {
-  // As diagnostics show it.
-  std::string file_name;
-  // Such as "reduce<float, 256>": kernels to instantiate. None: every kernel in the source.
-  std::vector<std::string> kernels;
-  std::map<std::string, std::string> defines;
-  // Already checked against the allowlist, and spelled so that both compilers take them.
-  std::vector<std::string> options;
-  // Searched in this order, after the job's own headers.
-  HeaderTrees libraries;
-  HeaderTrees toolkit_headers;
-  // What NVCC's preprocessor searches by itself.
-  HeaderTrees system_headers;
-  Preamble preamble = Preamble::kAsNvcc;
-  bool want_ptx = false;
-};
+inline constexpr char kDefaultFileName[] = "kernel.cu";
 
+// A job is a tool, its arguments, its files and the outputs that are wanted. It says nothing of the
+// front end that made it.
 struct Job {
   Backend backend = Backend::kNvrtc;
+
   std::string arch;
+  // These are spelled so that both compilers take them, and none names a file.
+  std::vector<std::string> options = {"--std=c++20"};
+  std::map<std::string, std::string> defines;
+  // These kernels, such as "reduce<float, 256>", are instantiated.
+  std::vector<std::string> kernels;
+  Preamble preamble = Preamble::kMinimal;
+
+  std::string file_name = kDefaultFileName;
   // The translation unit is `prefix` then `body`; the prefix is what gets precompiled.
   std::string prefix;
   std::string body;
-  std::shared_ptr<const Headers> headers;
-  // The kernel whose resources to report. Empty: the first.
+  // Includes are sought in these four, in this order. Only NVCC searches the system's headers.
+  std::shared_ptr<const Headers> headers = std::make_shared<Headers>();
+  HeaderTrees libraries;
+  HeaderTrees toolkit_headers;
+  HeaderTrees system_headers;
+  // A client wrote the files. They compile in a process of their own, which can read nothing else
+  // but the compiler, and they are private to that client.
+  bool untrusted = false;
+
+  // The output reports the resources of this kernel, or of the first if this is empty.
   std::string entry;
-  // Absent for the built-in kernels.
-  std::optional<UserSource> user;
+  // Every job yields a cubin and a log. These name further outputs.
+  struct {
+    bool ptx = false;
+    bool parameter_bytes = false;
+  } outputs;
 };
 
 struct KernelInfo {
@@ -75,7 +81,7 @@ struct KernelInfo {
   int registers = 0;
   int spill_bytes = 0;
   int static_shared_bytes = 0;
-  std::vector<int> parameter_bytes;  // Only of a user's source.
+  std::vector<int> parameter_bytes;
 };
 
 struct Output {
@@ -89,9 +95,9 @@ struct Output {
   // An earlier compile had already built this one's precompiled header.
   bool used_pch = false;
   std::chrono::microseconds duration{};
-  // One for each of `user->kernels`, or else every kernel in the cubin, sorted by name.
+  // These are the job's `kernels`, or if it names none, all in the cubin, sorted by name.
   std::vector<KernelInfo> kernels;
-  std::string ptx;  // If `user->want_ptx`.
+  std::string ptx;
   // As in Identity. An upgrade may have replaced the compiler since the job's key was taken.
   std::string binaries;
 };
@@ -125,7 +131,7 @@ class Compiler {
 
   virtual int workers() const = 0;
 
-  // Deletes the precompiled headers of users' sources, which hold their headers and defines.
+  // Deletes the precompiled headers of untrusted jobs, which hold their headers and defines.
   virtual void ForgetUsersHeaders() {}
 };
 

@@ -26,18 +26,19 @@ std::vector<KernelInfo> WithoutCubsProbe(std::vector<KernelInfo> kernels) {
   return kernels;
 }
 
-absl::StatusOr<std::vector<KernelInfo>> UserKernels(const UserSource& user,
-                                                    const std::vector<KernelInfo>& all,
-                                                    const wire::Result& result) {
-  if (static_cast<size_t>(result.lowered_names_size()) != user.kernels.size()) {
+absl::StatusOr<std::vector<KernelInfo>> WantedKernels(const Job& job,
+                                                      const std::vector<KernelInfo>& all,
+                                                      const wire::Result& result) {
+  if (static_cast<size_t>(result.lowered_names_size()) != job.kernels.size()) {
     return absl::InternalError("the compiler did not name every kernel");
   }
   std::vector<KernelInfo> kernels =
-      user.kernels.empty() ? WithoutCubsProbe(all) : std::vector<KernelInfo>();
+      job.kernels.empty() ? WithoutCubsProbe(all) : std::vector<KernelInfo>();
   for (int i = 0; i < result.lowered_names_size(); ++i) {
     KILN_ASSIGN_OR_RETURN(kernels.emplace_back(),
-                          KernelNamed(all, result.lowered_names(i), user.kernels[i]));
+                          KernelNamed(all, result.lowered_names(i), job.kernels[i]));
   }
+  if (!job.outputs.parameter_bytes) return kernels;
   for (KernelInfo& kernel : kernels) {
     KILN_ASSIGN_OR_RETURN(kernel.parameter_bytes, ParameterBytes(result.ptx(), kernel.name));
   }
@@ -50,10 +51,8 @@ absl::StatusOr<Output> MakeOutput(const Job& job, wire::Result result) {
   Output output{.cubin = std::move(*result.mutable_cubin()),
                 .log = ReadableLog(result.log()),
                 .kernels = ParsePtxasReport(result.log())};
-  if (job.user) {
-    KILN_ASSIGN_OR_RETURN(output.kernels, UserKernels(*job.user, output.kernels, result));
-    if (job.user->want_ptx) output.ptx = std::move(*result.mutable_ptx());
-  }
+  KILN_ASSIGN_OR_RETURN(output.kernels, WantedKernels(job, output.kernels, result));
+  if (job.outputs.ptx) output.ptx = std::move(*result.mutable_ptx());
   if (output.kernels.empty()) {
     return absl::InvalidArgumentError(
         "the source yields no kernel: it needs a __global__ function, and a template needs to be "

@@ -259,11 +259,10 @@ std::string PreambleText(const Job& job) {
     return absl::StrContains(text, "CUtensorMap");
   };
   const bool needs_driver_types =
-      !job.user->libraries.empty() || uses_tensor_maps(job.prefix) || uses_tensor_maps(job.body) ||
+      !job.libraries.empty() || uses_tensor_maps(job.prefix) || uses_tensor_maps(job.body) ||
       std::ranges::any_of(*job.headers | std::views::values, uses_tensor_maps);
-  return absl::StrCat(
-      job.user->preamble == Preamble::kNative ? "#define __KILN_NATIVE_TYPES\n" : "", kPreambleText,
-      needs_driver_types ? kTensorMapText : "");
+  return absl::StrCat(job.preamble == Preamble::kNative ? "#define __KILN_NATIVE_TYPES\n" : "",
+                      kPreambleText, needs_driver_types ? kTensorMapText : "");
 }
 
 const std::string& StandInsDigest() {

@@ -14,7 +14,7 @@ const Headers& StandIns();
 // These are searched first, under Preamble::kAsNvcc. They wrap headers of the same names.
 const Headers& Overrides();
 
-// What NVCC declares unasked, for a user's `job` whose preamble is not kNone.
+// What NVCC declares unasked, for a `job` whose preamble is kAsNvcc or kNative.
 std::string PreambleText(const Job& job);
 
 // Of all the text that the functions above can give.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "daemon/compiler/arguments.h"
 #include "daemon/compiler/cores.h"
 #include "daemon/compiler/installed.h"
 #include "daemon/compiler/output.h"
@@ -33,11 +34,10 @@ absl::Status TargetError(const std::string& arch, const Installation& installati
       ", and give it to kilnd with --toolkit"));
 }
 
-absl::StatusOr<Output> CompileOnce(const Job& job, Toolchain& toolchain, Deadline deadline) {
-  absl::StatusOr<Driver::Compiled> compiled =
-      toolchain.driver().Compile(job, toolchain.installation(), deadline);
-  if (!toolchain.Intact()) {
-    return absl::UnavailableError(toolchain.installation().name +
+absl::StatusOr<Output> CompileOnce(const Job& job, Tool& tool, Deadline deadline) {
+  absl::StatusOr<Tool::Compiled> compiled = tool.Compile(job, deadline);
+  if (!tool.Intact()) {
+    return absl::UnavailableError(tool.installation().name +
                                   " was replaced during the compile: ask again");
   }
   if (!compiled.ok()) return WithLastingCode(compiled.status());
@@ -46,7 +46,7 @@ absl::StatusOr<Output> CompileOnce(const Job& job, Toolchain& toolchain, Deadlin
     const std::string& log = compiled->result.log();
     if (HasLine(log, {"nvrtc: error: invalid value for --gpu-architecture*",
                       "nvcc fatal *: Unsupported gpu architecture*"})) {
-      return TargetError(job.arch, toolchain.installation());
+      return TargetError(job.arch, tool.installation());
     }
     return absl::InvalidArgumentError(ErrorLog(log));
   }
@@ -55,10 +55,10 @@ absl::StatusOr<Output> CompileOnce(const Job& job, Toolchain& toolchain, Deadlin
   return output;
 }
 
-absl::StatusOr<Output> CompileUserSource(const Job& job, Toolchain& toolchain, Deadline deadline) {
+absl::StatusOr<Output> CompileSomeReading(const Job& job, Tool& tool, Deadline deadline) {
   std::string log;
   for (const Job& reading : Readings(job)) {
-    absl::StatusOr<Output> output = CompileOnce(reading, toolchain, deadline);
+    absl::StatusOr<Output> output = CompileOnce(reading, tool, deadline);
     if (!absl::IsInvalidArgument(output.status())) return output;
     const absl::string_view rejection = output.status().message();
     log = std::string(log.empty() ? rejection : MoreTellingLog(log, rejection));
@@ -66,9 +66,9 @@ absl::StatusOr<Output> CompileUserSource(const Job& job, Toolchain& toolchain, D
   return absl::InvalidArgumentError(log);
 }
 
-std::string Caveat(Backend backend, const Toolchain& toolchain) {
-  const int version = toolchain.installation().version;
-  std::vector<std::string> caveats = {toolchain.missing_headers()};
+std::string Caveat(Backend backend, const Tool& tool) {
+  const int version = tool.installation().version;
+  std::vector<std::string> caveats = {tool.missing_headers()};
   if (backend == Backend::kNvrtc && version < kFirstWithPch) {
     caveats.push_back(absl::StrCat("NVRTC ", VersionName(version),
                                    " compiles without precompiled headers, which need ",
@@ -87,46 +87,45 @@ class ProcessCompiler final : public Compiler {
         nvcc_(Backend::kNvcc, options, digests_) {}
 
   absl::StatusOr<Identity> Identify(Backend backend) override {
-    KILN_ASSIGN_OR_RETURN(const auto toolchain, ToolchainFor(backend));
-    return Identity{.build = toolchain->build(),
-                    .toolkit_version = toolchain->installation().version,
-                    .caveat = Caveat(backend, *toolchain),
-                    .binaries = toolchain->build(),
-                    .toolkit_headers = toolchain->toolkit().include_directories,
-                    .system_headers = toolchain->installation().system_headers};
+    KILN_ASSIGN_OR_RETURN(const auto tool, ToolFor(backend));
+    return Identity{.build = tool->build(),
+                    .toolkit_version = tool->installation().version,
+                    .caveat = Caveat(backend, *tool),
+                    .binaries = tool->build(),
+                    .toolkit_headers = tool->toolkit().include_directories,
+                    .system_headers = tool->installation().system_headers};
   }
 
   absl::StatusOr<Output> Compile(const Job& job) override {
-    if (job.user && !CanConfine() && !options_.allow_unconfined) {
+    if (job.untrusted && !CanConfine() && !options_.allow_unconfined) {
       return absl::PermissionDeniedError(
           "this kernel has no Landlock to confine the compiler, so kilnd refuses users' sources; "
           "the operator can allow them with --user-sources=unconfined");
     }
-    KILN_ASSIGN_OR_RETURN(const auto toolchain, ToolchainFor(job.backend));
-    if (FirstToolkitFor(job.arch) > toolchain->installation().version) {
-      return TargetError(job.arch, toolchain->installation());
+    KILN_ASSIGN_OR_RETURN(const auto tool, ToolFor(job.backend));
+    if (FirstToolkitFor(job.arch) > tool->installation().version) {
+      return TargetError(job.arch, tool->installation());
     }
     const Clock::time_point start = Clock::now();
-    const auto compile = job.user ? CompileUserSource : CompileOnce;
-    KILN_ASSIGN_OR_RETURN(Output output, compile(job, *toolchain, start + options_.deadline));
+    KILN_ASSIGN_OR_RETURN(Output output, CompileSomeReading(job, *tool, start + options_.deadline));
     output.duration = std::chrono::ceil<std::chrono::microseconds>(Clock::now() - start);
-    output.binaries = toolchain->build();
+    output.binaries = tool->build();
     return output;
   }
 
   int workers() const override { return options_.workers; }
 
   void ForgetUsersHeaders() override {
-    if (const auto toolchain = nvrtc_.Current(); toolchain.ok()) {
-      (*toolchain)->driver().ForgetUsersHeaders();
+    if (const auto tool = nvrtc_.Current(); tool.ok()) {
+      (*tool)->ForgetUsersHeaders();
     }
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<Toolchain>> ToolchainFor(Backend backend) {
-    auto toolchain = (backend == Backend::kNvcc ? nvcc_ : nvrtc_).Current();
-    if (!toolchain.ok()) return WithLastingCode(toolchain.status());
-    return toolchain;
+  absl::StatusOr<std::shared_ptr<Tool>> ToolFor(Backend backend) {
+    auto tool = (backend == Backend::kNvcc ? nvcc_ : nvrtc_).Current();
+    if (!tool.ok()) return WithLastingCode(tool.status());
+    return tool;
   }
 
   const Options options_;

@@ -9,6 +9,20 @@ INSTANTIATE_TEST_SUITE_P(, EveryBackend,
                          ::testing::Values(Backend::kNvrtc, Backend::kNvrtcNoPch, Backend::kNvcc),
                          ::testing::PrintToStringParamName());
 
+TEST_P(EveryBackend, AnyJobMayHaveDefinesKernelNamesAndFurtherOutputs) {
+  Job job = ScaleJob(1, GetParam());
+  job.body = "template <class T> __global__ void fill(T* out, char) { *out = VALUE; }\n";
+  job.defines["VALUE"] = "111";
+  job.kernels = {"fill<int>"};
+  job.entry = "";
+  EXPECT_EQ(MustCompile(job).ptx, "");
+  job.outputs = {.ptx = true, .parameter_bytes = true};
+  const Output output = MustCompile(job);
+  EXPECT_THAT(output.ptx, HasSubstr(" 111;"));
+  EXPECT_EQ(output.kernels.at(0).name, "_Z4fillIiEvPT_c");
+  EXPECT_THAT(output.kernels.at(0).parameter_bytes, ::testing::ElementsAre(8, 1));
+}
+
 TEST_P(EveryBackend, CompilesHopperInstructionsAndReportsTheEntrysResources) {
   Job job = ScaleJob(1, GetParam());
   job.body += R"(

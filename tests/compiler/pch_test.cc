@@ -50,7 +50,8 @@ TEST_F(PchTest, ForgettingUsersHeadersKeepsThoseOfBuiltInKernels) {
   Restart();
   options_.allow_unconfined = true;
   Job users = ScaleJob(1);
-  users.user = {.file_name = "mine.cu"};
+  users.file_name = "mine.cu";
+  users.untrusted = true;
   MustCompile(ScaleJob(1));
   MustCompile(users);
   ASSERT_EQ(PchFiles().size(), 2);

@@ -132,7 +132,7 @@ TEST_F(MakeJobTest, NamesTheBadItemOrTheLimit) {
   request_.add_kernels(" ");
   expect_refusal("is not a name");
   request_.add_libraries("three");
-  expect_refusal("no header library 'three' (it has one, two)");
+  expect_refusal(R"(no header library "three" (it has one, two))");
   AddHeader("a", std::string(kMaxTextBytes, ' '));
   expect_refusal("8 MiB");
   request_.add_kernels(std::string(kMaxItemBytes + 1, 'k'));
@@ -173,18 +173,18 @@ TEST(Libraries, DigestFollowsContentAndNamesButNotPlaceOrTime) {
   const Libraries libraries({{"a", dir / "a"}, {"b", dir / "b"}});
   const auto now = [&](const char* name) { return Must(libraries.Named({name})).at(0); };
   const auto original = now("a");
-  EXPECT_EQ(now("b")->digest(), original->digest());
-  EXPECT_TRUE(original->CheckUnchanged().ok());
+  EXPECT_EQ(now("b").digest, original.digest);
+  EXPECT_TRUE(original.check_unchanged().ok());
 
   const auto time = std::filesystem::last_write_time(dir / "a/nested/x.h");
   testing::WriteFile(dir / "a/nested/x.h", "2");
   std::filesystem::last_write_time(dir / "a/nested/x.h", time);
-  EXPECT_NE(now("a")->digest(), original->digest());
-  EXPECT_TRUE(absl::IsAborted(original->CheckUnchanged()));
+  EXPECT_NE(now("a").digest, original.digest);
+  EXPECT_TRUE(absl::IsAborted(original.check_unchanged()));
   testing::WriteFile(dir / "a/nested/x.h", "1");
-  EXPECT_EQ(now("a")->digest(), original->digest());
+  EXPECT_EQ(now("a").digest, original.digest);
   std::filesystem::rename(dir / "a/nested/x.h", dir / "a/nested/y.h");
-  EXPECT_NE(now("a")->digest(), original->digest());
+  EXPECT_NE(now("a").digest, original.digest);
 
   std::filesystem::remove_all(dir / "a");
   EXPECT_THAT(libraries.Named({"a"}),

@@ -1,6 +1,7 @@
 #include "daemon/frontends/builtin/keyed_plan.h"
 
 #include "daemon/frontends/builtin/planner.h"
+#include "kernels/core/registry.h"
 #include "tests/support/status_matchers.h"
 
 namespace kiln::daemon {
@@ -10,9 +11,9 @@ TEST(KeyedPlan, UnpacksToThePlanAndIsSmallEnoughForThousands) {
   v1::RequestKey key;
   key.mutable_shape()->set_n(4096);
   key.mutable_shape()->set_k(7168);
-  const kernels::Problem problem = testing::Must(kernels::ParseProblem(key));
+  const auto problem = testing::Must(kernels::ParseProblem(key));
   const kernels::Plan plan =
-      testing::Must(kernels::MakePlan(problem, kernels::DefaultCostModel(problem)));
+      testing::Must(kernels::MakePlan(*problem, kernels::DefaultCostModel(*problem)));
   const KeyedPlan keyed(plan, {.arch = "sm_90a"}, "headers");
 
   ASSERT_GT(plan.sources.size(), 4);

@@ -25,15 +25,23 @@ TEST(KeyInputs, EveryPartOfAJobChangesItsKey) {
       [](Job& job) { job.prefix = "x"; },
       [](Job& job) { job.body = "x"; },
       [](Job& job) { job.entry = "x"; },
-      [](Job& job) { job.user.emplace(); },
-      [](Job& job) { job.user.emplace().options = {"--use_fast_math"}; },
+      [](Job& job) { job.options = {"--use_fast_math"}; },
+      [](Job& job) { job.defines["N"] = "1"; },
+      [](Job& job) { job.kernels = {"x"}; },
+      [](Job& job) { job.preamble = compiler::Preamble::kAsNvcc; },
+      [](Job& job) { job.preamble = compiler::Preamble::kNative; },
+      [](Job& job) { job.preamble = compiler::Preamble::kNone; },
+      [](Job& job) { job.file_name = "x.cu"; },
+      [](Job& job) { job.libraries = {{.digest = "x"}}; },
+      [](Job& job) { job.outputs.ptx = true; },
+      [](Job& job) { job.outputs.parameter_bytes = true; },
       with_headers({{"a", "b"}}),
       with_headers({{"a", "c"}}),
       with_headers({{"ab", ""}}),
   };
   std::set<std::string> keys;
   for (const auto& change : changes) {
-    Job job = {.arch = "sm_90a", .headers = std::make_shared<compiler::Headers>()};
+    Job job = {.arch = "sm_90a"};
     change(job);
     keys.insert(cache::SourceKey(KeyInputs(job, HeadersDigest(*job.headers))));
   }

@@ -68,7 +68,7 @@ class ProviderTest : public ::testing::Test {
   static std::shared_ptr<const Order> OrderOf(const std::string& body, int effort = 0) {
     Order order = {
         .job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body), .effort = effort};
-    if (body.ends_with(".cu")) order.job.user.emplace();
+    order.job.untrusted = body.ends_with(".cu");
     return std::make_shared<const Order>(std::move(order));
   }
 
@@ -167,8 +167,8 @@ TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
 TEST_F(ProviderTest, ASourcesDefinesAndKernelNamesTakeRoomInTheQueue) {
   Start({.queue = {.source_slots = {.per_process = 2, .per_user = 2, .total = 2}}});
   Order large = *OrderOf("large.cu");
-  large.job.user->defines["A"] = std::string(64 << 10, '1');
-  large.job.user->kernels = {std::string(64 << 10, 'k')};
+  large.job.defines["A"] = std::string(64 << 10, '1');
+  large.job.kernels = {std::string(64 << 10, 'k')};
   const auto order = std::make_shared<const Order>(large);
   EXPECT_THAT(provider_->FetchAll({&order, 1}, {}, {}),
               FailsWith(StatusCode::kResourceExhausted, "queue is full"));

@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <mutex>
+#include <ranges>
+#include <set>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/quote.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/file_digests.h"
@@ -75,7 +78,7 @@ struct TreeState {
 
 }  // namespace
 
-class Libraries::Root {
+class Libraries::Root : public std::enable_shared_from_this<Root> {
  public:
   explicit Root(std::string path) : path_(std::move(path)) {}
 
@@ -95,6 +98,20 @@ class Libraries::Root {
     return last_;
   }
 
+  absl::StatusOr<compiler::HeaderTree> Snapshot() {
+    KILN_ASSIGN_OR_RETURN(const auto then, Current());
+    const auto check_unchanged = [root = shared_from_this(), then] {
+      KILN_ASSIGN_OR_RETURN(const auto now, root->Current());
+      // Stamps also catch an edit that was undone while the compiler read it.
+      if (now == then || (now->digest == then->digest && now->listing == then->listing)) {
+        return absl::OkStatus();
+      }
+      return absl::AbortedError("the headers in " + then->directory +
+                                " changed during the compile");
+    };
+    return compiler::HeaderTree{then->directory, then->digest, check_unchanged};
+  }
+
  private:
   std::string Digest(const std::string& directory, Listing files) {
     std::sort(files.begin(), files.end(),
@@ -110,44 +127,9 @@ class Libraries::Root {
 
   const std::string path_;
   compiler::FileDigests digests_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards last_.
   std::shared_ptr<const TreeState> last_;
 };
-
-namespace {
-
-class Snapshot final : public compiler::HeaderTree {
- public:
-  Snapshot(std::shared_ptr<Libraries::Root> root, std::shared_ptr<const TreeState> state)
-      : root_(std::move(root)), state_(std::move(state)) {}
-
-  const std::string& directory() const override { return state_->directory; }
-  const std::string& digest() const override { return state_->digest; }
-
-  // Stamps also catch an edit that was undone while the compiler read it.
-  absl::Status CheckUnchanged() const override {
-    KILN_ASSIGN_OR_RETURN(const auto now, root_->Current());
-    if (now == state_ || (now->digest == digest() && now->listing == state_->listing))
-      return absl::OkStatus();
-    return absl::AbortedError("the headers in " + directory() + " changed during the compile");
-  }
-
- private:
-  const std::shared_ptr<Libraries::Root> root_;
-  const std::shared_ptr<const TreeState> state_;
-};
-
-absl::StatusOr<compiler::HeaderTrees> Snapshots(
-    const std::vector<std::shared_ptr<Libraries::Root>>& roots) {
-  compiler::HeaderTrees trees;
-  for (const auto& root : roots) {
-    KILN_ASSIGN_OR_RETURN(auto state, root->Current());
-    trees.push_back(std::make_shared<Snapshot>(root, std::move(state)));
-  }
-  return trees;
-}
-
-}  // namespace
 
 Libraries::Libraries(const std::map<std::string, std::string>& registered) {
   for (const auto& [name, directory] : registered)
@@ -156,32 +138,36 @@ Libraries::Libraries(const std::map<std::string, std::string>& registered) {
 
 absl::StatusOr<compiler::HeaderTrees> Libraries::Named(
     const std::vector<std::string>& names) const {
-  std::vector<std::shared_ptr<Root>> roots;
   for (const std::string& name : names) {
-    const auto found = registered_.find(name);
-    if (found == registered_.end()) {
-      std::string known;
-      for (const auto& [other, root] : registered_)
-        absl::StrAppend(&known, known.empty() ? "" : ", ", other);
-      return absl::InvalidArgumentError(absl::StrCat(
-          "kilnd has no header library '", absl::CEscape(name.substr(0, 64)), "' (it has ",
-          known.empty() ? "none" : known, "); the operator adds one with --library NAME=DIR"));
-    }
-    if (std::ranges::count(roots, found->second) == 0) roots.push_back(found->second);
+    if (registered_.contains(name)) continue;
+    const auto known = std::views::keys(registered_);
+    return absl::InvalidArgumentError(absl::StrCat(
+        "kilnd has no header library ", Quote(name), " (it has ",
+        registered_.empty()
+            ? "none"
+            : absl::StrJoin(known.begin(), known.end(), ", ", absl::AlphaNumFormatter()),
+        "); the operator adds one with --library NAME=DIR"));
   }
-  return Snapshots(roots);
+  compiler::HeaderTrees trees;
+  std::set<std::string> seen;
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second) continue;
+    KILN_ASSIGN_OR_RETURN(trees.emplace_back(), registered_.at(name)->Snapshot());
+  }
+  return trees;
 }
 
 absl::StatusOr<compiler::HeaderTrees> Libraries::At(
     const std::vector<std::string>& directories) const {
-  std::vector<std::shared_ptr<Root>> roots;
+  compiler::HeaderTrees trees;
   for (const std::string& directory : directories) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     std::shared_ptr<Root>& root = by_directory_[directory];
     if (root == nullptr) root = std::make_shared<Root>(directory);
-    roots.push_back(root);
+    lock.unlock();  // No root is ever replaced or removed.
+    KILN_ASSIGN_OR_RETURN(trees.emplace_back(), root->Snapshot());
   }
-  return Snapshots(roots);
+  return trees;
 }
 
 std::vector<std::string> Libraries::Holding(const std::string& header) const {

@@ -27,9 +27,9 @@ class Libraries {
   // The names of the registered libraries in which an #include would find `header`.
   std::vector<std::string> Holding(const std::string& header) const;
 
+ private:
   class Root;
 
- private:
   std::map<std::string, std::shared_ptr<Root>> registered_;
   mutable std::mutex mutex_;  // Guards by_directory_.
   mutable std::map<std::string, std::shared_ptr<Root>> by_directory_;

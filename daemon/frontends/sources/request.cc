@@ -71,7 +71,8 @@ absl::StatusOr<std::string> CleanFileName(const std::string& given) {
   if (name.size() > kMaxNameBytes || HasControls(name))
     return Invalid("file name", name, "is too long or has control characters");
   // NVRTC writes the name between quotes as it is.
-  return name.empty() ? "kernel.cu" : absl::StrReplaceAll(name, {{"\"", "_"}, {"\\", "_"}});
+  return name.empty() ? compiler::kDefaultFileName
+                      : absl::StrReplaceAll(name, {{"\"", "_"}, {"\\", "_"}});
 }
 
 absl::StatusOr<compiler::Headers> CleanHeaders(const v1::CompileRequest& request) {
@@ -111,13 +112,13 @@ bool IsMacroName(absl::string_view name) {
          (parameters.empty() || parameters.find(')') == parameters.size() - 1);
 }
 
-absl::Status AddDefine(const std::string& define, compiler::UserSource& user) {
+absl::Status AddDefine(const std::string& define, compiler::Job& job) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(define, absl::MaxSplits('=', 1));
   if (!IsMacroName(parts.first) || HasControls(define) ||
       absl::EndsWith(absl::StripAsciiWhitespace(define), "\\")) {
     return Invalid("define", define, "must be NAME or NAME=VALUE, on one line");
   }
-  user.defines[parts.first] = absl::StrContains(define, '=') ? parts.second : "1";
+  job.defines[parts.first] = absl::StrContains(define, '=') ? parts.second : "1";
   return absl::OkStatus();
 }
 
@@ -137,22 +138,20 @@ absl::StatusOr<std::string> CleanArch(const std::string& given) {
   return Invalid("arch", given, "is not a target such as sm_80, sm_90a or sm_100f");
 }
 
-absl::StatusOr<compiler::UserSource> MakeUserSource(const v1::CompileRequest& request) {
-  compiler::UserSource user{.want_ptx = request.want_ptx()};
-  KILN_ASSIGN_OR_RETURN(user.file_name, CleanFileName(request.file_name()));
+absl::Status AddArguments(const v1::CompileRequest& request, compiler::Job& job) {
   for (const std::string& kernel : request.kernels()) {
-    user.kernels.emplace_back(absl::StripAsciiWhitespace(kernel));
-    std::string& name = user.kernels.back();
+    job.kernels.emplace_back(absl::StripAsciiWhitespace(kernel));
+    std::string& name = job.kernels.back();
     std::replace_if(name.begin(), name.end(), absl::ascii_isspace, ' ');
     if (name.empty() || HasControls(name))
       return Invalid("kernel", kernel, "is not a name such as reduce<float>");
   }
   KILN_ASSIGN_OR_RETURN(CheckedOptions options,
                         CheckOptions(Items(request.options().begin(), request.options().end())));
-  user.options = std::move(options.flags);
+  job.options = std::move(options.flags);
   options.defines.insert(options.defines.end(), request.defines().begin(), request.defines().end());
-  for (const std::string& define : options.defines) KILN_RETURN_IF_ERROR(AddDefine(define, user));
-  return user;
+  for (const std::string& define : options.defines) KILN_RETURN_IF_ERROR(AddDefine(define, job));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -161,31 +160,33 @@ absl::StatusOr<compiler::Job> MakeJob(const v1::CompileRequest& request,
                                       const Libraries& libraries) {
   KILN_RETURN_IF_ERROR(CheckSizes(request));
   if (request.source().empty()) return absl::InvalidArgumentError("the source is empty");
-  compiler::Job job;
+  compiler::Job job = {.preamble = compiler::Preamble::kAsNvcc,
+                       .untrusted = true,
+                       .outputs = {.ptx = request.want_ptx(), .parameter_bytes = true}};
   KILN_ASSIGN_OR_RETURN(job.backend, daemon::ParseBackend(request.compiler()));
   KILN_ASSIGN_OR_RETURN(job.arch, CleanArch(request.arch()));
-  KILN_ASSIGN_OR_RETURN(compiler::UserSource user, MakeUserSource(request));
+  KILN_ASSIGN_OR_RETURN(job.file_name, CleanFileName(request.file_name()));
+  KILN_RETURN_IF_ERROR(AddArguments(request, job));
   KILN_ASSIGN_OR_RETURN(compiler::Headers headers, CleanHeaders(request));
   job.headers = std::make_shared<compiler::Headers>(std::move(headers));
   KILN_ASSIGN_OR_RETURN(const std::string text,
-                        CleanText("source", user.file_name, request.source()));
+                        CleanText("source", job.file_name, request.source()));
   SplitSource split = SplitAtIncludes(text);
   job.prefix = std::move(split.prefix);
   job.body = std::move(split.body);
-  KILN_ASSIGN_OR_RETURN(user.libraries, libraries.Named(Items(request.libraries().begin(),
-                                                              request.libraries().end())));
-  job.user = std::move(user);
+  KILN_ASSIGN_OR_RETURN(job.libraries, libraries.Named(Items(request.libraries().begin(),
+                                                             request.libraries().end())));
   return job;
 }
 
 absl::StatusOr<compiler::Job> JobFor(const Attempt& attempt, compiler::Job job,
                                      compiler::Compiler& compiler, const Libraries& libraries) {
   job.backend = attempt.backend;
-  job.user->preamble = attempt.preamble;
+  job.preamble = attempt.preamble;
   // With no such compiler, a bundle may still have the cubin.
   const compiler::Identity identity = compiler.Identify(job.backend).value_or(compiler::Identity());
-  KILN_ASSIGN_OR_RETURN(job.user->toolkit_headers, libraries.At(identity.toolkit_headers));
-  KILN_ASSIGN_OR_RETURN(job.user->system_headers, libraries.At(identity.system_headers));
+  KILN_ASSIGN_OR_RETURN(job.toolkit_headers, libraries.At(identity.toolkit_headers));
+  KILN_ASSIGN_OR_RETURN(job.system_headers, libraries.At(identity.system_headers));
   return job;
 }
 

@@ -33,10 +33,10 @@ std::string Details(const compiler::Output& output) {
 }
 
 // Such as "reduce.cu reduce<float, 256> and 3 more".
-std::string Label(const compiler::UserSource& user) {
-  if (user.kernels.empty()) return user.file_name;
-  const size_t more = user.kernels.size() - 1;
-  return absl::StrCat(user.file_name, " ", user.kernels.front(),
+std::string Label(const compiler::Job& job) {
+  if (job.kernels.empty()) return job.file_name;
+  const size_t more = job.kernels.size() - 1;
+  return absl::StrCat(job.file_name, " ", job.kernels.front(),
                       more == 0 ? "" : absl::StrCat(" and ", more, " more"));
 }
 
@@ -46,10 +46,10 @@ std::string SourceKeyOf(const compiler::Job& job) {
 
 std::shared_ptr<const daemon::Order> MakeOrder(compiler::Job job) {
   auto order = std::make_shared<daemon::Order>();
-  order->label = Label(*job.user);
+  order->label = Label(job);
   order->source_key = SourceKeyOf(job);
-  for (const auto* trees : {&job.user->toolkit_headers, &job.user->system_headers}) {
-    for (const auto& tree : *trees) order->toolkit_headers_digest += tree->digest();
+  for (const auto* trees : {&job.toolkit_headers, &job.system_headers}) {
+    for (const auto& tree : *trees) order->toolkit_headers_digest += tree.digest;
   }
   order->details = Details;
   order->job = std::move(job);

@@ -1,35 +1,33 @@
+#include "daemon/compiler/arguments.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "daemon/compiler/driver.h"
 #include "daemon/compiler/stand_ins.h"
 
 namespace kiln::compiler {
 
 std::vector<std::string> CompilerFlags(const Job& job) {
+  const bool minimal = job.preamble == Preamble::kMinimal;
   std::vector<std::string> flags;
   if (job.backend == Backend::kNvcc) {
     // A plain -arch=sm_90a would also target compute_90, which has no wgmma.
     flags = {absl::StrCat("--generate-code=arch=compute_", absl::StripPrefix(job.arch, "sm_"),
                           ",code=", job.arch),
              "--expt-relaxed-constexpr"};
-    if (job.user) flags.emplace_back("--expt-extended-lambda");
+    if (!minimal) flags.emplace_back("--expt-extended-lambda");
   } else {
     flags = {"--gpu-architecture=" + job.arch};
-    if (job.user) {
+    if (minimal) {
+      flags.emplace_back("--minimal");
+    } else {
       // Code written for NVCC leaves helpers and constants unannotated, and may use __int128.
       flags.insert(flags.end(), {"--device-as-default-execution-space", "--device-int128"});
-    } else {
-      flags.emplace_back("--minimal");  // Leaves out the texture and runtime declarations.
     }
   }
   flags.insert(flags.end(), {"--ptxas-options=-v", "--frandom-seed=1"});
-  if (job.user) {
-    flags.insert(flags.end(), job.user->options.begin(), job.user->options.end());
-  } else {
-    flags.emplace_back("--std=c++20");
-  }
+  flags.insert(flags.end(), job.options.begin(), job.options.end());
   return flags;
 }
 
@@ -37,18 +35,18 @@ std::vector<Job> Readings(const Job& job) {
   const auto sets_dialect = [](const std::string& flag) { return flag.starts_with("--std="); };
   const auto reading = [&](Preamble preamble, const std::string& dialect) {
     Job read = job;
-    read.user->preamble = preamble;
-    std::erase_if(read.user->options, sets_dialect);
-    read.user->options.push_back(dialect);
+    read.preamble = preamble;
+    std::erase_if(read.options, sets_dialect);
+    read.options.push_back(dialect);
     return read;
   };
   const std::string cxx17 = "--std=c++17";
   const std::string cxx20 = "--std=c++20";
-  const auto given = std::ranges::find_if(job.user->options, sets_dialect);
-  const bool open = given == job.user->options.end();
-  if (job.user->preamble == Preamble::kAsNvcc) {
+  const auto given = std::ranges::find_if(job.options, sets_dialect);
+  const bool open = given == job.options.end();
+  if (job.preamble != Preamble::kNative) {
     if (!open) return {job};
-    return {reading(Preamble::kAsNvcc, cxx17), reading(Preamble::kAsNvcc, cxx20)};
+    return {reading(job.preamble, cxx17), reading(job.preamble, cxx20)};
   }
   // The stand-ins for the standard library need C++17.
   return {reading(Preamble::kNative, open ? cxx20 : std::max(*given, cxx17)),
@@ -59,9 +57,9 @@ bool ConfiguresCompilersHeaders(const std::string& macro) {
   return macro == "NDEBUG" || macro.starts_with("_") || macro.starts_with("CUDA_");
 }
 
-std::string DefineDirectives(const UserSource& user, Defines which) {
+std::string DefineDirectives(const Job& job, Defines which) {
   std::string directives;
-  for (const auto& [name, value] : user.defines) {
+  for (const auto& [name, value] : job.defines) {
     if (ConfiguresCompilersHeaders(name) != (which == Defines::kEarly)) continue;
     absl::StrAppend(&directives, "#undef ", name.substr(0, name.find('(')), "\n#define ", name, " ",
                     value, "\n");
@@ -69,25 +67,39 @@ std::string DefineDirectives(const UserSource& user, Defines which) {
   return directives;
 }
 
+HeaderTrees SearchedTrees(const Job& job) {
+  HeaderTrees trees = job.libraries;
+  trees.insert(trees.end(), job.toolkit_headers.begin(), job.toolkit_headers.end());
+  return trees;
+}
+
+HeaderTrees KeyedTrees(const Job& job) {
+  HeaderTrees trees = SearchedTrees(job);
+  trees.insert(trees.end(), job.system_headers.begin(), job.system_headers.end());
+  return trees;
+}
+
 std::vector<std::string> CodeOptions(const Job& job) {
   std::vector<std::string> options = CompilerFlags(job);
-  if (!job.user) return options;
-  const UserSource& user = *job.user;
-  options.push_back("file " + user.file_name);
-  for (const auto& [name, value] : user.defines) {
+  if (job.file_name != kDefaultFileName) options.push_back("file " + job.file_name);
+  for (const auto& [name, value] : job.defines) {
     options.push_back(absl::StrCat("define ", name, "=", value));
   }
-  for (const std::string& kernel : user.kernels) options.push_back("kernel " + kernel);
-  for (const auto& library : user.libraries) options.push_back("library " + library->digest());
-  if (job.backend != Backend::kNvcc) options.push_back("stand-ins " + StandInsDigest());
-  if (user.preamble != Preamble::kAsNvcc) options.emplace_back("native types");
-  if (user.want_ptx) options.emplace_back("ptx");
+  for (const std::string& kernel : job.kernels) options.push_back("kernel " + kernel);
+  for (const HeaderTree& library : job.libraries) options.push_back("library " + library.digest);
+  if (job.backend != Backend::kNvcc && job.preamble != Preamble::kMinimal) {
+    options.push_back("stand-ins " + StandInsDigest());
+  }
+  if (job.preamble == Preamble::kNative) options.emplace_back("native types");
+  if (job.preamble == Preamble::kNone) options.emplace_back("no preamble");
+  if (job.outputs.ptx) options.emplace_back("ptx");
+  if (job.outputs.parameter_bytes) options.emplace_back("parameter bytes");
   return options;
 }
 
 absl::Status CheckHeadersUnchanged(const Job& job) {
   absl::Status status;
-  for (const auto& tree : KeyedTrees(job)) status.Update(tree->CheckUnchanged());
+  for (const auto& tree : KeyedTrees(job)) status.Update(tree.check_unchanged());
   return status;
 }
 

@@ -12,11 +12,12 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/status_macros.h"
-#include "daemon/compiler/driver.h"
+#include "daemon/compiler/arguments.h"
 #include "daemon/compiler/file_digests.h"
 #include "daemon/compiler/preprocessor.h"
 #include "daemon/compiler/reports.h"
 #include "daemon/compiler/scratch.h"
+#include "daemon/compiler/tool.h"
 #include "daemon/compiler/versions.h"
 
 // NVCC hands its arguments to a shell, so nothing that a client wrote may be one: names, defines
@@ -35,13 +36,12 @@ constexpr char kNameMarker[] = "kiln_lowered_name_";
 // NVCC has no name expressions. A pointer to each kernel instantiates it, and shows in the PTX
 // what it is called.
 std::string NvccSource(const Job& job) {
-  if (!job.user) return job.prefix + job.body;
-  std::string source = DefineDirectives(*job.user, Defines::kLate);
-  absl::StrAppend(&source, "#line 1 \"", absl::Utf8SafeCEscape(job.user->file_name), "\"\n",
-                  job.prefix, job.body, "\n\n#line 1 \"kernel names\"\n");
-  for (size_t i = 0; i < job.user->kernels.size(); ++i) {
-    absl::StrAppend(&source, "__device__ void* ", kNameMarker, i, " = (void*)(",
-                    job.user->kernels[i], ");\n");
+  std::string source = DefineDirectives(job, Defines::kLate);
+  absl::StrAppend(&source, "#line 1 \"", absl::Utf8SafeCEscape(job.file_name), "\"\n", job.prefix,
+                  job.body, "\n\n#line 1 \"kernel names\"\n");
+  for (size_t i = 0; i < job.kernels.size(); ++i) {
+    absl::StrAppend(&source, "__device__ void* ", kNameMarker, i, " = (void*)(", job.kernels[i],
+                    ");\n");
   }
   return source;
 }
@@ -84,7 +84,7 @@ absl::Status CheckReadOnlyKeyedFiles(const Job& job, const fs::path& directory) 
   KILN_ASSIGN_OR_RETURN(const std::string rule, ReadFile(directory / "kernel.d", kMaxOutputBytes));
   std::error_code gone;
   std::vector<fs::path> roots = {fs::canonical(directory, gone)};
-  for (const auto& tree : KeyedTrees(job)) roots.emplace_back(tree->directory());
+  for (const auto& tree : KeyedTrees(job)) roots.emplace_back(tree.directory);
   const auto is_keyed = [&](const fs::path& file) {
     return std::ranges::any_of(roots, [&](const fs::path& root) { return IsWithin(file, root); });
   };
@@ -99,79 +99,78 @@ absl::Status CheckReadOnlyKeyedFiles(const Job& job, const fs::path& directory) 
   return absl::OkStatus();
 }
 
-class NvccDriver final : public Driver {
+class NvccTool final : public Tool {
  public:
-  explicit NvccDriver(const DriverContext& context) : context_(context) {}
+  NvccTool(const Toolkit& toolkit, const Options& options)
+      : Tool(Backend::kNvcc, toolkit, options) {}
 
   absl::StatusOr<Installation> Probe() override {
-    const Toolkit& toolkit = context_.toolkit;
-    if (toolkit.host_compiler.empty()) {
+    if (toolkit().host_compiler.empty()) {
       return absl::FailedPreconditionError("NVCC needs gcc, and there is none on kilnd's PATH");
     }
     KILN_ASSIGN_OR_RETURN(const std::string steps,
-                          Ask({toolkit.nvcc, "--dryrun", "--cubin", "kernel.cu"}));
+                          Ask({toolkit().nvcc, "--dryrun", "--cubin", "kernel.cu"}));
     KILN_ASSIGN_OR_RETURN(const std::string preprocessor,
-                          Ask({toolkit.host_compiler, "-print-prog-name=cc1plus"}));
+                          Ask({toolkit().host_compiler, "-print-prog-name=cc1plus"}));
     int major = 0;
     int minor = 0;
     if (!absl::SimpleAtoi(Setting(steps, "__CUDACC_VER_MAJOR__=", " \n"), &major) ||
         !absl::SimpleAtoi(Setting(steps, "__CUDACC_VER_MINOR__=", " \n"), &minor)) {
-      return absl::FailedPreconditionError(toolkit.nvcc + " does not report its version");
+      return absl::FailedPreconditionError(toolkit().nvcc + " does not report its version");
     }
     // Distributions scatter the parts, and may make nvcc itself a script. What is missing from this
     // list is either elsewhere on it, or makes every compile fail.
     const std::string here = Setting(steps, "#$ _HERE_=");
     Installation found{"NVCC", ToolkitVersion(major, minor)};
-    for (const std::string& path :
-         {toolkit.nvcc, here + "/ptxas", here + "/cicc", Setting(steps, "#$ CICC_PATH=") + "/cicc",
-          Setting(steps, "#$ NVVMIR_LIBRARY_DIR=") + "/libdevice.10.bc", toolkit.host_compiler,
-          preprocessor}) {
+    for (const std::string& path : {toolkit().nvcc, here + "/ptxas", here + "/cicc",
+                                    Setting(steps, "#$ CICC_PATH=") + "/cicc",
+                                    Setting(steps, "#$ NVVMIR_LIBRARY_DIR=") + "/libdevice.10.bc",
+                                    toolkit().host_compiler, preprocessor}) {
       if (FileStamp::Of(path).size > 0) found.binaries.push_back(path);
     }
     if (found.version < kOldestToolkit) return found;
 
     KILN_ASSIGN_OR_RETURN(found.implicit_headers, ImplicitHeaders());
     KILN_ASSIGN_OR_RETURN(const std::string search,
-                          Ask({toolkit.host_compiler, "-E", "-v", "-x", "c++", "/dev/null"}));
+                          Ask({toolkit().host_compiler, "-E", "-v", "-x", "c++", "/dev/null"}));
     found.system_headers = SystemIncludeDirectories(search);
     return found;
   }
 
-  absl::StatusOr<Compiled> Compile(const Job& job, const Installation& installation,
-                                   Deadline deadline) override {
-    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+  absl::StatusOr<Compiled> Compile(const Job& job, Deadline deadline) override {
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(scratch_root()));
     const fs::path directory = scratch.path();
-    if (job.headers) KILN_RETURN_IF_ERROR(scratch.Write(kHeadersFolder, *job.headers));
+    KILN_RETURN_IF_ERROR(scratch.Write(kHeadersFolder, *job.headers));
     KILN_RETURN_IF_ERROR(WriteFile(directory / "kernel.cu", NvccSource(job)));
+    // The preprocessor reads macros from such a file before it includes anything.
+    KILN_RETURN_IF_ERROR(
+        WriteFile(directory / "kernel.macros", DefineDirectives(job, Defines::kEarly)));
 
-    wire::Task task = TaskIn(directory, NvccArguments(job, installation.version));
-    if (job.user && context_.confine)
-      *task.mutable_sandbox() = SandboxFor(job, installation, directory);
+    wire::Task task = TaskIn(directory, NvccArguments(job));
+    if (Confines(job)) *task.mutable_sandbox() = SandboxFor(job, directory);
     const auto run = [&](std::initializer_list<const char*> words) {
       wire::Task step = task;
       for (const char* word : words) step.mutable_command()->add_arguments(word);
-      return context_.pool.Run(step, WorkerUseFor(job), deadline);
+      return Invoke(job, step, deadline);
     };
 
-    wire::Result result;
-    if (job.user) {
-      // The preprocessor reads macros from such a file before it includes anything.
-      KILN_RETURN_IF_ERROR(
-          WriteFile(directory / "kernel.macros", DefineDirectives(*job.user, Defines::kEarly)));
-      KILN_ASSIGN_OR_RETURN(result, run({"-Xcompiler=-imacros,kernel.macros", kListHeaders, "--ptx",
-                                         "kernel.cu", "-o", "kernel.ptx"}));
-      if (result.outcome() != wire::Result::SUCCEEDED) return Compiled{std::move(result)};
-      if (context_.confine) KILN_RETURN_IF_ERROR(CheckReadOnlyKeyedFiles(job, directory));
+    const bool stops_at_ptx = NeedsPtx(job) || !job.kernels.empty();
+    KILN_ASSIGN_OR_RETURN(wire::Result result,
+                          run({"-Xcompiler=-imacros,kernel.macros", kListHeaders, "kernel.cu",
+                               stops_at_ptx ? "--ptx" : "--cubin", "-o",
+                               stops_at_ptx ? "kernel.ptx" : "kernel.cubin"}));
+    if (result.outcome() != wire::Result::SUCCEEDED) return Compiled{std::move(result)};
+    if (Confines(job)) KILN_RETURN_IF_ERROR(CheckReadOnlyKeyedFiles(job, directory));
+    if (stops_at_ptx) {
       KILN_ASSIGN_OR_RETURN(const std::string ptx,
                             ReadFile(directory / "kernel.ptx", kMaxOutputBytes));
-      TakeLoweredNames(ptx, job.user->kernels.size(), result);
+      TakeLoweredNames(ptx, job.kernels.size(), result);
       KILN_RETURN_IF_ERROR(WriteFile(directory / "kernel.ptx", result.ptx()));
+      KILN_ASSIGN_OR_RETURN(const wire::Result last,
+                            run({"--cubin", "kernel.ptx", "-o", "kernel.cubin"}));
+      result.set_outcome(last.outcome());
+      result.mutable_log()->append(last.log());
     }
-    KILN_ASSIGN_OR_RETURN(
-        const wire::Result last,
-        run({"--cubin", job.user ? "kernel.ptx" : "kernel.cu", "-o", "kernel.cubin"}));
-    result.set_outcome(last.outcome());
-    result.mutable_log()->append(last.log());
     if (result.outcome() == wire::Result::SUCCEEDED) {
       KILN_ASSIGN_OR_RETURN(*result.mutable_cubin(),
                             ReadFile(directory / "kernel.cubin", kMaxOutputBytes));
@@ -180,14 +179,13 @@ class NvccDriver final : public Driver {
   }
 
  private:
-  Arguments NvccArguments(const Job& job, int version) const {
+  Arguments NvccArguments(const Job& job) const {
     Arguments arguments = CompilerFlags(job);
-    if (version < kFirstWithOwnCache) std::erase(arguments, "--frandom-seed=1");
-    arguments.insert(arguments.begin(),
-                     {context_.toolkit.nvcc, absl::StrCat("-I", kHeadersFolder)});
+    if (installation().version < kFirstWithOwnCache) std::erase(arguments, "--frandom-seed=1");
+    arguments.insert(arguments.begin(), {toolkit().nvcc, absl::StrCat("-I", kHeadersFolder)});
     // Names in anonymous namespaces would otherwise hold a hash of the scratch directory.
     arguments.insert(arguments.end(), {"-Xcicc", "--orig_src_path_name=kernel.cu"});
-    for (const auto& tree : TreesOf(job)) arguments.push_back("-I" + tree->directory());
+    for (const auto& tree : SearchedTrees(job)) arguments.push_back("-I" + tree.directory);
     return arguments;
   }
 
@@ -196,25 +194,23 @@ class NvccDriver final : public Driver {
     wire::Command& command = *task.mutable_command();
     command.set_directory(directory);
     for (const std::string& argument : arguments) command.add_arguments(argument);
-    command.add_environment(
-        "PATH=" + fs::path(context_.toolkit.host_compiler).parent_path().string() +
-        ":/usr/bin:/bin");
+    command.add_environment("PATH=" + fs::path(toolkit().host_compiler).parent_path().string() +
+                            ":/usr/bin:/bin");
     command.add_environment("TMPDIR=.");
     return task;
   }
 
   // NVCC and gcc need themselves, a shell, shared libraries and the system's headers.
-  wire::Sandbox SandboxFor(const Job& job, const Installation& installation,
-                           const std::string& directory) const {
+  wire::Sandbox SandboxFor(const Job& job, const std::string& directory) const {
     wire::Sandbox sandbox;
     sandbox.add_writable(directory);
     sandbox.add_writable("/dev/null");
-    for (const auto& tree : KeyedTrees(job)) sandbox.add_readable(tree->directory());
+    for (const auto& tree : KeyedTrees(job)) sandbox.add_readable(tree.directory);
     sandbox.add_readable("/etc/ld.so.cache");
     std::error_code gone;
     sandbox.add_executable("/bin/sh");
     sandbox.add_executable(SharedLibraryDirectory());
-    for (const std::string& binary : installation.binaries) {
+    for (const std::string& binary : installation().binaries) {
       const fs::path folder = fs::canonical(binary, gone).parent_path();
       sandbox.add_executable(folder == "/usr/bin" ? binary : folder.string());
     }
@@ -224,10 +220,10 @@ class NvccDriver final : public Driver {
   // What every compile includes unasked. Compiling an empty file to list them also shows that NVCC
   // accepts this gcc and that its parts fit together, which pip's wheels do not ensure.
   absl::StatusOr<std::vector<std::string>> ImplicitHeaders() {
-    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
-    Arguments arguments = {context_.toolkit.nvcc, kListHeaders, "--cubin",     "-x", "cu",
-                           "/dev/null",           "-o",         "kernel.cubin"};
-    for (const std::string& directory : context_.toolkit.include_directories) {
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(scratch_root()));
+    Arguments arguments = {toolkit().nvcc, kListHeaders, "--cubin", "-x",
+                           "cu",           "/dev/null",  "-o",      "kernel.cubin"};
+    for (const std::string& directory : toolkit().include_directories) {
       arguments.push_back("-I" + directory);
     }
     KILN_RETURN_IF_ERROR(AskIn(scratch, arguments).status());
@@ -239,29 +235,26 @@ class NvccDriver final : public Driver {
 
   // The output of a command that asks a compiler about itself.
   absl::StatusOr<std::string> Ask(const Arguments& arguments) {
-    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(context_.scratch_directory));
+    KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(scratch_root()));
     return AskIn(scratch, arguments);
   }
 
   absl::StatusOr<std::string> AskIn(const ScratchDirectory& scratch, const Arguments& arguments) {
-    KILN_ASSIGN_OR_RETURN(
-        const wire::Result result,
-        context_.pool.Run(TaskIn(scratch.path(), arguments), WorkerPool::Use::kShared,
-                          Clock::now() + std::chrono::minutes(1)));
+    KILN_ASSIGN_OR_RETURN(const wire::Result result,
+                          pool().Run(TaskIn(scratch.path(), arguments), WorkerPool::Use::kShared,
+                                     Clock::now() + std::chrono::minutes(1)));
     if (result.outcome() != wire::Result::SUCCEEDED) {
       return absl::FailedPreconditionError(arguments[0] +
                                            " does not run: " + ReadableLog(result.log()));
     }
     return std::string(absl::StripAsciiWhitespace(result.log()));
   }
-
-  const DriverContext& context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> MakeNvccDriver(const DriverContext& context) {
-  return std::make_unique<NvccDriver>(context);
+std::shared_ptr<Tool> MakeNvccTool(const Toolkit& toolkit, const Options& options) {
+  return std::make_shared<NvccTool>(toolkit, options);
 }
 
 }  // namespace kiln::compiler

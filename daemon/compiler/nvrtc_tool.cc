@@ -5,9 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
-#include "daemon/compiler/driver.h"
+#include "daemon/compiler/arguments.h"
 #include "daemon/compiler/pch_cache.h"
 #include "daemon/compiler/stand_ins.h"
+#include "daemon/compiler/tool.h"
 #include "daemon/compiler/versions.h"
 
 namespace kiln::compiler {
@@ -17,17 +18,20 @@ constexpr char kStandInsFolder[] = "kiln-stand-ins";
 constexpr char kOverridesFolder[] = "kiln-overrides";
 constexpr char kPreambleName[] = "kiln_preamble.cuh";
 
-// What a user's source finds after all its other headers, and the preamble.
+bool HasPreamble(const Job& job) {
+  return job.preamble == Preamble::kAsNvcc || job.preamble == Preamble::kNative;
+}
+
+// Returns the preamble, and what a source finds after all its other headers.
 Headers StandInsFor(const Job& job) {
-  const bool bare = job.user->preamble == Preamble::kNone;
-  Headers headers = bare ? Headers() : StandIns();
-  headers[kPreambleName] =
-      bare ? "" : PreambleText(job) + DefineDirectives(*job.user, Defines::kLate);
+  if (!HasPreamble(job)) return {};
+  Headers headers = StandIns();
+  headers[kPreambleName] = PreambleText(job) + DefineDirectives(job, Defines::kLate);
   return headers;
 }
 
 Headers OverridesFor(const Job& job) {
-  return job.user->preamble == Preamble::kAsNvcc ? Overrides() : Headers();
+  return job.preamble == Preamble::kAsNvcc ? Overrides() : Headers();
 }
 
 // Older versions refuse the options that they lack, and do the right thing without them.
@@ -39,18 +43,17 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
   } else {
     options.emplace_back("--no-cache");  // NVRTC's own cache would initialise the GPU driver.
   }
-  if (job.user) {
-    options.insert(options.end(), {absl::StrCat("--pre-include=", kPreambleName),
-                                   absl::StrCat("--include-path=", kOverridesFolder),
-                                   absl::StrCat("--include-path=", kHeadersFolder)});
-    for (const auto& [name, value] : job.user->defines) {
-      if (job.user->preamble == Preamble::kNone || ConfiguresCompilersHeaders(name)) {
-        options.push_back(absl::StrCat("--define-macro=", name, "=", value));
-      }
+  if (HasPreamble(job)) options.push_back(absl::StrCat("--pre-include=", kPreambleName));
+  for (const auto& [name, value] : job.defines) {
+    if (!HasPreamble(job) || ConfiguresCompilersHeaders(name)) {
+      options.push_back(absl::StrCat("--define-macro=", name, "=", value));
     }
-    for (const auto& tree : TreesOf(job)) options.push_back("--include-path=" + tree->directory());
-    options.push_back(absl::StrCat("--include-path=", kStandInsFolder));
   }
+  const auto search = [&](const std::string& path) { options.push_back("--include-path=" + path); };
+  search(kOverridesFolder);
+  search(kHeadersFolder);
+  for (const HeaderTree& tree : SearchedTrees(job)) search(tree.directory);
+  search(kStandInsFolder);
   return options;
 }
 
@@ -59,13 +62,11 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
 std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
   Sha256 hash;
   hash.AddField(absl::StrCat(program.options_size(), " ", program.header_names_size(), " ",
-                             job.headers ? job.headers->size() : 0));
+                             job.headers->size()));
   for (const std::string& option : program.options()) hash.AddField(option);
-  for (const auto& tree : TreesOf(job)) hash.AddField(tree->digest());
-  if (job.headers) {
-    for (const auto& [name, content] : *job.headers) hash.AddField(name).AddField(content);
-  }
-  if (job.user) hash.AddField(StandInsFor(job).at(kPreambleName));
+  for (const auto& tree : SearchedTrees(job)) hash.AddField(tree.digest);
+  for (const auto& [name, content] : *job.headers) hash.AddField(name).AddField(content);
+  if (HasPreamble(job)) hash.AddField(StandInsFor(job).at(kPreambleName));
   return hash.AddField(program.name()).AddField(job.prefix).Finish();
 }
 
@@ -84,14 +85,14 @@ void AddInMemory(const Headers& headers, wire::NvrtcProgram& program) {
   }
 }
 
-class NvrtcDriver final : public Driver {
+class NvrtcTool final : public Tool {
  public:
-  explicit NvrtcDriver(const DriverContext& context)
-      : context_(context), pchs_(context.options.pch_budget_bytes) {}
+  NvrtcTool(const Toolkit& toolkit, const Options& options)
+      : Tool(Backend::kNvrtc, toolkit, options), pchs_(options.pch_budget_bytes) {}
 
   absl::StatusOr<Installation> Probe() override {
-    const std::string& library = context_.toolkit.nvrtc_library;
-    KILN_ASSIGN_OR_RETURN(const wire::Hello hello, context_.pool.Hello());
+    const std::string& library = toolkit().nvrtc_library;
+    KILN_ASSIGN_OR_RETURN(const wire::Hello hello, pool().Hello());
     if (!hello.nvrtc_error().empty()) return absl::FailedPreconditionError(hello.nvrtc_error());
     Installation found{"NVRTC", hello.nvrtc_version(), {library}};
     if (!hello.nvrtc_builtins_library().empty()) {
@@ -100,53 +101,52 @@ class NvrtcDriver final : public Driver {
     return found;
   }
 
-  absl::StatusOr<Compiled> Compile(const Job& job, const Installation& installation,
-                                   Deadline deadline) override {
-    wire::Task task = PlainTask(job, installation.version);
+  absl::StatusOr<Compiled> Compile(const Job& job, Deadline deadline) override {
+    wire::Task task = PlainTask(job);
     std::optional<ScratchDirectory> directory;
-    if (job.user) {
+    if (job.preamble != Preamble::kMinimal || job.untrusted) {
       KILN_RETURN_IF_ERROR(LayOutHeaders(job, task, directory));
-    } else if (job.headers) {
+    } else {
       AddInMemory(*job.headers, *task.mutable_nvrtc());
     }
-    if (job.backend == Backend::kNvrtc && installation.version >= kFirstWithPch &&
-        (job.user ? directory.has_value() : !job.prefix.empty())) {
+    // With a precompiled header NVRTC writes a file, which a sandbox allows only in `directory`.
+    if (job.backend == Backend::kNvrtc && installation().version >= kFirstWithPch &&
+        (HasPreamble(job) || !job.prefix.empty()) && (directory || !task.has_sandbox())) {
       KILN_ASSIGN_OR_RETURN(std::optional<Compiled> compiled, CompileWithPch(job, task, deadline));
       if (compiled) return *std::move(compiled);
     }
-    KILN_ASSIGN_OR_RETURN(wire::Result result,
-                          context_.pool.Run(task, WorkerUseFor(job), deadline));
+    KILN_ASSIGN_OR_RETURN(wire::Result result, Invoke(job, task, deadline));
     return Compiled{std::move(result)};
   }
 
   void ForgetUsersHeaders() override { pchs_.DiscardThoseOfUsers(); }
 
  private:
-  wire::Task PlainTask(const Job& job, int version) const {
+  wire::Task PlainTask(const Job& job) const {
     wire::Task task;
     wire::NvrtcProgram& program = *task.mutable_nvrtc();
-    program.set_name(job.user ? job.user->file_name : "kernel.cu");
+    program.set_name(job.file_name);
     program.set_source(job.prefix + job.body);
-    for (const std::string& option : NvrtcOptions(job, version)) program.add_options(option);
-    if (!job.user) return task;
-
-    program.set_want_ptx(true);
-    for (const std::string& kernel : job.user->kernels) program.add_name_expressions(kernel);
-    if (context_.confine) {
+    for (const std::string& option : NvrtcOptions(job, installation().version)) {
+      program.add_options(option);
+    }
+    program.set_want_ptx(NeedsPtx(job));
+    for (const std::string& kernel : job.kernels) program.add_name_expressions(kernel);
+    if (Confines(job)) {
       wire::Sandbox& sandbox = *task.mutable_sandbox();
-      for (const auto& tree : TreesOf(job)) sandbox.add_readable(tree->directory());
+      for (const HeaderTree& tree : SearchedTrees(job)) sandbox.add_readable(tree.directory);
     }
     return task;
   }
 
   // NVRTC matches in-memory headers by their exact spelling, ahead of everything else: one cannot
-  // include its neighbour, and "utils.h" would replace a library's own. So a user's go to disk, and
-  // memory serves only if the disk is full and they have no folders.
+  // include its neighbour, and "utils.h" would replace a library's own. So only a minimal job's
+  // stay in memory. The others' go to disk, unless that is full and they have no folders.
   absl::Status LayOutHeaders(const Job& job, wire::Task& task,
                              std::optional<ScratchDirectory>& directory) const {
-    Headers headers = job.headers ? *job.headers : Headers();
+    Headers headers = *job.headers;
     absl::Status written = [&] {
-      KILN_ASSIGN_OR_RETURN(auto created, ScratchDirectory::Create(context_.scratch_directory));
+      KILN_ASSIGN_OR_RETURN(auto created, ScratchDirectory::Create(scratch_root()));
       directory.emplace(std::move(created));
       KILN_RETURN_IF_ERROR(directory->Write(kHeadersFolder, headers));
       KILN_RETURN_IF_ERROR(directory->Write(kOverridesFolder, OverridesFor(job)));
@@ -170,9 +170,9 @@ class NvrtcDriver final : public Driver {
   // Gives nothing if the job is to be compiled without a header: trouble with one costs only time.
   absl::StatusOr<std::optional<Compiled>> CompileWithPch(const Job& job, wire::Task task,
                                                          Deadline deadline) {
-    if (!HasRoomForPch(context_.scratch_directory)) return std::nullopt;
+    if (!HasRoomForPch(scratch_root())) return std::nullopt;
     const std::string key = PchKey(job, task.nvrtc());
-    if (!job.user) task.mutable_nvrtc()->set_directory(context_.scratch_directory);
+    if (task.nvrtc().directory().empty()) task.mutable_nvrtc()->set_directory(scratch_root());
     auto [pch, caller_builds] = pchs_.Find(key);
     if (caller_builds) {
       const absl::StatusOr<std::shared_ptr<const Pch>> built = BuildPch(job, task, deadline);
@@ -185,7 +185,7 @@ class NvrtcDriver final : public Driver {
     task.mutable_nvrtc()->set_source(MarkedSource(job));
     task.mutable_nvrtc()->add_options("--use-pch=" + pch->path());
     if (task.has_sandbox()) task.mutable_sandbox()->add_readable(pch->path());
-    absl::StatusOr<wire::Result> result = context_.pool.Run(task, WorkerUseFor(job), deadline);
+    absl::StatusOr<wire::Result> result = Invoke(job, task, deadline);
     if (absl::IsDeadlineExceeded(result.status())) return result.status();
     // With a header NVRTC maps its memory from a file, so it may be the disk that ran out.
     if (absl::IsResourceExhausted(result.status())) return std::nullopt;
@@ -200,8 +200,8 @@ class NvrtcDriver final : public Driver {
   // Compiles the prefix alone, so that what clients share depends on nothing outside its key.
   absl::StatusOr<std::shared_ptr<const Pch>> BuildPch(const Job& job, wire::Task task,
                                                       Deadline deadline) {
-    KILN_ASSIGN_OR_RETURN(auto directory, ScratchDirectory::Create(context_.scratch_directory));
-    auto pch = std::make_shared<Pch>(Pch{std::move(directory), job.user.has_value()});
+    KILN_ASSIGN_OR_RETURN(auto directory, ScratchDirectory::Create(scratch_root()));
+    auto pch = std::make_shared<Pch>(Pch{std::move(directory), job.untrusted});
     wire::NvrtcProgram& program = *task.mutable_nvrtc();
     program.set_source(job.prefix + kEndOfPrefix);
     program.clear_name_expressions();
@@ -209,22 +209,20 @@ class NvrtcDriver final : public Driver {
     program.add_options("--create-pch=" + pch->path());
     if (task.has_sandbox()) task.mutable_sandbox()->add_writable(pch->directory.path());
 
-    KILN_ASSIGN_OR_RETURN(const wire::Result result,
-                          context_.pool.Run(task, WorkerUseFor(job), deadline));
+    KILN_ASSIGN_OR_RETURN(const wire::Result result, Invoke(job, task, deadline));
     KILN_RETURN_IF_ERROR(CheckHeadersUnchanged(job));
     pch->stamp = FileStamp::Of(pch->path());
     if (result.outcome() != wire::Result::SUCCEEDED || pch->stamp.size == 0) return nullptr;
     return pch;
   }
 
-  const DriverContext& context_;
   PchCache pchs_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> MakeNvrtcDriver(const DriverContext& context) {
-  return std::make_unique<NvrtcDriver>(context);
+std::shared_ptr<Tool> MakeNvrtcTool(const Toolkit& toolkit, const Options& options) {
+  return std::make_shared<NvrtcTool>(toolkit, options);
 }
 
 }  // namespace kiln::compiler
