@@ -12,22 +12,22 @@
 namespace kiln::daemon {
 namespace {
 
-absl::StatusOr<v1::Artifact> ToArtifact(const Order& order, const compiler::Identity& identity,
+absl::StatusOr<v1::Artifact> ToArtifact(const KeyedJob& keyed, const compiler::Identity& identity,
                                         compiler::Output output) {
   v1::Artifact artifact;
-  if (order.details) {
-    KILN_ASSIGN_OR_RETURN(*artifact.mutable_details(), order.details(output));
+  if (keyed.details) {
+    KILN_ASSIGN_OR_RETURN(*artifact.mutable_details(), keyed.details(output));
   }
   v1::ArtifactMetadata& metadata = *artifact.mutable_metadata();
-  metadata.set_source_key(order.source_key);
+  metadata.set_source_key(keyed.source_key);
   metadata.set_compiler_build(identity.build);
-  metadata.set_label(order.label);
-  metadata.set_arch(order.job.arch);
-  metadata.set_compiler(BackendName(order.job.backend));
+  metadata.set_label(keyed.label);
+  metadata.set_arch(keyed.job.arch);
+  metadata.set_compiler(BackendName(keyed.job.backend));
   metadata.set_toolkit_version(identity.toolkit_version);
-  for (const std::string& option : compiler::CodeOptions(order.job)) metadata.add_options(option);
-  const bool unnamed = order.job.entry.empty() && !output.kernels.empty();
-  metadata.set_entry(unnamed ? output.kernels.front().name : order.job.entry);
+  for (const std::string& option : compiler::CodeOptions(keyed.job)) metadata.add_options(option);
+  const bool unnamed = keyed.job.entry.empty() && !output.kernels.empty();
+  metadata.set_entry(unnamed ? output.kernels.front().name : keyed.job.entry);
   metadata.set_registers(output.registers);
   metadata.set_spill_bytes(output.spill_bytes);
   metadata.set_static_shared_bytes(output.static_shared_bytes);
@@ -45,25 +45,25 @@ absl::StatusOr<v1::Artifact> ToArtifact(const Order& order, const compiler::Iden
 }
 
 // A compiler's messages quote the source, so those about a user's go only to that user.
-std::string CauseForTheLog(const Order& order, const absl::Status& failure) {
-  return order.job.untrusted ? absl::StatusCodeToString(failure.code())
+std::string CauseForTheLog(const KeyedJob& keyed, const absl::Status& failure) {
+  return keyed.job.untrusted ? absl::StatusCodeToString(failure.code())
                              : std::string(failure.message());
 }
 
 }  // namespace
 
-cache::Claim ClaimOf(const Order& order, const Caller& caller) {
+cache::Claim ClaimOf(const KeyedJob& keyed, const Caller& caller) {
   cache::Claim claim = caller.replayed.value_or(cache::Claim{.owner = caller.uid});
-  if (!order.job.untrusted) claim.owner = cache::kBuiltIn;
+  if (!keyed.job.untrusted) claim.owner = cache::kBuiltIn;
   return claim;
 }
 
-Builder::Outcome Builder::Compile(const Order& order, const compiler::Identity& identity) {
-  absl::StatusOr<compiler::Output> output = compiler_.Compile(order.job);
+Outcome Builder::Compile(const KeyedJob& keyed, const compiler::Identity& identity) {
+  absl::StatusOr<compiler::Output> output = compiler_.Compile(keyed.job);
   if (!output.ok()) {
     ++counters_.compile_failures;
     log::Warning("compile_failed",
-                 {{"label", order.label}, {"cause", CauseForTheLog(order, output.status())}});
+                 {{"label", keyed.label}, {"cause", CauseForTheLog(keyed, output.status())}});
     // To a client, DEADLINE_EXCEEDED is its own deadline.
     return absl::IsDeadlineExceeded(output.status()) ? absl::AbortedError(output.status().message())
                                                      : output.status();
@@ -74,25 +74,25 @@ Builder::Outcome Builder::Compile(const Order& order, const compiler::Identity& 
   ++counters_.compiles;
   counters_.compile_microseconds += output->duration.count();
   if (output->used_pch) ++counters_.pch_hits;
-  log::Info("compiled", {{"label", order.label},
-                         {"source_key", order.source_key},
-                         {"compiler", BackendName(order.job.backend)},
+  log::Info("compiled", {{"label", keyed.label},
+                         {"source_key", keyed.source_key},
+                         {"compiler", BackendName(keyed.job.backend)},
                          {"pch", output->used_pch ? "true" : "false"},
                          {"ms", output->duration.count() / 1000}});
-  return ToArtifact(order, identity, *std::move(output));
+  return ToArtifact(keyed, identity, *std::move(output));
 }
 
-Builder::Outcome Builder::Build(const Order& order, const compiler::Identity& identity,
-                                const cache::Claim& claim) {
+Outcome Builder::Build(const KeyedJob& keyed, const compiler::Identity& identity,
+                       const cache::Claim& claim) {
   using Store = cache::Store;
   const bool replayed = claim.last_used_us != 0;
-  const cache::Query query = {order.source_key, identity.build, identity.toolkit_version};
+  const cache::Query query = {keyed.source_key, identity.build, identity.toolkit_version};
   // A flight for this key may have landed between the caller's miss and its turn.
   const Store::Use use = replayed ? Store::Use::kReplay : Store::Use::kCount;
   if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return *std::move(stored);
   if (std::optional<Outcome> recalled = Recall(query)) return *std::move(recalled);
 
-  const auto compile = [&] { return Compile(order, identity); };
+  const auto compile = [&] { return Compile(keyed, identity); };
   Outcome outcome = tiers_.remote ? tiers_.remote->GetOrBuild(query, compile) : compile();
   bool remember = absl::IsInvalidArgument(outcome.status());
   if (outcome.ok()) {
@@ -110,7 +110,7 @@ Builder::Outcome Builder::Build(const Order& order, const compiler::Identity& id
   return outcome;
 }
 
-std::optional<Builder::Outcome> Builder::Recall(const cache::Query& query) {
+std::optional<Outcome> Builder::Recall(const cache::Query& query) {
   const std::optional<Memory> memory = unstored_.Find(query.source_key + query.compiler_build);
   if (!memory || std::chrono::steady_clock::now() >= memory->until) return std::nullopt;
   return *memory->outcome;

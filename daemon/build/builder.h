@@ -8,26 +8,25 @@
 #include "base/lru_cache.h"
 #include "daemon/build/caller.h"
 #include "daemon/build/counters.h"
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "daemon/build/tiers.h"
 #include "daemon/compiler/compiler.h"
 
 namespace kiln::daemon {
 
 // The right that `caller` gives the order's artifact to room in the store.
-cache::Claim ClaimOf(const Order& order, const Caller& caller);
+cache::Claim ClaimOf(const KeyedJob& keyed, const Caller& caller);
 
 // Fills one miss, from the fleet or else by compiling, and stores the result. Thread-safe.
 class Builder {
  public:
-  using Outcome = absl::StatusOr<v1::Artifact>;
-
   // `memory` is how long an outcome that the store does not hold is remembered.
   Builder(Tiers& tiers, compiler::Compiler& compiler, Counters& counters,
           std::chrono::milliseconds memory)
       : tiers_(tiers), compiler_(compiler), counters_(counters), memory_(memory) {}
 
-  Outcome Build(const Order& order, const compiler::Identity& identity, const cache::Claim& claim);
+  Outcome Build(const KeyedJob& keyed, const compiler::Identity& identity,
+                const cache::Claim& claim);
 
   // What building this again would only repeat: a source's compile error, or a cubin that the
   // store could not take. Never a crash or a timeout.
@@ -39,7 +38,7 @@ class Builder {
     std::chrono::steady_clock::time_point until;
   };
 
-  Outcome Compile(const Order& order, const compiler::Identity& identity);
+  Outcome Compile(const KeyedJob& keyed, const compiler::Identity& identity);
 
   Tiers& tiers_;
   compiler::Compiler& compiler_;

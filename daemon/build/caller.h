@@ -17,7 +17,7 @@ struct Account {
 // Who is behind a call, by the kernel's word.
 struct Caller {
   // One value for each process.
-  int64_t client = 0;
+  int64_t process = 0;
   uint32_t uid = 0;
   bool admin = false;
   // True once the caller has hung up or passed its deadline.
@@ -25,7 +25,7 @@ struct Caller {
   // If the call replays the history: who made the request, and when they last did.
   std::optional<cache::Claim> replayed;
 
-  Account account() const { return {uid, client}; }
+  Account account() const { return {uid, process}; }
 };
 
 }  // namespace kiln::daemon

@@ -18,11 +18,11 @@ using Use = cache::Store::Use;
 constexpr std::chrono::milliseconds kHangUpPoll(50);
 
 // Positions in `orders`. Idle workers start at once, before the queue can put anything in order.
-std::vector<size_t> SlowestFirst(Provider::Orders orders) {
-  std::vector<size_t> positions(orders.size());
+std::vector<size_t> SlowestFirst(Provider::Jobs jobs) {
+  std::vector<size_t> positions(jobs.size());
   std::iota(positions.begin(), positions.end(), 0);
   std::stable_sort(positions.begin(), positions.end(),
-                   [&](size_t x, size_t y) { return orders[x]->effort > orders[y]->effort; });
+                   [&](size_t x, size_t y) { return jobs[x]->effort > jobs[y]->effort; });
   return positions;
 }
 
@@ -31,12 +31,13 @@ std::string CudaVersion(int version) {
 }
 
 // OK if a cubin that this node compiles would be of use to the caller.
-absl::Status CheckBuildable(const Order& order, const absl::StatusOr<compiler::Identity>& identity,
+absl::Status CheckBuildable(const KeyedJob& keyed,
+                            const absl::StatusOr<compiler::Identity>& identity,
                             int driver_version) {
   if (!identity.ok()) {
     return {
         identity.status().code(),
-        absl::StrCat(order.label, " is in neither the store nor a bundle, and cannot be compiled: ",
+        absl::StrCat(keyed.label, " is in neither the store nor a bundle, and cannot be compiled: ",
                      identity.status().message())};
   }
   if (cache::DriverLoads(driver_version, identity->toolkit_version)) return absl::OkStatus();
@@ -66,8 +67,8 @@ int64_t OwnBytes(const compiler::Job& job) {
   return static_cast<int64_t>(bytes);
 }
 
-Lane LaneOf(const Order& order, const v1::FetchOptions& options) {
-  if (order.job.untrusted) return options.prewarm() ? Lane::kPrewarmSource : Lane::kLiveSource;
+Lane LaneOf(const KeyedJob& keyed, const v1::FetchOptions& options) {
+  if (keyed.job.untrusted) return options.prewarm() ? Lane::kPrewarmSource : Lane::kLiveSource;
   return options.prewarm() ? Lane::kPrewarmKernel : Lane::kLiveKernel;
 }
 
@@ -79,12 +80,12 @@ Provider::Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& lim
       builder_(tiers, compiler, counters_, limits.error_memory),
       live_kernel_waits_(limits.live_kernel_waits),
       other_waits_(limits.other_waits),
-      scheduler_(compiler.workers(), limits.queue) {}
+      queue_(compiler.workers(), limits.queue) {}
 
-absl::StatusOr<compiler::Identity> Provider::CompilerOf(const Order& order) {
-  absl::StatusOr<compiler::Identity> identity = compiler_.Identify(order.job.backend);
-  if (identity.ok() && !order.toolkit_headers_digest.empty()) {
-    identity->build = Sha256Hex(identity->build + order.toolkit_headers_digest);
+absl::StatusOr<compiler::Identity> Provider::CompilerOf(const KeyedJob& keyed) {
+  absl::StatusOr<compiler::Identity> identity = compiler_.Identify(keyed.job.backend);
+  if (identity.ok() && !keyed.toolkit_headers_digest.empty()) {
+    identity->build = Sha256Hex(identity->build + keyed.toolkit_headers_digest);
   }
   return identity;
 }
@@ -100,16 +101,16 @@ std::optional<v1::Artifact> Provider::Lookup(const cache::Query& query, Use use)
   return std::nullopt;
 }
 
-Provider::Presence Provider::Peek(const Order& order) {
-  const std::string build = CompilerOf(order).value_or(compiler::Identity()).build;
-  return {build, Lookup({order.source_key, build}, Use::kPeek).has_value()};
+Provider::Presence Provider::Peek(const KeyedJob& keyed) {
+  const std::string build = CompilerOf(keyed).value_or(compiler::Identity()).build;
+  return {build, Lookup({keyed.source_key, build}, Use::kPeek).has_value()};
 }
 
-Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
-                                 const v1::FetchOptions& options, const Caller& caller,
-                                 Outcome& outcome) {
-  const absl::StatusOr<compiler::Identity> identity = CompilerOf(*order);
-  const cache::Query query = {order->source_key, identity.ok() ? identity->build : "",
+FutureOutcome Provider::Begin(const std::shared_ptr<const KeyedJob>& keyed,
+                              const v1::FetchOptions& options, const Caller& caller,
+                              Outcome& outcome) {
+  const absl::StatusOr<compiler::Identity> identity = CompilerOf(*keyed);
+  const cache::Query query = {keyed->source_key, identity.ok() ? identity->build : "",
                               options.driver_version()};
   if (std::optional<v1::Artifact> hit =
           Lookup(query, caller.replayed ? Use::kReplay : Use::kCount)) {
@@ -122,9 +123,9 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
   if (options.on_launch_path()) {
     ++counters_.launch_path_misses;
     log::Info("launch_path_miss",
-              {{"label", order->label}, {"uid", caller.uid}, {"client", caller.client}});
+              {{"label", keyed->label}, {"uid", caller.uid}, {"client", caller.process}});
   }
-  if (absl::Status refusal = CheckBuildable(*order, identity, query.driver_version);
+  if (absl::Status refusal = CheckBuildable(*keyed, identity, query.driver_version);
       !refusal.ok()) {
     outcome = BlameDamagedBundle(tiers_, std::move(refusal));
     return {};
@@ -133,42 +134,41 @@ Provider::Flight Provider::Begin(const std::shared_ptr<const Order>& order,
     outcome = *std::move(recalled);
     return {};
   }
-  absl::StatusOr<Flight> flight = Enqueue(order, *identity, LaneOf(*order, options), caller);
-  if (flight.ok()) return *std::move(flight);
+  absl::StatusOr<FutureOutcome> future = Enqueue(keyed, *identity, LaneOf(*keyed, options), caller);
+  if (future.ok()) return *std::move(future);
   ++counters_.refusals;
-  outcome = flight.status();
+  outcome = future.status();
   return {};
 }
 
-absl::StatusOr<Provider::Flight> Provider::Enqueue(const std::shared_ptr<const Order>& order,
-                                                   const compiler::Identity& identity, Lane lane,
-                                                   const Caller& caller) {
-  return scheduler_.Submit({
-      .key = order->source_key + identity.build,
+absl::StatusOr<FutureOutcome> Provider::Enqueue(const std::shared_ptr<const KeyedJob>& keyed,
+                                                const compiler::Identity& identity, Lane lane,
+                                                const Caller& caller) {
+  return queue_.Submit({
+      .key = keyed->source_key + identity.build,
       .lane = lane,
       .account = caller.account(),
-      .slots = 1 + (OwnBytes(order->job) >> 16),
+      .slots = 1 + (OwnBytes(keyed->job) >> 16),
       // A prewarm ends when its last compile does, so that should be a short one.
-      .head_start = lane == Lane::kPrewarmKernel ? order->effort : 0,
-      .build = [this, order, identity,
-                claim =
-                    ClaimOf(*order, caller)] { return builder_.Build(*order, identity, claim); },
+      .head_start = lane == Lane::kPrewarmKernel ? keyed->effort : 0,
+      .run = [this, keyed, identity,
+              claim = ClaimOf(*keyed, caller)] { return builder_.Build(*keyed, identity, claim); },
   });
 }
 
-bool Provider::StartAhead(Orders orders, int driver_version, const Caller& caller) {
-  for (const size_t i : SlowestFirst(orders)) {
-    const absl::StatusOr<compiler::Identity> identity = CompilerOf(*orders[i]);
-    const cache::Query query = {orders[i]->source_key, identity.ok() ? identity->build : "",
+bool Provider::StartAhead(Jobs jobs, int driver_version, const Caller& caller) {
+  for (const size_t i : SlowestFirst(jobs)) {
+    const absl::StatusOr<compiler::Identity> identity = CompilerOf(*jobs[i]);
+    const cache::Query query = {jobs[i]->source_key, identity.ok() ? identity->build : "",
                                 driver_version};
     if (Lookup(query, Use::kPeek)) continue;
-    if (!CheckBuildable(*orders[i], identity, driver_version).ok()) return false;
-    if (!Enqueue(orders[i], *identity, Lane::kAhead, caller).ok()) break;
+    if (!CheckBuildable(*jobs[i], identity, driver_version).ok()) return false;
+    if (!Enqueue(jobs[i], *identity, Lane::kAhead, caller).ok()) break;
   }
   return true;
 }
 
-absl::StatusOr<Provider::Flight> Provider::StartProbe(const std::string& arch, Account account) {
+absl::StatusOr<FutureOutcome> Provider::StartProbe(const std::string& arch, Account account) {
   const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   if (!arch.starts_with("sm_") || arch.size() > 8 || !std::ranges::all_of(arch, allowed)) {
     return absl::InvalidArgumentError("the arch to probe is not a name such as sm_90a");
@@ -177,64 +177,63 @@ absl::StatusOr<Provider::Flight> Provider::StartProbe(const std::string& arch, A
       .backend = compiler::Backend::kNvrtcNoPch,
       .arch = arch,
       .body = "extern \"C\" __global__ void probe(int* out) { *out = 1; }\n"};
-  const auto build = [this, job]() -> Outcome {
+  const auto run = [this, job]() -> Outcome {
     KILN_RETURN_IF_ERROR(compiler_.Compile(job).status());
     return v1::Artifact();
   };
-  return scheduler_.Submit({.key = "probe " + arch, .account = account, .build = build});
+  return queue_.Submit({.key = "probe " + arch, .account = account, .run = run});
 }
 
 absl::Status Provider::Probe(const std::string& arch, const Caller& caller) {
-  KILN_ASSIGN_OR_RETURN(const Flight flight, StartProbe(arch, caller.account()));
-  return Await(flight, {}, Lane::kLiveKernel, caller).status();
+  KILN_ASSIGN_OR_RETURN(const FutureOutcome future, StartProbe(arch, caller.account()));
+  return Await(future, {}, Lane::kLiveKernel, caller).status();
 }
 
-Provider::Outcome Provider::Await(const Flight& flight, const Order& order, Lane lane,
-                                  const Caller& caller) {
+Outcome Provider::Await(const FutureOutcome& future, const KeyedJob& keyed, Lane lane,
+                        const Caller& caller) {
   Quota& waits = lane == Lane::kLiveKernel ? live_kernel_waits_ : other_waits_;
-  const int64_t weight = 1 + (OwnBytes(order.job) >> 18);
+  const int64_t weight = 1 + (OwnBytes(keyed.job) >> 18);
   if (!waits.TryTake(caller.account(), weight)) {
     ++counters_.refusals;
     return absl::ResourceExhaustedError(
         absl::StrCat("too many calls are waiting for compiles: the limit is ", waits.Describe()));
   }
-  bool landed = false;
-  while (!landed && !caller.gone()) {
-    landed = flight.wait_for(kHangUpPoll) == std::future_status::ready;
+  bool ready = false;
+  while (!ready && !caller.gone()) {
+    ready = future.wait_for(kHangUpPoll) == std::future_status::ready;
   }
   waits.Return(caller.account(), weight);
-  return landed ? flight.get() : absl::UnavailableError("the call ended before its compile");
+  return ready ? future.get() : absl::UnavailableError("the call ended before its compile");
 }
 
-std::vector<Provider::Outcome> Provider::FetchEach(
-    Orders orders, const v1::FetchOptions& options, const Caller& caller,
-    const std::function<void(bool missed)>& before_waiting) {
+std::vector<Outcome> Provider::FetchEach(Jobs jobs, const v1::FetchOptions& options,
+                                         const Caller& caller,
+                                         const std::function<void(bool missed)>& before_waiting) {
   if (options.on_launch_path()) ++counters_.launch_path_requests;
-  std::vector<Outcome> outcomes(orders.size());
-  std::vector<Flight> flights(orders.size());
+  std::vector<Outcome> outcomes(jobs.size());
+  std::vector<FutureOutcome> futures(jobs.size());
   const auto trim = [&](Outcome& outcome) {
     // clear_cubin() would keep the memory.
     if (outcome.ok() && options.omit_cubins()) std::string().swap(*outcome->mutable_cubin());
   };
-  for (const size_t i : SlowestFirst(orders)) {
-    flights[i] = Begin(orders[i], options, caller, outcomes[i]);
+  for (const size_t i : SlowestFirst(jobs)) {
+    futures[i] = Begin(jobs[i], options, caller, outcomes[i]);
     trim(outcomes[i]);
   }
-  if (before_waiting) before_waiting(std::ranges::any_of(flights, &Flight::valid));
-  for (size_t i = 0; i < orders.size(); ++i) {
-    if (!flights[i].valid()) continue;
-    outcomes[i] =
-        Await(std::exchange(flights[i], {}), *orders[i], LaneOf(*orders[i], options), caller);
+  if (before_waiting) before_waiting(std::ranges::any_of(futures, &FutureOutcome::valid));
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (!futures[i].valid()) continue;
+    outcomes[i] = Await(std::exchange(futures[i], {}), *jobs[i], LaneOf(*jobs[i], options), caller);
     trim(outcomes[i]);
   }
   return outcomes;
 }
 
-absl::StatusOr<std::vector<v1::Artifact>> Provider::FetchAll(Orders orders,
+absl::StatusOr<std::vector<v1::Artifact>> Provider::FetchAll(Jobs jobs,
                                                              const v1::FetchOptions& options,
                                                              const Caller& caller) {
   std::vector<v1::Artifact> artifacts;
-  for (Outcome& outcome : FetchEach(orders, options, caller)) {
+  for (Outcome& outcome : FetchEach(jobs, options, caller)) {
     KILN_ASSIGN_OR_RETURN(artifacts.emplace_back(), std::move(outcome));
   }
   return artifacts;

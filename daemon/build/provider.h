@@ -10,10 +10,10 @@
 #include "absl/status/statusor.h"
 #include "daemon/build/builder.h"
 #include "daemon/build/caller.h"
+#include "daemon/build/compile_queue.h"
 #include "daemon/build/counters.h"
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "daemon/build/quota.h"
-#include "daemon/build/scheduler.h"
 #include "daemon/build/tiers.h"
 #include "kiln/v1/kernels.pb.h"
 
@@ -24,13 +24,11 @@ namespace kiln::daemon {
 // worker. Thread-safe.
 class Provider {
  public:
-  using Outcome = absl::StatusOr<v1::Artifact>;
-  using Flight = std::shared_future<Outcome>;
-  using Orders = std::span<const std::shared_ptr<const Order>>;
+  using Jobs = std::span<const std::shared_ptr<const KeyedJob>>;
 
   struct Limits {
     // A user's source takes a slot, and one more for each 64 KiB of its text and headers.
-    Scheduler::Limits queue;
+    CompileQueue::Limits queue;
     // A call that waits holds a thread, and a source counts once more for each 256 KiB.
     Quota::Limit live_kernel_waits = {512, 1024, 2048};
     Quota::Limit other_waits = {512, 512, 1024};
@@ -41,19 +39,18 @@ class Provider {
 
   // One outcome for each order. The misses are built in parallel, and go on if the caller leaves.
   // `before_waiting` is called once they are queued, and is told whether there are any.
-  std::vector<Outcome> FetchEach(Orders orders, const v1::FetchOptions& options,
-                                 const Caller& caller,
+  std::vector<Outcome> FetchEach(Jobs jobs, const v1::FetchOptions& options, const Caller& caller,
                                  const std::function<void(bool missed)>& before_waiting = {});
   // The same, or the first error.
-  absl::StatusOr<std::vector<v1::Artifact>> FetchAll(Orders orders, const v1::FetchOptions& options,
+  absl::StatusOr<std::vector<v1::Artifact>> FetchAll(Jobs jobs, const v1::FetchOptions& options,
                                                      const Caller& caller);
 
   // Queues the built-in kernels that are not at hand, as far as there is room, and counts neither
   // hits nor misses. False if this node cannot build them for that driver.
-  bool StartAhead(Orders orders, int driver_version, const Caller& caller);
+  bool StartAhead(Jobs jobs, int driver_version, const Caller& caller);
 
   // Compiles a trivial kernel for `arch` as a live miss would, but past every cache and counter.
-  absl::StatusOr<Flight> StartProbe(const std::string& arch, Account account);
+  absl::StatusOr<FutureOutcome> StartProbe(const std::string& arch, Account account);
   absl::Status Probe(const std::string& arch, const Caller& caller);
 
   struct Presence {
@@ -61,22 +58,23 @@ class Provider {
     bool cached = false;
   };
   // Builds and counts nothing.
-  Presence Peek(const Order& order);
+  Presence Peek(const KeyedJob& keyed);
 
   const Counters& counters() const { return counters_; }
-  Scheduler::Load load() { return scheduler_.load(); }
-  void DropBackgroundWork() { scheduler_.DropQueued(Lane::kAhead); }
+  CompileQueue::Load load() { return queue_.load(); }
+  void DropBackgroundWork() { queue_.DropQueued(Lane::kAhead); }
 
  private:
-  absl::StatusOr<compiler::Identity> CompilerOf(const Order& order);
+  absl::StatusOr<compiler::Identity> CompilerOf(const KeyedJob& keyed);
   std::optional<v1::Artifact> Lookup(const cache::Query& query, cache::Store::Use use);
   // A hit or a refusal goes to `outcome`, and the result is then not valid().
-  Flight Begin(const std::shared_ptr<const Order>& order, const v1::FetchOptions& options,
-               const Caller& caller, Outcome& outcome);
-  absl::StatusOr<Flight> Enqueue(const std::shared_ptr<const Order>& order,
-                                 const compiler::Identity& identity, Lane lane,
-                                 const Caller& caller);
-  Outcome Await(const Flight& flight, const Order& order, Lane lane, const Caller& caller);
+  FutureOutcome Begin(const std::shared_ptr<const KeyedJob>& keyed, const v1::FetchOptions& options,
+                      const Caller& caller, Outcome& outcome);
+  absl::StatusOr<FutureOutcome> Enqueue(const std::shared_ptr<const KeyedJob>& keyed,
+                                        const compiler::Identity& identity, Lane lane,
+                                        const Caller& caller);
+  Outcome Await(const FutureOutcome& future, const KeyedJob& keyed, Lane lane,
+                const Caller& caller);
 
   Tiers& tiers_;
   compiler::Compiler& compiler_;
@@ -84,7 +82,7 @@ class Provider {
   Builder builder_;
   Quota live_kernel_waits_;
   Quota other_waits_;
-  Scheduler scheduler_;  // Last: its threads use the rest.
+  CompileQueue queue_;  // Last: its threads use the rest.
 };
 
 }  // namespace kiln::daemon

@@ -31,7 +31,7 @@ class Readiness {
   std::mutex mutex_;  // Guards the members below.
   bool had_compiler_ = false;
   int64_t failures_probed_ = 0;
-  Provider::Flight probe_;
+  FutureOutcome probe_;
   absl::Status last_probe_;
   std::chrono::steady_clock::time_point next_probe_;
 };

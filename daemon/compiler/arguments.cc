@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "daemon/compiler/stand_ins.h"
+#include "daemon/compiler/compat_headers.h"
 
 namespace kiln::compiler {
 
@@ -48,7 +48,7 @@ std::vector<Job> Readings(const Job& job) {
     if (!open) return {job};
     return {reading(job.preamble, cxx17), reading(job.preamble, cxx20)};
   }
-  // The stand-ins for the standard library need C++17.
+  // The compatibility headers need C++17.
   return {reading(Preamble::kNative, open ? cxx20 : std::max(*given, cxx17)),
           reading(Preamble::kNone, open ? cxx17 : *given)};
 }
@@ -88,7 +88,7 @@ std::vector<std::string> CodeOptions(const Job& job) {
   for (const std::string& kernel : job.kernels) options.push_back("kernel " + kernel);
   for (const HeaderTree& library : job.libraries) options.push_back("library " + library.digest);
   if (job.backend != Backend::kNvcc && job.preamble != Preamble::kMinimal) {
-    options.push_back("stand-ins " + StandInsDigest());
+    options.push_back("compat headers " + CompatHeadersDigest());
   }
   if (job.preamble == Preamble::kNative) options.emplace_back("native types");
   if (job.preamble == Preamble::kNone) options.emplace_back("no preamble");

@@ -50,7 +50,7 @@ absl::StatusOr<pid_t> SpawnSelf(const UniqueFd& control) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<ForkServer>> ForkServer::Start(const wire::Setup& setup) {
-  KILN_ASSIGN_OR_RETURN(auto ends, Channel::Open());
+  KILN_ASSIGN_OR_RETURN(auto ends, MessageSocket::Open());
   KILN_ASSIGN_OR_RETURN(const pid_t pid, SpawnSelf(ends.second));
   ends.second.reset();
   auto server = std::make_shared<ForkServer>(pid, std::move(ends.first));

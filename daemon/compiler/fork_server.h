@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "daemon/compiler/channel.h"
+#include "daemon/compiler/message_socket.h"
 #include "daemon/compiler/worker.pb.h"
 
 namespace kiln::compiler {
@@ -21,7 +21,7 @@ class ForkServer {
  public:
   static absl::StatusOr<std::shared_ptr<ForkServer>> Start(const wire::Setup& setup);
 
-  ForkServer(pid_t pid, Channel control) : pid_(pid), control_(std::move(control)) {}
+  ForkServer(pid_t pid, MessageSocket control) : pid_(pid), control_(std::move(control)) {}
   ~ForkServer();
 
   const wire::Hello& hello() const { return hello_; }
@@ -38,7 +38,7 @@ class ForkServer {
   const pid_t pid_;
   wire::Hello hello_;
   std::mutex call_mutex_;
-  Channel control_;
+  MessageSocket control_;
 };
 
 }  // namespace kiln::compiler

@@ -146,10 +146,10 @@ class NvccTool final : public Tool {
     KILN_RETURN_IF_ERROR(
         WriteFile(directory / "kernel.macros", DefineDirectives(job, Defines::kEarly)));
 
-    wire::Task task = TaskIn(directory, NvccArguments(job));
-    if (Confines(job)) *task.mutable_sandbox() = SandboxFor(job, directory);
+    wire::Invocation invocation = InvocationIn(directory, NvccArguments(job));
+    if (Confines(job)) *invocation.mutable_sandbox() = SandboxFor(job, directory);
     const auto run = [&](std::initializer_list<const char*> words) {
-      wire::Task step = task;
+      wire::Invocation step = invocation;
       for (const char* word : words) step.mutable_command()->add_arguments(word);
       return Invoke(job, step, deadline);
     };
@@ -189,15 +189,15 @@ class NvccTool final : public Tool {
     return arguments;
   }
 
-  wire::Task TaskIn(const std::string& directory, const Arguments& arguments) const {
-    wire::Task task;
-    wire::Command& command = *task.mutable_command();
+  wire::Invocation InvocationIn(const std::string& directory, const Arguments& arguments) const {
+    wire::Invocation invocation;
+    wire::Command& command = *invocation.mutable_command();
     command.set_directory(directory);
     for (const std::string& argument : arguments) command.add_arguments(argument);
     command.add_environment("PATH=" + fs::path(toolkit().host_compiler).parent_path().string() +
                             ":/usr/bin:/bin");
     command.add_environment("TMPDIR=.");
-    return task;
+    return invocation;
   }
 
   // NVCC and gcc need themselves, a shell, shared libraries and the system's headers.
@@ -240,9 +240,10 @@ class NvccTool final : public Tool {
   }
 
   absl::StatusOr<std::string> AskIn(const ScratchDirectory& scratch, const Arguments& arguments) {
-    KILN_ASSIGN_OR_RETURN(const wire::Result result,
-                          pool().Run(TaskIn(scratch.path(), arguments), WorkerPool::Use::kShared,
-                                     Clock::now() + std::chrono::minutes(1)));
+    KILN_ASSIGN_OR_RETURN(
+        const wire::Result result,
+        pool().Run(InvocationIn(scratch.path(), arguments), WorkerPool::Use::kShared,
+                   Clock::now() + std::chrono::minutes(1)));
     if (result.outcome() != wire::Result::SUCCEEDED) {
       return absl::FailedPreconditionError(arguments[0] +
                                            " does not run: " + ReadableLog(result.log()));

@@ -6,15 +6,15 @@
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/arguments.h"
+#include "daemon/compiler/compat_headers.h"
 #include "daemon/compiler/pch_cache.h"
-#include "daemon/compiler/stand_ins.h"
 #include "daemon/compiler/tool.h"
 #include "daemon/compiler/versions.h"
 
 namespace kiln::compiler {
 namespace {
 
-constexpr char kStandInsFolder[] = "kiln-stand-ins";
+constexpr char kCompatFolder[] = "kiln-compat";
 constexpr char kOverridesFolder[] = "kiln-overrides";
 constexpr char kPreambleName[] = "kiln_preamble.cuh";
 
@@ -23,9 +23,9 @@ bool HasPreamble(const Job& job) {
 }
 
 // Returns the preamble, and what a source finds after all its other headers.
-Headers StandInsFor(const Job& job) {
+Headers CompatHeadersFor(const Job& job) {
   if (!HasPreamble(job)) return {};
-  Headers headers = StandIns();
+  Headers headers = CompatHeaders();
   headers[kPreambleName] = PreambleText(job) + DefineDirectives(job, Defines::kLate);
   return headers;
 }
@@ -53,7 +53,7 @@ std::vector<std::string> NvrtcOptions(const Job& job, int version) {
   search(kOverridesFolder);
   search(kHeadersFolder);
   for (const HeaderTree& tree : SearchedTrees(job)) search(tree.directory);
-  search(kStandInsFolder);
+  search(kCompatFolder);
   return options;
 }
 
@@ -66,7 +66,7 @@ std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
   for (const std::string& option : program.options()) hash.AddField(option);
   for (const auto& tree : SearchedTrees(job)) hash.AddField(tree.digest);
   for (const auto& [name, content] : *job.headers) hash.AddField(name).AddField(content);
-  if (HasPreamble(job)) hash.AddField(StandInsFor(job).at(kPreambleName));
+  if (HasPreamble(job)) hash.AddField(CompatHeadersFor(job).at(kPreambleName));
   return hash.AddField(program.name()).AddField(job.prefix).Finish();
 }
 
@@ -102,29 +102,30 @@ class NvrtcTool final : public Tool {
   }
 
   absl::StatusOr<Compiled> Compile(const Job& job, Deadline deadline) override {
-    wire::Task task = PlainTask(job);
+    wire::Invocation invocation = PlainInvocation(job);
     std::optional<ScratchDirectory> directory;
     if (job.preamble != Preamble::kMinimal || job.untrusted) {
-      KILN_RETURN_IF_ERROR(LayOutHeaders(job, task, directory));
+      KILN_RETURN_IF_ERROR(LayOutHeaders(job, invocation, directory));
     } else {
-      AddInMemory(*job.headers, *task.mutable_nvrtc());
+      AddInMemory(*job.headers, *invocation.mutable_nvrtc());
     }
     // With a precompiled header NVRTC writes a file, which a sandbox allows only in `directory`.
     if (job.backend == Backend::kNvrtc && installation().version >= kFirstWithPch &&
-        (HasPreamble(job) || !job.prefix.empty()) && (directory || !task.has_sandbox())) {
-      KILN_ASSIGN_OR_RETURN(std::optional<Compiled> compiled, CompileWithPch(job, task, deadline));
+        (HasPreamble(job) || !job.prefix.empty()) && (directory || !invocation.has_sandbox())) {
+      KILN_ASSIGN_OR_RETURN(std::optional<Compiled> compiled,
+                            CompileWithPch(job, invocation, deadline));
       if (compiled) return *std::move(compiled);
     }
-    KILN_ASSIGN_OR_RETURN(wire::Result result, Invoke(job, task, deadline));
+    KILN_ASSIGN_OR_RETURN(wire::Result result, Invoke(job, invocation, deadline));
     return Compiled{std::move(result)};
   }
 
   void ForgetUsersHeaders() override { pchs_.DiscardThoseOfUsers(); }
 
  private:
-  wire::Task PlainTask(const Job& job) const {
-    wire::Task task;
-    wire::NvrtcProgram& program = *task.mutable_nvrtc();
+  wire::Invocation PlainInvocation(const Job& job) const {
+    wire::Invocation invocation;
+    wire::NvrtcProgram& program = *invocation.mutable_nvrtc();
     program.set_name(job.file_name);
     program.set_source(job.prefix + job.body);
     for (const std::string& option : NvrtcOptions(job, installation().version)) {
@@ -133,16 +134,16 @@ class NvrtcTool final : public Tool {
     program.set_want_ptx(NeedsPtx(job));
     for (const std::string& kernel : job.kernels) program.add_name_expressions(kernel);
     if (Confines(job)) {
-      wire::Sandbox& sandbox = *task.mutable_sandbox();
+      wire::Sandbox& sandbox = *invocation.mutable_sandbox();
       for (const HeaderTree& tree : SearchedTrees(job)) sandbox.add_readable(tree.directory);
     }
-    return task;
+    return invocation;
   }
 
   // NVRTC matches in-memory headers by their exact spelling, ahead of everything else: one cannot
   // include its neighbour, and "utils.h" would replace a library's own. So only a minimal job's
   // stay in memory. The others' go to disk, unless that is full and they have no folders.
-  absl::Status LayOutHeaders(const Job& job, wire::Task& task,
+  absl::Status LayOutHeaders(const Job& job, wire::Invocation& invocation,
                              std::optional<ScratchDirectory>& directory) const {
     Headers headers = *job.headers;
     absl::Status written = [&] {
@@ -150,11 +151,11 @@ class NvrtcTool final : public Tool {
       directory.emplace(std::move(created));
       KILN_RETURN_IF_ERROR(directory->Write(kHeadersFolder, headers));
       KILN_RETURN_IF_ERROR(directory->Write(kOverridesFolder, OverridesFor(job)));
-      return directory->Write(kStandInsFolder, StandInsFor(job));
+      return directory->Write(kCompatFolder, CompatHeadersFor(job));
     }();
     if (written.ok()) {
-      task.mutable_nvrtc()->set_directory(directory->path());
-      if (task.has_sandbox()) task.mutable_sandbox()->add_writable(directory->path());
+      invocation.mutable_nvrtc()->set_directory(directory->path());
+      if (invocation.has_sandbox()) invocation.mutable_sandbox()->add_writable(directory->path());
       return written;
     }
     directory.reset();
@@ -162,30 +163,32 @@ class NvrtcTool final : public Tool {
       if (absl::StrContains(name, '/')) return written;
     }
     headers.merge(OverridesFor(job));
-    headers.merge(StandInsFor(job));
-    AddInMemory(headers, *task.mutable_nvrtc());
+    headers.merge(CompatHeadersFor(job));
+    AddInMemory(headers, *invocation.mutable_nvrtc());
     return absl::OkStatus();
   }
 
   // Gives nothing if the job is to be compiled without a header: trouble with one costs only time.
-  absl::StatusOr<std::optional<Compiled>> CompileWithPch(const Job& job, wire::Task task,
+  absl::StatusOr<std::optional<Compiled>> CompileWithPch(const Job& job,
+                                                         wire::Invocation invocation,
                                                          Deadline deadline) {
     if (!HasRoomForPch(scratch_root())) return std::nullopt;
-    const std::string key = PchKey(job, task.nvrtc());
-    if (task.nvrtc().directory().empty()) task.mutable_nvrtc()->set_directory(scratch_root());
+    const std::string key = PchKey(job, invocation.nvrtc());
+    if (invocation.nvrtc().directory().empty())
+      invocation.mutable_nvrtc()->set_directory(scratch_root());
     auto [pch, caller_builds] = pchs_.Find(key);
     if (caller_builds) {
-      const absl::StatusOr<std::shared_ptr<const Pch>> built = BuildPch(job, task, deadline);
+      const absl::StatusOr<std::shared_ptr<const Pch>> built = BuildPch(job, invocation, deadline);
       pch = built.value_or(nullptr);
       pchs_.Finish(key, pch);
       if (absl::IsDeadlineExceeded(built.status())) return built.status();
     }
     if (pch == nullptr) return std::nullopt;
 
-    task.mutable_nvrtc()->set_source(MarkedSource(job));
-    task.mutable_nvrtc()->add_options("--use-pch=" + pch->path());
-    if (task.has_sandbox()) task.mutable_sandbox()->add_readable(pch->path());
-    absl::StatusOr<wire::Result> result = Invoke(job, task, deadline);
+    invocation.mutable_nvrtc()->set_source(MarkedSource(job));
+    invocation.mutable_nvrtc()->add_options("--use-pch=" + pch->path());
+    if (invocation.has_sandbox()) invocation.mutable_sandbox()->add_readable(pch->path());
+    absl::StatusOr<wire::Result> result = Invoke(job, invocation, deadline);
     if (absl::IsDeadlineExceeded(result.status())) return result.status();
     // With a header NVRTC maps its memory from a file, so it may be the disk that ran out.
     if (absl::IsResourceExhausted(result.status())) return std::nullopt;
@@ -198,18 +201,18 @@ class NvrtcTool final : public Tool {
   }
 
   // Compiles the prefix alone, so that what clients share depends on nothing outside its key.
-  absl::StatusOr<std::shared_ptr<const Pch>> BuildPch(const Job& job, wire::Task task,
+  absl::StatusOr<std::shared_ptr<const Pch>> BuildPch(const Job& job, wire::Invocation invocation,
                                                       Deadline deadline) {
     KILN_ASSIGN_OR_RETURN(auto directory, ScratchDirectory::Create(scratch_root()));
     auto pch = std::make_shared<Pch>(Pch{std::move(directory), job.untrusted});
-    wire::NvrtcProgram& program = *task.mutable_nvrtc();
+    wire::NvrtcProgram& program = *invocation.mutable_nvrtc();
     program.set_source(job.prefix + kEndOfPrefix);
     program.clear_name_expressions();
     program.set_want_ptx(false);
     program.add_options("--create-pch=" + pch->path());
-    if (task.has_sandbox()) task.mutable_sandbox()->add_writable(pch->directory.path());
+    if (invocation.has_sandbox()) invocation.mutable_sandbox()->add_writable(pch->directory.path());
 
-    KILN_ASSIGN_OR_RETURN(const wire::Result result, Invoke(job, task, deadline));
+    KILN_ASSIGN_OR_RETURN(const wire::Result result, Invoke(job, invocation, deadline));
     KILN_RETURN_IF_ERROR(CheckHeadersUnchanged(job));
     pch->stamp = FileStamp::Of(pch->path());
     if (result.outcome() != wire::Result::SUCCEEDED || pch->stamp.size == 0) return nullptr;

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <string>
 
-#include "daemon/compiler/channel.h"
 #include "daemon/compiler/file_digests.h"
+#include "daemon/compiler/message_socket.h"
 #include "daemon/compiler/scratch.h"
 
 namespace kiln::compiler {

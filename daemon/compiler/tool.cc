@@ -67,18 +67,18 @@ bool Tool::Intact() const {
 
 // CUDA keeps cubins compatible within a major version.
 bool Tool::LocalDriverLoadsItsCode() {
-  wire::Task task;
-  task.mutable_ask_driver();
+  wire::Invocation invocation;
+  invocation.mutable_ask_driver();
   const absl::StatusOr<wire::Result> answer =
-      pool_.Run(task, WorkerPool::Use::kDisposable, Clock::now() + std::chrono::seconds(30));
+      pool_.Run(invocation, WorkerPool::Use::kDisposable, Clock::now() + std::chrono::seconds(30));
   return !answer.ok() || answer->driver_version() == 0 ||
          answer->driver_version() / 1000 >= installation_.version / 1000;
 }
 
-absl::StatusOr<wire::Result> Tool::Invoke(const Job& job, const wire::Task& task,
+absl::StatusOr<wire::Result> Tool::Invoke(const Job& job, const wire::Invocation& invocation,
                                           Deadline deadline) {
   using enum WorkerPool::Use;
-  return pool_.Run(task, job.untrusted ? kDisposable : kShared, deadline);
+  return pool_.Run(invocation, job.untrusted ? kDisposable : kShared, deadline);
 }
 
 bool Tool::Confines(const Job& job) { return job.untrusted && CanConfine(); }

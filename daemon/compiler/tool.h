@@ -54,7 +54,8 @@ class Tool {
   Tool(Backend backend, const Toolkit& toolkit, const Options& options);
 
   // Runs one step of `job` in a worker that suits it.
-  absl::StatusOr<wire::Result> Invoke(const Job& job, const wire::Task& task, Deadline deadline);
+  absl::StatusOr<wire::Result> Invoke(const Job& job, const wire::Invocation& invocation,
+                                      Deadline deadline);
   static bool Confines(const Job& job);
 
   WorkerPool& pool() { return pool_; }

@@ -13,17 +13,18 @@ namespace kiln::compiler {
 
 class WorkerPool::Worker {
  public:
-  Worker(std::shared_ptr<ForkServer> server, pid_t pid, Channel channel)
-      : server_(std::move(server)), pid_(pid), channel_(std::move(channel)) {}
+  Worker(std::shared_ptr<ForkServer> server, pid_t pid, MessageSocket socket)
+      : server_(std::move(server)), pid_(pid), socket_(std::move(socket)) {}
   ~Worker() {
     if (pid_ != 0) Stop();
   }
 
-  bool alive() const { return !channel_.PeerHasGone() && server_->alive(); }
+  bool alive() const { return !socket_.PeerHasGone() && server_->alive(); }
 
-  absl::Status Exchange(const wire::Task& task, wire::Result& result, Deadline deadline) {
-    KILN_RETURN_IF_ERROR(channel_.Send(task, deadline));
-    return channel_.Receive(result, deadline);
+  absl::Status Exchange(const wire::Invocation& invocation, wire::Result& result,
+                        Deadline deadline) {
+    KILN_RETURN_IF_ERROR(socket_.Send(invocation, deadline));
+    return socket_.Receive(result, deadline);
   }
 
   // Returns how the process ended, in words.
@@ -37,7 +38,7 @@ class WorkerPool::Worker {
  private:
   const std::shared_ptr<ForkServer> server_;
   pid_t pid_;
-  Channel channel_;
+  MessageSocket socket_;
 };
 
 WorkerPool::WorkerPool(const Options& options, wire::Setup setup)
@@ -50,13 +51,14 @@ absl::StatusOr<wire::Hello> WorkerPool::Hello() {
   return server->hello();
 }
 
-absl::StatusOr<wire::Result> WorkerPool::Run(const wire::Task& task, Use use, Deadline deadline) {
+absl::StatusOr<wire::Result> WorkerPool::Run(const wire::Invocation& invocation, Use use,
+                                             Deadline deadline) {
   std::unique_ptr<Worker> worker = use == Use::kShared ? TakeIdleWorker() : nullptr;
   if (worker == nullptr) {
     KILN_ASSIGN_OR_RETURN(worker, StartWorker());
   }
   wire::Result result;
-  const absl::Status exchange = worker->Exchange(task, result, deadline);
+  const absl::Status exchange = worker->Exchange(invocation, result, deadline);
   if (absl::IsDeadlineExceeded(exchange)) {
     return absl::DeadlineExceededError(
         absl::StrCat("the compile was stopped at its time limit of ",
@@ -95,7 +97,7 @@ absl::StatusOr<std::shared_ptr<ForkServer>> WorkerPool::Server() {
 
 absl::StatusOr<std::unique_ptr<WorkerPool::Worker>> WorkerPool::StartWorker() {
   KILN_ASSIGN_OR_RETURN(auto server, Server());
-  KILN_ASSIGN_OR_RETURN(auto ends, Channel::Open());
+  KILN_ASSIGN_OR_RETURN(auto ends, MessageSocket::Open());
   KILN_ASSIGN_OR_RETURN(const pid_t pid, server->Fork(std::move(ends.second)));
   return std::make_unique<Worker>(std::move(server), pid, std::move(ends.first));
 }

@@ -9,11 +9,11 @@
 
 namespace kiln::compiler {
 
-// Runs tasks in worker processes, which it starts when none is idle. Thread-safe.
+// Runs invocations in worker processes, which it starts when none is idle. Thread-safe.
 class WorkerPool {
  public:
-  // A shared worker serves task after task. A disposable one is a fresh fork that has seen no other
-  // source, and ends with its task.
+  // A shared worker serves invocation after invocation. A disposable one is a fresh fork that has
+  // seen no other source, and ends with its invocation.
   enum class Use { kShared, kDisposable };
 
   WorkerPool(const Options& options, wire::Setup setup);
@@ -23,7 +23,7 @@ class WorkerPool {
 
   // The result has succeeded or been rejected. Any other ending is an error, and costs the worker
   // its life: DeadlineExceeded, ResourceExhausted (memory), Aborted (a crash) or Unavailable.
-  absl::StatusOr<wire::Result> Run(const wire::Task& task, Use use, Deadline deadline);
+  absl::StatusOr<wire::Result> Run(const wire::Invocation& invocation, Use use, Deadline deadline);
 
  private:
   class Worker;

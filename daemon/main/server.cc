@@ -86,7 +86,7 @@ void Server::Disconnect() { grpc_->Shutdown(std::chrono::system_clock::now() + k
 
 std::chrono::steady_clock::duration Server::IdleTime() {
   const auto idle = gate_.IdleTime();
-  const Scheduler::Load load = provider_.load();
+  const CompileQueue::Load load = provider_.load();
   return load.queued + load.running > 0 ? idle.zero() : idle;
 }
 

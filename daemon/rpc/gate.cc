@@ -30,7 +30,7 @@ absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
   KILN_ASSIGN_OR_RETURN(const Peer peer, Peer::Of(*context));
   const uid_t uid = peer.account.uid;
   return Caller{
-      .client = peer.account.process,
+      .process = peer.account.process,
       .uid = uid,
       .admin = uid == 0 || uid == geteuid() || (admin_group_ && peer.IsInGroup(*admin_group_)),
       .gone = [context] { return context->IsCancelled(); },

@@ -89,7 +89,7 @@ v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request, const Caller& 
   const absl::StatusOr<compiler::Identity> nvrtc = compiler_.Identify(compiler::Backend::kNvrtc);
   AddProblem(nvrtc.ok() ? nvrtc->caveat : std::string{nvrtc.status().message()}, stats);
   if (nvrtc.ok()) AddProblem(std::string{readiness.message()}, stats);
-  const Scheduler::Load load = provider_.load();
+  const CompileQueue::Load load = provider_.load();
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);
   AddCounters(provider_.counters(), stats);

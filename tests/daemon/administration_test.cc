@@ -34,9 +34,9 @@ class EchoService : public compiler::Compiler, public Replayer {
 
   absl::StatusOr<std::vector<v1::Artifact>> Replay(const cache::History::Entry& entry,
                                                    const Caller& caller) override {
-    const auto order = std::make_shared<const Order>(
-        Order{.job = {.body = entry.request, .untrusted = true}, .source_key = entry.request});
-    return provider_.FetchAll({&order, 1}, {}, caller);
+    const auto keyed = std::make_shared<const KeyedJob>(
+        KeyedJob{.job = {.body = entry.request, .untrusted = true}, .source_key = entry.request});
+    return provider_.FetchAll({&keyed, 1}, {}, caller);
   }
 
   std::string build = "old";

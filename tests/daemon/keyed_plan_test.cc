@@ -14,23 +14,23 @@ TEST(KeyedPlan, UnpacksToThePlanAndIsSmallEnoughForThousands) {
   const auto problem = testing::Must(kernels::ParseProblem(key));
   const kernels::Plan plan =
       testing::Must(kernels::MakePlan(*problem, kernels::DefaultCostModel(*problem)));
-  const KeyedPlan keyed(plan, {.arch = "sm_90a"}, "headers");
+  const KeyedPlan keyed_plan(plan, {.arch = "sm_90a"}, "headers");
 
   ASSERT_GT(plan.sources.size(), 4);
-  EXPECT_EQ(keyed.AllOrders().size(), plan.sources.size());
+  EXPECT_EQ(keyed_plan.AllJobs().size(), plan.sources.size());
   for (const kernels::Plan::Segment& segment : plan.segments) {
-    const KeyedPlan::Segment& found = keyed.SegmentFor(segment.first_m);
-    EXPECT_TRUE(keyed.VariantOf(found).SerializeAsString() ==
+    const KeyedPlan::Segment& found = keyed_plan.SegmentFor(segment.first_m);
+    EXPECT_TRUE(keyed_plan.VariantOf(found).SerializeAsString() ==
                 plan.variants[segment.variant].SerializeAsString());
     const kernels::KernelSource& source = plan.sources[segment.source];
     const compiler::Job job = {
         .arch = "sm_90a", .prefix = source.prefix, .body = source.body, .entry = source.entry};
-    const std::shared_ptr<const Order> order = keyed.OrderOf(found);
-    EXPECT_EQ(order->job.body, job.body);
-    EXPECT_EQ(order->label, source.label);
-    EXPECT_EQ(order->source_key, cache::SourceKey(KeyInputs(job, "headers")));
+    const std::shared_ptr<const KeyedJob> keyed = keyed_plan.JobOf(found);
+    EXPECT_EQ(keyed->job.body, job.body);
+    EXPECT_EQ(keyed->label, source.label);
+    EXPECT_EQ(keyed->source_key, cache::SourceKey(KeyInputs(job, "headers")));
   }
-  EXPECT_LT(keyed.bytes() * 2000, Planner::kMaxPlanBytes);
+  EXPECT_LT(keyed_plan.bytes() * 2000, Planner::kMaxPlanBytes);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/lru_cache.h"
 #include "base/network_file_systems.h"
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "tests/support/temp_dir.h"
 
 namespace kiln::daemon {

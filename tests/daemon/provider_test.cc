@@ -65,26 +65,27 @@ class ProviderTest : public ::testing::Test {
   void SetUp() override { Start(); }
 
   // A body that ends in ".cu" is a user's source.
-  static std::shared_ptr<const Order> OrderOf(const std::string& body, int effort = 0) {
-    Order order = {
+  static std::shared_ptr<const KeyedJob> JobOf(const std::string& body, int effort = 0) {
+    KeyedJob keyed = {
         .job = {.arch = "sm_90a", .body = body}, .source_key = Sha256Hex(body), .effort = effort};
-    order.job.untrusted = body.ends_with(".cu");
-    return std::make_shared<const Order>(std::move(order));
+    keyed.job.untrusted = body.ends_with(".cu");
+    return std::make_shared<const KeyedJob>(std::move(keyed));
   }
 
-  Provider::Outcome Fetch(const std::string& body, const Caller& caller = {},
-                          const v1::FetchOptions& options = {}, int effort = 0) {
-    const auto order = OrderOf(body, effort);
-    return provider_->FetchEach({&order, 1}, options, caller).at(0);
+  Outcome Fetch(const std::string& body, const Caller& caller = {},
+                const v1::FetchOptions& options = {}, int effort = 0) {
+    const auto keyed = JobOf(body, effort);
+    return provider_->FetchEach({&keyed, 1}, options, caller).at(0);
   }
 
   // Asks, and hangs up at once. Processes 10 to 19 are user 1's, and so on.
-  absl::Status Leave(const std::string& body, int64_t client, Priority priority = Priority::kLive,
+  absl::Status Leave(const std::string& body, int64_t process, Priority priority = Priority::kLive,
                      int effort = 0) {
     v1::FetchOptions options;
     options.set_prewarm(priority == Priority::kPrewarm);
-    const Caller leaver = {
-        .client = client, .uid = static_cast<uint32_t>(client / 10), .gone = [] { return true; }};
+    const Caller leaver = {.process = process,
+                           .uid = static_cast<uint32_t>(process / 10),
+                           .gone = [] { return true; }};
     return Fetch(body, leaver, options, effort).status();
   }
 
@@ -100,7 +101,7 @@ class ProviderTest : public ::testing::Test {
   void ReleaseWorker(int slow_compiles = 1) {
     compiler_.finish_slow.release(slow_compiles);
     ASSERT_TRUE(Eventually([&] {
-      const Scheduler::Load load = provider_->load();
+      const CompileQueue::Load load = provider_->load();
       return load.queued + load.running == 0;
     }));
   }
@@ -113,7 +114,7 @@ class ProviderTest : public ::testing::Test {
 
 TEST_F(ProviderTest, WaitersShareOneCompileThatOutlivesItsFirstCaller) {
   OccupyWorker();
-  std::vector<std::future<Provider::Outcome>> waiters(16);
+  std::vector<std::future<Outcome>> waiters(16);
   for (auto& waiter : waiters)
     waiter = std::async(std::launch::async, [&] { return Fetch("slow"); });
   EXPECT_TRUE(Eventually([&] { return provider_->counters().misses == 17; }));
@@ -160,17 +161,17 @@ TEST_F(ProviderTest, AFloodFillsItsOwnShareOfTheQueueAndNoMore) {
   EXPECT_TRUE(absl::IsUnavailable(Leave("e", 10)));
   EXPECT_THAT(Leave("f", 20), full);
   ReleaseWorker();
-  EXPECT_EQ(Must(Fetch("c", {.client = 1})).cubin(), "c by one");
+  EXPECT_EQ(Must(Fetch("c", {.process = 1})).cubin(), "c by one");
   EXPECT_EQ(provider_->counters().refusals, 3);
 }
 
 TEST_F(ProviderTest, ASourcesDefinesAndKernelNamesTakeRoomInTheQueue) {
   Start({.queue = {.source_slots = {.per_process = 2, .per_user = 2, .total = 2}}});
-  Order large = *OrderOf("large.cu");
+  KeyedJob large = *JobOf("large.cu");
   large.job.defines["A"] = std::string(64 << 10, '1');
   large.job.kernels = {std::string(64 << 10, 'k')};
-  const auto order = std::make_shared<const Order>(large);
-  EXPECT_THAT(provider_->FetchAll({&order, 1}, {}, {}),
+  const auto keyed = std::make_shared<const KeyedJob>(large);
+  EXPECT_THAT(provider_->FetchAll({&keyed, 1}, {}, {}),
               FailsWith(StatusCode::kResourceExhausted, "queue is full"));
 }
 
@@ -196,7 +197,7 @@ TEST_F(ProviderTest, PrewarmingTakesNoRoomFromLiveRequestsNorMoreWhenRepeated) {
 TEST_F(ProviderTest, SlowSourcesHoldUpNeitherABuiltInKernelNorAnotherUser) {
   for (const char* body : {"slow 1.cu", "slow 2.cu"}) Leave(body, 10).IgnoreError();
   AwaitStarted(1);
-  Must(Fetch("quick.cu", {.client = 20, .uid = 2}));
+  Must(Fetch("quick.cu", {.process = 20, .uid = 2}));
   for (const int process : {20, 30}) {
     Leave("slow " + std::to_string(process) + ".cu", process).IgnoreError();
   }
@@ -221,9 +222,9 @@ TEST_F(ProviderTest, WorkAheadRunsBetweenLiveAndPrewarmAndDropsWhatFindsNoRoom) 
   Must(Fetch("stored"));
   OccupyWorker();
   Leave("warm", 1, Priority::kPrewarm).IgnoreError();
-  const std::vector plan = {OrderOf("stored"), OrderOf("a"), OrderOf("b"), OrderOf("no room")};
-  EXPECT_TRUE(provider_->StartAhead(plan, 0, {.client = 1}));
-  EXPECT_FALSE(provider_->StartAhead(plan, /*driver_version=*/11000, {.client = 2}));
+  const std::vector plan = {JobOf("stored"), JobOf("a"), JobOf("b"), JobOf("no room")};
+  EXPECT_TRUE(provider_->StartAhead(plan, 0, {.process = 1}));
+  EXPECT_FALSE(provider_->StartAhead(plan, /*driver_version=*/11000, {.process = 2}));
   Leave("live", 1).IgnoreError();
   ReleaseWorker();
   EXPECT_THAT(compiler_.started(), ElementsAre("stored", "slow", "live", "a", "b", "warm"));
@@ -285,9 +286,9 @@ TEST_F(ProviderTest, ANewCompilerBuildCompilesAgainAndTheOldOneStillHits) {
 
 TEST_F(ProviderTest, DetailsAreStoredAndTheirErrorDiscardsTheCubin) {
   absl::StatusOr<std::string> details = absl::AbortedError("a header changed meanwhile");
-  const auto order = std::make_shared<const Order>(Order{
+  const auto keyed = std::make_shared<const KeyedJob>(KeyedJob{
       .job = {.body = "a"}, .source_key = "a", .details = [&](const auto&) { return details; }});
-  const auto fetch = [&] { return provider_->FetchEach({&order, 1}, {}, {}).at(0); };
+  const auto fetch = [&] { return provider_->FetchEach({&keyed, 1}, {}, {}).at(0); };
   EXPECT_THAT(fetch(), FailsWith(StatusCode::kAborted, "header changed"));
   details = "names";
   EXPECT_FALSE(Must(fetch()).cache_hit());

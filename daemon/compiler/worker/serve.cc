@@ -55,42 +55,45 @@ wire::Result AskDriver() {
   return result;
 }
 
-wire::Result Perform(const wire::Task& task, const wire::Setup& setup, const Nvrtc* nvrtc) {
-  if (task.has_sandbox()) {
-    const absl::Status confined = Confine(task.sandbox());
+wire::Result Perform(const wire::Invocation& invocation, const wire::Setup& setup,
+                     const Nvrtc* nvrtc) {
+  if (invocation.has_sandbox()) {
+    const absl::Status confined = Confine(invocation.sandbox());
     if (!confined.ok()) return Failure(wire::Result::BROKE, confined.message());
   }
-  if (task.has_ask_driver()) return AskDriver();
-  if (task.has_command()) return RunCommand(task.command(), setup.memory_limit_bytes());
+  if (invocation.has_ask_driver()) return AskDriver();
+  if (invocation.has_command()) return RunCommand(invocation.command(), setup.memory_limit_bytes());
   if (nvrtc == nullptr) return Failure(wire::Result::BROKE, "NVRTC is not loaded");
   // NVRTC searches the working directory, which must not be the daemon's.
-  const std::string& directory = task.nvrtc().directory();
+  const std::string& directory = invocation.nvrtc().directory();
   if (chdir(directory.empty() ? "/" : directory.c_str()) != 0) {
     return Failure(wire::Result::BROKE, ErrnoError("cannot enter " + directory).message());
   }
   try {
-    return nvrtc->Compile(task.nvrtc());
+    return nvrtc->Compile(invocation.nvrtc());
   } catch (const std::bad_alloc&) {
     return Failure(wire::Result::OUT_OF_MEMORY, "");
   }
 }
 
-[[noreturn]] void ServeTasks(Channel channel, const wire::Setup& setup, const Nvrtc* nvrtc) {
+[[noreturn]] void ServeInvocations(MessageSocket socket, const wire::Setup& setup,
+                                   const Nvrtc* nvrtc) {
   // If the node runs out of memory, the kernel should take a compile and not a server.
   WriteFile("/proc/self/oom_score_adj", "1000").IgnoreError();
   const int64_t in_use = MappedBytes() - (nvrtc != nullptr ? nvrtc->pch_heap_bytes() : 0);
   LimitResources(in_use + setup.memory_limit_bytes());
-  for (wire::Task task; channel.Receive(task, kNoDeadline).ok();) {
-    if (!channel.Send(Perform(task, setup, nvrtc), kNoDeadline).ok()) break;
+  for (wire::Invocation invocation; socket.Receive(invocation, kNoDeadline).ok();) {
+    if (!socket.Send(Perform(invocation, setup, nvrtc), kNoDeadline).ok()) break;
   }
   _exit(0);
 }
 
 // A worker stays a zombie until it is stopped, so its pid can never be another process's.
-[[noreturn]] void ServeForks(Channel control, const wire::Setup& setup, const Nvrtc* nvrtc) {
+[[noreturn]] void ServeForks(MessageSocket control, const wire::Setup& setup, const Nvrtc* nvrtc) {
   const pid_t server = getpid();
-  UniqueFd socket;
-  for (wire::Control request; control.Receive(request, kNoDeadline, &socket).ok(); socket.reset()) {
+  UniqueFd attached;
+  for (wire::Control request; control.Receive(request, kNoDeadline, &attached).ok();
+       attached.reset()) {
     wire::ControlReply reply;
     if (const pid_t worker = request.stop_pid(); worker > 0) {
       int status = 0;
@@ -101,7 +104,7 @@ wire::Result Perform(const wire::Task& task, const wire::Setup& setup, const Nvr
       control.Close();
       setpgid(0, 0);
       DieWith(server);
-      ServeTasks(Channel(std::move(socket)), setup, nvrtc);
+      ServeInvocations(MessageSocket(std::move(attached)), setup, nvrtc);
     } else {
       reply.set_pid(child > 0 ? child : -errno);
       if (child > 0) setpgid(child, child);  // In case it is stopped before it runs.
@@ -116,7 +119,7 @@ wire::Result Perform(const wire::Task& task, const wire::Setup& setup, const Nvr
 void RunWorkerIfAsked(int argc, char** argv) {
   if (argc != 2 || std::strcmp(argv[1], kWorkerFlag) != 0) return;
   prctl(PR_SET_NAME, argv[0]);
-  Channel control{UniqueFd(kControlFd)};
+  MessageSocket control{UniqueFd(kControlFd)};
   wire::Setup setup;
   if (!control.Receive(setup, kNoDeadline).ok()) _exit(2);
 

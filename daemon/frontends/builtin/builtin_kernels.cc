@@ -30,37 +30,37 @@ void SetRange(const Segment& segment, v1::MRange& range) {
 
 // Fills what the answers about one m have in common, and returns the order that serves it.
 template <typename Response>
-absl::StatusOr<std::shared_ptr<const Order>> Choose(const Resolution& resolution, int64_t m,
-                                                    Response& response) {
+absl::StatusOr<std::shared_ptr<const KeyedJob>> Choose(const Resolution& resolution, int64_t m,
+                                                       Response& response) {
   KILN_RETURN_IF_ERROR(CheckRange(m, m));
-  const Segment& segment = resolution.keyed->SegmentFor(m);
+  const Segment& segment = resolution.plan->SegmentFor(m);
   *response.mutable_key() = resolution.key;
   response.mutable_key()->mutable_shape()->set_m(m);
-  *response.mutable_variant() = resolution.keyed->VariantOf(segment);
+  *response.mutable_variant() = resolution.plan->VariantOf(segment);
   SetRange(segment, *response.mutable_range());
-  return resolution.keyed->OrderOf(segment);
+  return resolution.plan->JobOf(segment);
 }
 
 // Fills `response` with the part of a plan that serves a range, and returns its distinct orders.
-absl::StatusOr<std::vector<std::shared_ptr<const Order>>> Slice(const KeyedPlan& keyed,
-                                                                int64_t first_m, int64_t last_m,
-                                                                v1::GetPlanResponse& response) {
+absl::StatusOr<std::vector<std::shared_ptr<const KeyedJob>>> Slice(const KeyedPlan& plan,
+                                                                   int64_t first_m, int64_t last_m,
+                                                                   v1::GetPlanResponse& response) {
   KILN_RETURN_IF_ERROR(CheckRange(first_m, last_m));
-  std::vector<std::shared_ptr<const Order>> orders;
+  std::vector<std::shared_ptr<const KeyedJob>> jobs;
   std::map<int, uint32_t> variants;  // From the plan's index to the response's.
   std::map<int, uint32_t> sources;
-  for (const Segment& segment : keyed.segments()) {
+  for (const Segment& segment : plan.segments()) {
     if (segment.last_m < first_m || segment.first_m > last_m) continue;
     const auto [variant, new_variant] = variants.emplace(segment.variant, variants.size());
-    if (new_variant) *response.add_variants() = keyed.VariantOf(segment);
+    if (new_variant) *response.add_variants() = plan.VariantOf(segment);
     const auto [source, new_source] = sources.emplace(segment.source, sources.size());
-    if (new_source) orders.push_back(keyed.OrderOf(segment));
+    if (new_source) jobs.push_back(plan.JobOf(segment));
     v1::GetPlanResponse::Segment& out = *response.add_segments();
     SetRange(segment, *out.mutable_range());
     out.set_variant(variant->second);
     out.set_artifact(source->second);
   }
-  return orders;
+  return jobs;
 }
 
 // The provider's InvalidArgument is a source that does not compile. The caller did not write it.
@@ -119,19 +119,19 @@ absl::StatusOr<v1::GetKernelResponse> BuiltinKernels::GetKernel(const v1::GetKer
   const int64_t m = request.key().shape().m();
   KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(request.key()));
   v1::GetKernelResponse response;
-  KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
-  const KeyedPlan& keyed = *resolution.keyed;
+  KILN_ASSIGN_OR_RETURN(const auto keyed, Choose(resolution, m, response));
+  const KeyedPlan& plan = *resolution.plan;
   const v1::FetchOptions& options = request.options();
   const auto start_the_rest = [&](bool missed) {
     if (!options.on_launch_path() || !resolution.key.force_tile().empty()) return;
     // A later miss means that they found no room, were evicted or have a new compiler.
-    if (keyed.NoteLaunch() || missed) {
-      provider_.StartAhead(keyed.AllOrders(), options.driver_version(), caller);
+    if (plan.NoteLaunch() || missed) {
+      provider_.StartAhead(plan.AllJobs(), options.driver_version(), caller);
     }
   };
   KILN_ASSIGN_OR_RETURN(
       *response.mutable_artifact(),
-      Blameless(std::move(provider_.FetchEach({&order, 1}, options, caller, start_the_rest)[0])));
+      Blameless(std::move(provider_.FetchEach({&keyed, 1}, options, caller, start_the_rest)[0])));
   Record(resolution, m, m, options, caller);
   return response;
 }
@@ -145,16 +145,16 @@ absl::StatusOr<v1::GetPlanResponse> BuiltinKernels::GetPlan(const v1::GetPlanReq
   KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(key));
   v1::GetPlanResponse response;
   *response.mutable_key() = resolution.key;
-  KILN_ASSIGN_OR_RETURN(const auto orders, Slice(*resolution.keyed, first_m, last_m, response));
+  KILN_ASSIGN_OR_RETURN(const auto jobs, Slice(*resolution.plan, first_m, last_m, response));
   if (!request.compile()) {
     if (request.announce() &&
-        provider_.StartAhead(orders, request.options().driver_version(), caller)) {
+        provider_.StartAhead(jobs, request.options().driver_version(), caller)) {
       Record(resolution, first_m, last_m, request.options(), caller);
     }
     return response;
   }
   KILN_ASSIGN_OR_RETURN(auto artifacts,
-                        Blameless(provider_.FetchAll(orders, request.options(), caller)));
+                        Blameless(provider_.FetchAll(jobs, request.options(), caller)));
   Record(resolution, first_m, last_m, request.options(), caller);
   for (v1::Artifact& artifact : artifacts) *response.add_artifacts() = std::move(artifact);
   return response;
@@ -165,20 +165,20 @@ absl::StatusOr<v1::ExplainResponse> BuiltinKernels::Explain(const v1::ExplainReq
   KILN_ASSIGN_OR_RETURN(const Resolution resolution,
                         planner_.Resolve(request.key(), request.trial_coefficients()));
   v1::ExplainResponse response;
-  KILN_ASSIGN_OR_RETURN(const auto order, Choose(resolution, m, response));
+  KILN_ASSIGN_OR_RETURN(const auto keyed, Choose(resolution, m, response));
   for (auto& candidate : kernels::RankCandidates(*resolution.problem, m, resolution.cost_model)) {
     *response.add_candidates() = std::move(candidate);
   }
   *response.mutable_cost_model() = resolution.cost_model;
-  response.set_source(order->job.prefix + order->job.body);
-  response.set_source_key(order->source_key);
-  const Provider::Presence presence = provider_.Peek(*order);
+  response.set_source(keyed->job.prefix + keyed->job.body);
+  response.set_source_key(keyed->source_key);
+  const Provider::Presence presence = provider_.Peek(*keyed);
   response.set_compiler_build(presence.compiler_build);
   response.set_cached(presence.cached);
-  for (const cache::KeyInput& input : KeyInputs(order->job, HeadersDigest(*order->job.headers))) {
+  for (const cache::KeyInput& input : KeyInputs(keyed->job, HeadersDigest(*keyed->job.headers))) {
     AddHashed(input.name, input.value, response);
   }
-  for (const auto& [name, content] : *order->job.headers) {
+  for (const auto& [name, content] : *keyed->job.headers) {
     AddHashed("header " + name, content, response);
   }
   return response;
@@ -190,12 +190,12 @@ absl::StatusOr<std::vector<v1::Artifact>> BuiltinKernels::Replay(const cache::Hi
   if (!key.ParseFromString(entry.request)) return absl::DataLossError("the entry is damaged");
   KILN_ASSIGN_OR_RETURN(const Resolution resolution, planner_.Resolve(key));
   v1::GetPlanResponse unused;
-  KILN_ASSIGN_OR_RETURN(const auto orders,
-                        Slice(*resolution.keyed, entry.first_m, entry.last_m, unused));
+  KILN_ASSIGN_OR_RETURN(const auto jobs,
+                        Slice(*resolution.plan, entry.first_m, entry.last_m, unused));
   v1::FetchOptions options;
   options.set_prewarm(true);
   options.set_omit_cubins(true);
-  return Blameless(provider_.FetchAll(orders, options, caller));
+  return Blameless(provider_.FetchAll(jobs, options, caller));
 }
 
 }  // namespace kiln::daemon

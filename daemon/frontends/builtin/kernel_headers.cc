@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "kernels/core/registry.h"
 
 namespace kiln::daemon {

@@ -23,30 +23,30 @@ v1::Variant KeyedPlan::VariantOf(const Segment& segment) const {
   return variant;
 }
 
-Order KeyedPlan::Unpack(size_t source) const {
+KeyedJob KeyedPlan::Unpack(size_t source) const {
   const kernels::KernelSource& outline = outline_.sources[source];
-  Order order = {.job = common_, .label = outline.label, .effort = outline.effort};
-  order.job.prefix = outline.prefix;
-  order.job.body = bodies_[source];
-  order.job.entry = outline.entry;
-  return order;
+  KeyedJob keyed = {.job = common_, .label = outline.label, .effort = outline.effort};
+  keyed.job.prefix = outline.prefix;
+  keyed.job.body = bodies_[source];
+  keyed.job.entry = outline.entry;
+  return keyed;
 }
 
-std::shared_ptr<const Order> KeyedPlan::OrderAt(size_t source) const {
-  auto order = std::make_shared<Order>(Unpack(source));
-  order->source_key = source_keys_[source];
-  return order;
+std::shared_ptr<const KeyedJob> KeyedPlan::JobAt(size_t source) const {
+  auto keyed = std::make_shared<KeyedJob>(Unpack(source));
+  keyed->source_key = source_keys_[source];
+  return keyed;
 }
 
-std::shared_ptr<const Order> KeyedPlan::OrderOf(const Segment& segment) const {
-  return OrderAt(segment.source);
+std::shared_ptr<const KeyedJob> KeyedPlan::JobOf(const Segment& segment) const {
+  return JobAt(segment.source);
 }
 
-std::vector<std::shared_ptr<const Order>> KeyedPlan::AllOrders() const {
-  std::vector<std::shared_ptr<const Order>> orders;
-  orders.reserve(source_keys_.size());
-  for (size_t i = 0; i < source_keys_.size(); ++i) orders.push_back(OrderAt(i));
-  return orders;
+std::vector<std::shared_ptr<const KeyedJob>> KeyedPlan::AllJobs() const {
+  std::vector<std::shared_ptr<const KeyedJob>> jobs;
+  jobs.reserve(source_keys_.size());
+  for (size_t i = 0; i < source_keys_.size(); ++i) jobs.push_back(JobAt(i));
+  return jobs;
 }
 
 size_t KeyedPlan::bytes() const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "daemon/frontends/builtin/similar_strings.h"
 #include "kernels/core/plan.h"
 
@@ -25,9 +25,9 @@ class KeyedPlan {
   const Segment& SegmentFor(int64_t m) const { return outline_.SegmentFor(m); }
 
   v1::Variant VariantOf(const Segment& segment) const;
-  std::shared_ptr<const Order> OrderOf(const Segment& segment) const;
+  std::shared_ptr<const KeyedJob> JobOf(const Segment& segment) const;
   // One for each cubin.
-  std::vector<std::shared_ptr<const Order>> AllOrders() const;
+  std::vector<std::shared_ptr<const KeyedJob>> AllJobs() const;
 
   // True for the first caller only.
   bool NoteLaunch() const { return !launched_.exchange(true); }
@@ -37,8 +37,8 @@ class KeyedPlan {
 
  private:
   // The order of one of `outline_.sources`, without its key.
-  Order Unpack(size_t source) const;
-  std::shared_ptr<const Order> OrderAt(size_t source) const;
+  KeyedJob Unpack(size_t source) const;
+  std::shared_ptr<const KeyedJob> JobAt(size_t source) const;
 
   kernels::Plan outline_;  // It lacks the variants and the sources' bodies.
   const compiler::Job common_;

@@ -28,7 +28,7 @@ absl::StatusOr<Resolution> Planner::Resolve(const v1::RequestKey& key,
   }
   resolution.key = resolution.problem->request.key;
   resolution.key.set_compiler(BackendName(backend));
-  KILN_ASSIGN_OR_RETURN(resolution.keyed, Recall(resolution, backend));
+  KILN_ASSIGN_OR_RETURN(resolution.plan, Recall(resolution, backend));
   resolution.key.set_gpu_model(key.gpu_model());
   return resolution;
 }

@@ -19,7 +19,7 @@ struct Resolution {
   v1::RequestKey key;  // Normalised, without m.
   std::shared_ptr<const kernels::Problem> problem;
   v1::CostModel cost_model;
-  std::shared_ptr<const KeyedPlan> keyed;
+  std::shared_ptr<const KeyedPlan> plan;
 };
 
 // Resolves request keys, remembering recent plans. A plan is remembered under its cost model's

@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "base/directives.h"
 #include "base/status_macros.h"
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 #include "daemon/frontends/sources/options.h"
 #include "daemon/frontends/sources/prefix.h"
 #include "kernels/core/arch.h"

@@ -44,16 +44,16 @@ std::string SourceKeyOf(const compiler::Job& job) {
   return cache::SourceKey(daemon::KeyInputs(job, daemon::HeadersDigest(*job.headers)));
 }
 
-std::shared_ptr<const daemon::Order> MakeOrder(compiler::Job job) {
-  auto order = std::make_shared<daemon::Order>();
-  order->label = Label(job);
-  order->source_key = SourceKeyOf(job);
+std::shared_ptr<const daemon::KeyedJob> WithKey(compiler::Job job) {
+  auto keyed = std::make_shared<daemon::KeyedJob>();
+  keyed->label = Label(job);
+  keyed->source_key = SourceKeyOf(job);
   for (const auto* trees : {&job.toolkit_headers, &job.system_headers}) {
-    for (const auto& tree : *trees) order->toolkit_headers_digest += tree.digest;
+    for (const auto& tree : *trees) keyed->toolkit_headers_digest += tree.digest;
   }
-  order->details = Details;
-  order->job = std::move(job);
-  return order;
+  keyed->details = Details;
+  keyed->job = std::move(job);
+  return keyed;
 }
 
 // What the attempts that came to nothing have to say.
@@ -127,13 +127,13 @@ absl::StatusOr<v1::Artifact> UserSources::TryAttempts(const compiler::Job& job,
   Failures failures;
   for (const Attempt& attempt : attempts) {
     KILN_ASSIGN_OR_RETURN(compiler::Job attempted, JobFor(attempt, job, compiler_, libraries_));
-    const std::shared_ptr<const daemon::Order> order = MakeOrder(std::move(attempted));
+    const std::shared_ptr<const daemon::KeyedJob> keyed = WithKey(std::move(attempted));
     absl::StatusOr<v1::Artifact> artifact =
-        std::move(provider_.FetchEach({&order, 1}, request.fetch(), caller).front());
+        std::move(provider_.FetchEach({&keyed, 1}, request.fetch(), caller).front());
     if (artifact.ok() && failures.source_was_rejected()) successes_.Insert(key, attempt, 1);
     const absl::Status& status = artifact.status();
     if (!absl::IsInvalidArgument(status) && !absl::IsFailedPrecondition(status)) {
-      spoilt = absl::IsAborted(status) && !compiler::CheckHeadersUnchanged(order->job).ok();
+      spoilt = absl::IsAborted(status) && !compiler::CheckHeadersUnchanged(keyed->job).ok();
       return artifact;
     }
     failures.Add(attempt, status);

@@ -1,4 +1,4 @@
-#include "daemon/build/order.h"
+#include "daemon/build/keyed_job.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

@@ -1,4 +1,4 @@
-#include "daemon/compiler/channel.h"
+#include "daemon/compiler/message_socket.h"
 
 #include <google/protobuf/message_lite.h>
 #include <poll.h>
@@ -37,15 +37,15 @@ bool ShouldRetry(ssize_t count) { return count < 0 && (errno == EAGAIN || errno 
 
 }  // namespace
 
-absl::StatusOr<std::pair<Channel, UniqueFd>> Channel::Open() {
+absl::StatusOr<std::pair<MessageSocket, UniqueFd>> MessageSocket::Open() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return ErrnoError("cannot make a socket for a compile worker");
   }
-  return std::pair(Channel(UniqueFd(ends[0])), UniqueFd(ends[1]));
+  return std::pair(MessageSocket(UniqueFd(ends[0])), UniqueFd(ends[1]));
 }
 
-absl::Status Channel::Send(const Message& message, Deadline deadline, int attached_fd) {
+absl::Status MessageSocket::Send(const Message& message, Deadline deadline, int attached_fd) {
   const auto size = static_cast<uint32_t>(message.ByteSizeLong());
   std::string frame(reinterpret_cast<const char*>(&size), sizeof(size));
   message.AppendToString(&frame);
@@ -66,7 +66,7 @@ absl::Status Channel::Send(const Message& message, Deadline deadline, int attach
   return absl::OkStatus();
 }
 
-absl::Status Channel::Receive(Message& message, Deadline deadline, UniqueFd* attached) {
+absl::Status MessageSocket::Receive(Message& message, Deadline deadline, UniqueFd* attached) {
   uint32_t size = 0;
   KILN_RETURN_IF_ERROR(ReadExactly(&size, sizeof(size), deadline, attached));
   if (size > kMaxMessageBytes) return absl::AbortedError("the message is too long");
@@ -76,12 +76,12 @@ absl::Status Channel::Receive(Message& message, Deadline deadline, UniqueFd* att
                                         : absl::AbortedError("the message is malformed");
 }
 
-bool Channel::PeerHasGone() const {
+bool MessageSocket::PeerHasGone() const {
   pollfd watch{socket_.get(), POLLRDHUP};
   return poll(&watch, 1, 0) > 0;
 }
 
-absl::Status Channel::Await(int16_t events, Deadline deadline) const {
+absl::Status MessageSocket::Await(int16_t events, Deadline deadline) const {
   using std::chrono::milliseconds;
   for (;;) {
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
@@ -92,7 +92,8 @@ absl::Status Channel::Await(int16_t events, Deadline deadline) const {
   }
 }
 
-absl::Status Channel::ReadExactly(void* data, size_t size, Deadline deadline, UniqueFd* attached) {
+absl::Status MessageSocket::ReadExactly(void* data, size_t size, Deadline deadline,
+                                        UniqueFd* attached) {
   for (size_t received = 0; received < size;) {
     KILN_RETURN_IF_ERROR(Await(POLLIN, deadline));
     Envelope envelope(static_cast<char*>(data) + received, size - received);

@@ -1,4 +1,4 @@
-#include "daemon/compiler/stand_ins.h"
+#include "daemon/compiler/compat_headers.h"
 
 #include <algorithm>
 #include <map>
@@ -197,7 +197,7 @@ std::string FloatText() {
   return text + "#endif\n";
 }
 
-Headers MakeStandIns() {
+Headers MakeCompatHeaders() {
   constexpr char kIntoStd[] =
       "namespace cuda::std {}\nnamespace std { using namespace ::cuda::std; }\n";
   Headers headers = {
@@ -243,8 +243,8 @@ Headers MakeStandIns() {
 
 }  // namespace
 
-const Headers& StandIns() {
-  static const Headers* const headers = new Headers(MakeStandIns());
+const Headers& CompatHeaders() {
+  static const Headers* const headers = new Headers(MakeCompatHeaders());
   return *headers;
 }
 
@@ -265,11 +265,11 @@ std::string PreambleText(const Job& job) {
                       kPreambleText, needs_driver_types ? kTensorMapText : "");
 }
 
-const std::string& StandInsDigest() {
+const std::string& CompatHeadersDigest() {
   static const std::string* const digest = [] {
     Sha256 hash;
     hash.AddField(kPreambleText).AddField(kTensorMapText);
-    for (const Headers* headers : {&StandIns(), &Overrides()}) {
+    for (const Headers* headers : {&CompatHeaders(), &Overrides()}) {
       for (const auto& [name, text] : *headers) hash.AddField(name).AddField(text);
     }
     return new std::string(hash.Finish());

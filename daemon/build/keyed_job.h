@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <string>
 #include <vector>
 
@@ -8,11 +9,16 @@
 #include "absl/strings/string_view.h"
 #include "cache/artifact_key.h"
 #include "daemon/compiler/compiler.h"
+#include "kiln/v1/artifact.pb.h"
 
 namespace kiln::daemon {
 
+// A job ends in its artifact, or in the reason why there is none.
+using Outcome = absl::StatusOr<v1::Artifact>;
+using FutureOutcome = std::shared_future<Outcome>;
+
 // One cubin to be had: how to compile it, and the key under which it may already exist.
-struct Order {
+struct KeyedJob {
   compiler::Job job;
   std::string label;
   std::string source_key;  // cache::SourceKey of everything that shapes the artifact.

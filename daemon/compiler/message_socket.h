@@ -18,14 +18,14 @@ inline constexpr Deadline kNoDeadline = Deadline::max();
 
 // One end of a socket pair that carries length-prefixed messages, each with perhaps a descriptor.
 // Errors are DeadlineExceeded, or Aborted if the peer has gone or sent nonsense.
-class Channel {
+class MessageSocket {
  public:
   using Message = google::protobuf::MessageLite;
 
-  explicit Channel(UniqueFd socket = {}) : socket_(std::move(socket)) {}
+  explicit MessageSocket(UniqueFd socket = {}) : socket_(std::move(socket)) {}
 
-  // A channel, and the descriptor of its other end.
-  static absl::StatusOr<std::pair<Channel, UniqueFd>> Open();
+  // A socket, and the descriptor of its other end.
+  static absl::StatusOr<std::pair<MessageSocket, UniqueFd>> Open();
 
   absl::Status Send(const Message& message, Deadline deadline, int attached_fd = -1);
   absl::Status Receive(Message& message, Deadline deadline, UniqueFd* attached = nullptr);

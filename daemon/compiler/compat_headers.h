@@ -9,7 +9,7 @@ namespace kiln::compiler {
 
 // NVRTC has no standard library. These headers, searched last, let code written for NVCC include
 // <cstdint>, <type_traits> and their like, mostly by forwarding to the toolkit's <cuda/std/...>.
-const Headers& StandIns();
+const Headers& CompatHeaders();
 
 // These are searched first, under Preamble::kAsNvcc. They wrap headers of the same names.
 const Headers& Overrides();
@@ -18,6 +18,6 @@ const Headers& Overrides();
 std::string PreambleText(const Job& job);
 
 // Of all the text that the functions above can give.
-const std::string& StandInsDigest();
+const std::string& CompatHeadersDigest();
 
 }  // namespace kiln::compiler

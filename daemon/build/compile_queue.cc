@@ -1,4 +1,4 @@
-#include "daemon/build/scheduler.h"
+#include "daemon/build/compile_queue.h"
 
 #include <utility>
 
@@ -14,16 +14,17 @@ bool IsSource(Lane lane) { return lane == Lane::kLiveSource || lane == Lane::kPr
 
 }  // namespace
 
-Scheduler::Scheduler(int workers, const Limits& limits)
+CompileQueue::CompileQueue(int workers, const Limits& limits)
     : workers_(workers), max_running_sources_(limits.running_sources) {
   using enum Lane;
   for (const Lane lane : {kLiveKernel, kLiveSource, kAhead, kPrewarmKernel, kPrewarmSource}) {
     queues_.try_emplace(lane, IsSource(lane) ? limits.source_slots : limits.kernel_slots);
   }
-  for (int i = 0; i < workers + kSpareWorkers; ++i) threads_.emplace_back(&Scheduler::Work, this);
+  for (int i = 0; i < workers + kSpareWorkers; ++i)
+    threads_.emplace_back(&CompileQueue::Work, this);
 }
 
-Scheduler::~Scheduler() {
+CompileQueue::~CompileQueue() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -33,43 +34,43 @@ Scheduler::~Scheduler() {
   DropQueued(Lane::kLiveKernel);
 }
 
-absl::StatusOr<std::shared_future<Scheduler::Outcome>> Scheduler::Submit(Request request) {
+absl::StatusOr<FutureOutcome> CompileQueue::Submit(Submission submission) {
   const std::lock_guard lock(mutex_);
-  const auto known = flights_.find(request.key);
-  std::shared_ptr<Flight> flight = known == flights_.end() ? nullptr : known->second;
+  const auto known = jobs_.find(submission.key);
+  std::shared_ptr<SharedJob> job = known == jobs_.end() ? nullptr : known->second;
   // Where nothing is urgent a user's processes share one place, so repeating costs no room.
-  const std::pair line(
-      request.lane, IsLive(request.lane) ? request.account.process : int64_t{request.account.uid});
-  if (flight && (!flight->build || flight->lines.contains(line))) return flight->outcome;
-  Queue& queue = queues_.at(request.lane);
-  if (!queue.slots.TryTake(request.account, request.slots)) {
-    if (flight) return flight->outcome;
+  const std::pair line(submission.lane, IsLive(submission.lane) ? submission.account.process
+                                                                : int64_t{submission.account.uid});
+  if (job && (!job->run || job->lines.contains(line))) return job->outcome;
+  LaneQueue& queue = queues_.at(submission.lane);
+  if (!queue.slots.TryTake(submission.account, submission.slots)) {
+    if (job) return job->outcome;
     return absl::ResourceExhaustedError(
         absl::StrCat("the compile queue is full: it holds ", queue.slots.Describe()));
   }
-  if (!flight) {
-    flight = flights_[request.key] = std::make_shared<Flight>();
-    flight->key = std::move(request.key);
-    flight->build = std::move(request.build);
+  if (!job) {
+    job = jobs_[submission.key] = std::make_shared<SharedJob>();
+    job->key = std::move(submission.key);
+    job->run = std::move(submission.run);
   }
-  flight->lines.insert(line);
-  queue.places.Push(request.account, request.head_start,
-                    {flight, request.lane, request.account, request.slots});
+  job->lines.insert(line);
+  queue.places.Push(submission.account, submission.head_start,
+                    {job, submission.lane, submission.account, submission.slots});
   wake_.notify_one();
-  return flight->outcome;
+  return job->outcome;
 }
 
-void Scheduler::DropQueued(Lane from) {
+void CompileQueue::DropQueued(Lane from) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(flights_, [from](const auto& item) {
-    Flight& flight = *item.second;
-    if (!flight.build || flight.lines.begin()->first < from) return false;
-    flight.promise.set_value(absl::UnavailableError("kilnd is stopping"));
+  std::erase_if(jobs_, [from](const auto& item) {
+    SharedJob& job = *item.second;
+    if (!job.run || job.lines.begin()->first < from) return false;
+    job.promise.set_value(absl::UnavailableError("kilnd is stopping"));
     return true;
   });
 }
 
-bool Scheduler::MayStart(Lane lane, uint32_t uid) const {
+bool CompileQueue::MayStart(Lane lane, uint32_t uid) const {
   int live_kernels = 0;
   int sources = 0;
   int own_sources = 0;
@@ -88,7 +89,7 @@ bool Scheduler::MayStart(Lane lane, uint32_t uid) const {
   return std::ssize(running_) < workers_;
 }
 
-std::optional<Scheduler::Place> Scheduler::TakeNext() {
+std::optional<CompileQueue::Place> CompileQueue::TakeNext() {
   for (auto& [lane, queue] : queues_) {
     const auto may_go = [&](uint32_t uid) { return MayStart(lane, uid); };
     if (std::optional<Place> place = queue.places.Pop(may_go)) {
@@ -99,7 +100,7 @@ std::optional<Scheduler::Place> Scheduler::TakeNext() {
   return std::nullopt;
 }
 
-void Scheduler::Work() {
+void CompileQueue::Work() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     const std::optional<Place> place = TakeNext();
@@ -107,23 +108,23 @@ void Scheduler::Work() {
       wake_.wait(lock);
       continue;
     }
-    const std::shared_ptr<Flight> flight = place->flight.lock();
-    if (!flight || !flight->build) continue;  // Another of its places came first.
-    const std::function<Outcome()> build = std::exchange(flight->build, nullptr);
+    const std::shared_ptr<SharedJob> job = place->job.lock();
+    if (!job || !job->run) continue;  // Another of its places came first.
+    const std::function<Outcome()> run = std::exchange(job->run, nullptr);
     const auto running = running_.emplace(place->lane, place->account.uid);
     wake_.notify_one();  // The end of one build can let two start.
     lock.unlock();
-    Outcome outcome = build();
+    Outcome outcome = run();
     lock.lock();
     running_.erase(running);
-    flights_.erase(flight->key);
-    flight->promise.set_value(std::move(outcome));
+    jobs_.erase(job->key);
+    job->promise.set_value(std::move(outcome));
   }
 }
 
-Scheduler::Load Scheduler::load() {
+CompileQueue::Load CompileQueue::load() {
   const std::lock_guard lock(mutex_);
-  return {std::ssize(flights_) - std::ssize(running_), std::ssize(running_)};
+  return {std::ssize(jobs_) - std::ssize(running_), std::ssize(running_)};
 }
 
 }  // namespace kiln::daemon

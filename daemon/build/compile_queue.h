@@ -17,8 +17,8 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/build/fair_queue.h"
+#include "daemon/build/keyed_job.h"
 #include "daemon/build/quota.h"
-#include "kiln/v1/artifact.pb.h"
 
 namespace kiln::daemon {
 
@@ -38,10 +38,8 @@ enum class Lane {
 // A build cannot be interrupted and a user's source can take minutes, so priority alone would not
 // keep a live request from waiting. Two spare workers do. One runs a built-in kernel if no live one
 // is running, and the other runs the source of a user who has none running. Thread-safe.
-class Scheduler {
+class CompileQueue {
  public:
-  using Outcome = absl::StatusOr<v1::Artifact>;
-
   struct Limits {
     // Of each lane's queue.
     Quota::Limit kernel_slots = {4096, 8192, 32768};
@@ -50,13 +48,13 @@ class Scheduler {
     int running_sources = std::numeric_limits<int>::max();
   };
 
-  struct Request {
+  struct Submission {
     std::string key;
     Lane lane = Lane::kLiveKernel;
     Account account;
     int64_t slots = 1;   // Of the lane's quota.
     int head_start = 0;  // See FairQueue::Push.
-    std::function<Outcome()> build;
+    std::function<Outcome()> run;
   };
 
   struct Load {
@@ -64,13 +62,13 @@ class Scheduler {
     int64_t running = 0;
   };
 
-  Scheduler(int workers, const Limits& limits);
+  CompileQueue(int workers, const Limits& limits);
   // Waits for the running builds.
-  ~Scheduler();
+  ~CompileQueue();
 
   // Starts a flight or joins one. A joiner also gives a queued flight a place in its own line, so
   // that it waits behind neither a slower lane nor another's backlog. ResourceExhausted if full.
-  absl::StatusOr<std::shared_future<Outcome>> Submit(Request request);
+  absl::StatusOr<FutureOutcome> Submit(Submission submission);
 
   // Ends, as Unavailable, the queued flights that stand in no lane more urgent than `from`.
   void DropQueued(Lane from);
@@ -78,21 +76,21 @@ class Scheduler {
   Load load();
 
  private:
-  struct Flight {
+  struct SharedJob {
     std::string key;
-    std::function<Outcome()> build;  // Empty once a thread has taken it.
+    std::function<Outcome()> run;  // Empty once a thread has taken it.
     std::set<std::pair<Lane, int64_t>> lines;
     std::promise<Outcome> promise;
-    std::shared_future<Outcome> outcome = promise.get_future().share();
+    FutureOutcome outcome = promise.get_future().share();
   };
   struct Place {
-    std::weak_ptr<Flight> flight;
+    std::weak_ptr<SharedJob> job;
     Lane lane;
     Account account;
     int64_t slots;
   };
-  struct Queue {
-    explicit Queue(Quota::Limit limit) : slots(limit) {}
+  struct LaneQueue {
+    explicit LaneQueue(Quota::Limit limit) : slots(limit) {}
     Quota slots;
     FairQueue<Place> places;
   };
@@ -106,8 +104,8 @@ class Scheduler {
   const int max_running_sources_;
   std::mutex mutex_;  // Guards all below but the threads.
   std::condition_variable wake_;
-  std::map<Lane, Queue> queues_;
-  std::unordered_map<std::string, std::shared_ptr<Flight>> flights_;
+  std::map<Lane, LaneQueue> queues_;
+  std::unordered_map<std::string, std::shared_ptr<SharedJob>> jobs_;
   Running running_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
