@@ -43,15 +43,17 @@ install_python_packages() {
   cp deploy/packages/python.txt .venv/installed.txt
 }
 
-# The tests import only Python files from these wheels, so any Python's wheel will do.
-install_engines() {
-  cmp -s deploy/packages/engines.txt .venv/engines/installed.txt && return
-  echo "setup: installing the engines into .venv/engines"
-  rm -rf .venv/engines
-  pip_install --no-deps --no-compile --target .venv/engines --only-binary :all: \
+# Unpacks the wheels of deploy/packages/$1.txt into .venv/$1. The tests use only their Python files
+# and headers, so any Python's wheel will do.
+unpack_wheels() {
+  local list=deploy/packages/$1.txt folder=.venv/$1
+  cmp -s "$list" "$folder/installed.txt" && return
+  echo "setup: unpacking $list into $folder"
+  rm -rf "$folder"
+  pip_install --no-deps --no-compile --target "$folder" --only-binary :all: \
     --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux_2_34_x86_64 \
-    -r deploy/packages/engines.txt
-  cp deploy/packages/engines.txt .venv/engines/installed.txt
+    -r "$list"
+  cp "$list" "$folder/installed.txt"
 }
 
 # Looks where the build does, in the same order.
@@ -92,4 +94,5 @@ case $level in
 esac
 has_toolkit || install_toolkit
 [[ $level == build || $level == sanitize ]] || install_python_packages
-[[ $level != test-engines ]] || install_engines
+[[ $level != test* ]] || unpack_wheels cutlass
+[[ $level != test-engines ]] || unpack_wheels engines

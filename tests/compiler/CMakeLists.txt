@@ -17,10 +17,14 @@ set_target_properties(old_driver PROPERTIES
 
 add_executable(without_landlock without_landlock.c)
 
+set(KILN_CUTLASS_INCLUDE ${PROJECT_SOURCE_DIR}/.venv/cutlass/cutlass_library/source/include
+    CACHE PATH "CUTLASS's headers; the default is where deploy/setup.sh puts them")
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(compiler_test ${sources})
 add_dependencies(compiler_test kiln nvrtc_11080 nvrtc_12030 old_driver without_landlock)
 target_compile_definitions(compiler_test PRIVATE
+  CUTLASS_INCLUDE="${KILN_CUTLASS_INCLUDE}"
   EXAMPLE_KERNELS="${PROJECT_SOURCE_DIR}/examples/kernels"
   KILN_PATH="$<TARGET_FILE:kiln>"
   OLD_TOOLKITS="${old_toolkits}"
@@ -33,4 +37,4 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 add_test(NAME example_kernels_on_gpu
          COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/gpu)
 set_tests_properties(example_kernels_on_gpu PROPERTIES SKIP_RETURN_CODE 5 ENVIRONMENT_MODIFICATION
-  "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+  "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python;CUTLASS_INCLUDE=set:${KILN_CUTLASS_INCLUDE}")

@@ -43,9 +43,8 @@ class UserSourceTest : public CompilerTest, public ::testing::WithParamInterface
   }
 
   v1::CompileRequest request_;
-  const char* const cutlass_ = std::getenv("CUTLASS_INCLUDE");
   const sources::Libraries libraries_{
-      {{"library", dir_ / "library"}, {"cutlass", cutlass_ ? cutlass_ : ""}}};
+      {{"library", dir_ / "library"}, {"cutlass", CUTLASS_INCLUDE}}};
 };
 
 INSTANTIATE_TEST_SUITE_P(, UserSourceTest, ::testing::Values("nvrtc", "nvcc"),
@@ -244,7 +243,6 @@ TEST_P(UserSourceTest, CmathLeavesALibraryFreeToNameTheClassesOfFloats) {
 }
 
 TEST_P(UserSourceTest, CmathMayPrecedeCutlass) {
-  if (cutlass_ == nullptr) GTEST_SKIP() << "set CUTLASS_INCLUDE to CUTLASS's include directory";
   request_.add_libraries("cutlass");
   Must(
       Compile("#include <cmath>\n#include <cutlass/half.h>\n"
@@ -252,7 +250,6 @@ TEST_P(UserSourceTest, CmathMayPrecedeCutlass) {
 }
 
 TEST_P(UserSourceTest, CuteCompiles) {
-  if (cutlass_ == nullptr) GTEST_SKIP() << "set CUTLASS_INCLUDE to CUTLASS's include directory";
   request_.add_libraries("cutlass");
   request_.set_want_ptx(true);
   EXPECT_THAT(
