@@ -49,7 +49,7 @@ class LruCache {
   }
 
   const size_t capacity_;
-  std::mutex mutex_;
+  std::mutex mutex_;       // Guards the members below.
   std::list<Item> items_;  // Most recent first.
   std::unordered_map<std::string, Position> index_;
   size_t weight_ = 0;

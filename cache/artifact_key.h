@@ -14,12 +14,6 @@ struct KeyInput {
 // The first half of an artifact's key: a hexadecimal SHA-256 of the key format and `inputs`.
 std::string SourceKey(std::span<const KeyInput> inputs);
 
-// Whether a driver of this version (0: unknown) loads cubins of that toolkit. CUDA keeps cubins
-// compatible within a major version.
-inline bool DriverLoads(int driver_version, int toolkit_version) {
-  return driver_version <= 0 || driver_version / 1000 >= toolkit_version / 1000;
-}
-
 // Which stored cubins would do for a request.
 struct Query {
   std::string source_key;

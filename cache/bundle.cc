@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/cuda_version.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "cache/packing.h"

@@ -176,6 +176,11 @@ absl::Status Database::Use(Work work) {
   return UseLocked(work);
 }
 
+absl::Status Database::ForEach(const char* statement, sql::Values values,
+                               absl::FunctionRef<void(const sql::Row&)> visit) {
+  return Use([&](sql::Connection& sql) { return sql.ForEach(statement, values, visit); });
+}
+
 absl::Status Database::Transact(Work work) {
   const std::lock_guard lock(mutex_);
   absl::Status status = UseLocked([&](sql::Connection& sql) {

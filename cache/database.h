@@ -28,7 +28,10 @@ class Database {
 
   // Runs `work` alone on the connection. A failure is counted and logged here.
   absl::Status Use(Work work);
-  // The same in a transaction, which survives the process's death once this returns OK.
+  // Runs one statement that way, and visits its rows.
+  absl::Status ForEach(const char* statement, sql::Values values,
+                       absl::FunctionRef<void(const sql::Row&)> visit);
+  // Does as Use in a transaction, which survives the process's death once this returns OK.
   absl::Status Transact(Work work);
 
   // The time of a use, in microseconds since the epoch. It is later than every use so far, even if

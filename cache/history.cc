@@ -108,13 +108,11 @@ absl::StatusOr<std::vector<History::Entry>> History::List(const std::string& ope
     const auto [position, is_new] = positions.emplace(row.Bytes(kDigestColumn), entries.size());
     is_new ? entries.push_back(std::move(entry)) : Merge(entry, entries[position->second]);
   };
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(R"sql(
+  KILN_RETURN_IF_ERROR(database_.ForEach(R"sql(
         SELECT kind, iif(kind = ?, request, ''), label, first_m, last_m, launch_path_requests,
                owner, requests, last_us, id, digest
         FROM history ORDER BY last_us DESC, id DESC)sql",
-                       {open_kind}, add);
-  }));
+                                         {open_kind}, add));
   return entries;
 }
 
@@ -130,14 +128,12 @@ absl::StatusOr<History::Entry> History::Find(int64_t id, const std::string& open
       found = std::move(entry);
     }
   };
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(R"sql(
+  KILN_RETURN_IF_ERROR(database_.ForEach(R"sql(
         SELECT kind, request, label, first_m, last_m, launch_path_requests, owner, requests,
                last_us, id, digest
         FROM history WHERE digest = (SELECT digest FROM history WHERE id = ?)
         ORDER BY last_us DESC)sql",
-                       {id}, add);
-  }));
+                                         {id}, add));
   if (!found) return absl::NotFoundError(absl::StrCat("the history has no entry ", id));
   return *std::move(found);
 }

@@ -59,7 +59,7 @@ class History {
 
   Database& database_;
   const Limits limits_;
-  // Held throughout a Flush, so that the next one finds its entries written.
+  // It guards a Flush from start to end, so that the next one finds its entries written.
   std::mutex flush_mutex_;
   std::mutex mutex_;
   // By digest and owner.

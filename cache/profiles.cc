@@ -27,16 +27,14 @@ absl::Status Profiles::Put(const std::vector<v1::Profile>& profiles) {
 
 absl::StatusOr<Profiles::Selection> Profiles::Select(const char* statement, sql::Values values) {
   Selection selection;
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(statement, values, [&](const sql::Row& row) {
-      const std::string bytes = row.Bytes(1);
-      v1::Profile profile;
-      if (row.Bytes(0) == Sha256Hex(bytes) && profile.ParseFromString(bytes)) {
-        selection.sound.push_back(std::move(profile));
-      } else {
-        selection.met_damage = true;
-      }
-    });
+  KILN_RETURN_IF_ERROR(database_.ForEach(statement, values, [&](const sql::Row& row) {
+    const std::string bytes = row.Bytes(1);
+    v1::Profile profile;
+    if (row.Bytes(0) == Sha256Hex(bytes) && profile.ParseFromString(bytes)) {
+      selection.sound.push_back(std::move(profile));
+    } else {
+      selection.met_damage = true;
+    }
   }));
   return selection;
 }

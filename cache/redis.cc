@@ -10,8 +10,6 @@
 #include <thread>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -19,6 +17,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/files.h"
+#include "base/percent_decode.h"
 #include "base/status_macros.h"
 
 namespace kiln::cache {
@@ -30,18 +29,6 @@ absl::Status BadUrl(absl::string_view cause) {
   return absl::InvalidArgumentError(absl::StrCat(
       "the remote's URL ", cause,
       "; write redis://[[user]:password@]host[:port][/database] or unix:///path/to/socket"));
-}
-
-// A percent sign that starts no escape stands for itself.
-std::string PercentDecode(absl::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const bool escape = text.size() >= 3 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
-                        absl::ascii_isxdigit(text[2]);
-    decoded += escape ? absl::HexStringToBytes(text.substr(1, 2))[0] : text[0];
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return decoded;
 }
 
 absl::Status TimedOut() { return absl::UnavailableError("timed out"); }
@@ -61,8 +48,8 @@ absl::StatusOr<RedisAddress> RedisAddress::Parse(absl::string_view url) {
   if (const size_t at = url.rfind('@'); at != absl::string_view::npos) {
     const Halves login = absl::StrSplit(url.substr(0, at), absl::MaxSplits(':', 1));
     if (login.second.empty()) return BadUrl("has a user but no password");
-    address.user = PercentDecode(login.first);
-    address.password = PercentDecode(login.second);
+    address.user = PercentDecode(std::string(login.first));
+    address.password = PercentDecode(std::string(login.second));
     url.remove_prefix(at + 1);
   }
   auto [host, database] = Halves(absl::StrSplit(url, absl::MaxSplits('/', 1)));

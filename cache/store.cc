@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/cuda_version.h"
 #include "base/log.h"
+#include "base/quote.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "cache/packing.h"
@@ -107,9 +108,8 @@ void HideFromOthers(v1::ArtifactMetadata& metadata) {
 // Trouble counts as no row.
 bool FindsRow(Database& database, const char* statement, sql::Values values = {}) {
   bool found = false;
-  const absl::Status status = database.Use([&](sql::Connection& sql) {
-    return sql.ForEach(statement, values, [&](const sql::Row&) { found = true; });
-  });
+  const absl::Status status =
+      database.ForEach(statement, values, [&](const sql::Row&) { found = true; });
   return status.ok() && found;
 }
 
@@ -146,9 +146,8 @@ int64_t Store::max_bytes() const {
 absl::StatusOr<std::optional<Store::StoredRow>> Store::NextRow(const char* statement,
                                                                sql::Values values) {
   std::optional<StoredRow> next;
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(statement, values, [&](const sql::Row& row) { next = ReadRow(row); });
-  }));
+  KILN_RETURN_IF_ERROR(
+      database_.ForEach(statement, values, [&](const sql::Row& row) { next = ReadRow(row); }));
   return next;
 }
 
@@ -172,12 +171,10 @@ std::optional<v1::Artifact> Store::Decode(const StoredRow& row) {
 
 std::optional<v1::Artifact> Store::Get(const Query& query, Use use) {
   std::vector<StoredRow> rows;
-  const absl::Status status = database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(KILN_SELECT_STORED_ROWS
-                       "WHERE source_key = ? AND (compiler_build = ? OR imported)",
-                       {query.source_key, query.compiler_build},
-                       [&](const sql::Row& row) { rows.push_back(ReadRow(row)); });
-  });
+  const absl::Status status = database_.ForEach(
+      KILN_SELECT_STORED_ROWS "WHERE source_key = ? AND (compiler_build = ? OR imported)",
+      {query.source_key, query.compiler_build},
+      [&](const sql::Row& row) { rows.push_back(ReadRow(row)); });
   if (!status.ok()) return std::nullopt;
   std::ranges::sort(rows, std::greater(), &StoredRow::id);
   std::stable_partition(rows.begin(), rows.end(), [&](const StoredRow& row) {
@@ -342,10 +339,9 @@ absl::Status Store::EraseSources(int64_t before_us) {
 
 absl::StatusOr<std::vector<std::string>> Store::PinnedKeys() {
   std::vector<std::string> keys;
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach("SELECT source_key FROM pins", {},
-                       [&](const sql::Row& row) { keys.push_back(row.Bytes(0)); });
-  }));
+  KILN_RETURN_IF_ERROR(
+      database_.ForEach("SELECT source_key FROM pins", {},
+                        [&](const sql::Row& row) { keys.push_back(row.Bytes(0)); }));
   return keys;
 }
 
@@ -360,17 +356,15 @@ absl::Status Store::SetPinned(const std::string& source_key, bool pinned) {
 
 absl::StatusOr<std::string> Store::ResolvePrefix(const std::string& prefix) {
   std::vector<std::string> keys;
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(R"sql(
+  KILN_RETURN_IF_ERROR(
+      database_.ForEach(R"sql(
         SELECT source_key FROM entries WHERE source_key BETWEEN ?1 AND ?1 || '~' UNION
         SELECT source_key FROM pins WHERE source_key BETWEEN ?1 AND ?1 || '~' LIMIT 2)sql",
-                       {prefix}, [&](const sql::Row& row) { keys.push_back(row.Bytes(0)); });
-  }));
+                        {prefix}, [&](const sql::Row& row) { keys.push_back(row.Bytes(0)); }));
   if (keys.size() == 1) return keys.front();
   return keys.empty()
-             ? absl::NotFoundError(absl::StrCat("no source key starts with '", prefix, "'"))
-             : absl::InvalidArgumentError(
-                   absl::StrCat("several source keys start with '", prefix, "'"));
+             ? absl::NotFoundError("no source key starts with " + Quote(prefix))
+             : absl::InvalidArgumentError("several source keys start with " + Quote(prefix));
 }
 
 absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request, const Viewer& viewer) {
@@ -389,12 +383,10 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request, con
     entry.set_pinned(row.Int(5) != 0);
     if (page.entries_size() == size) page.set_next_page(row.Int(0));
   };
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(R"sql(
+  KILN_RETURN_IF_ERROR(database_.ForEach(R"sql(
         SELECT id, metadata, uses, last_used_us, imported, source_key IN pins, owner
         FROM entries WHERE id > ? ORDER BY id LIMIT ?)sql",
-                       {request.page(), size}, add);
-  }));
+                                         {request.page(), size}, add));
   return page;
 }
 
@@ -409,12 +401,10 @@ absl::StatusOr<std::vector<Query>> Store::Current(bool pinned_only) {
       current.push_back({row.Bytes(0), row.Bytes(1)});
     }
   };
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(R"sql(
+  KILN_RETURN_IF_ERROR(database_.ForEach(R"sql(
         SELECT source_key, compiler_build, metadata FROM entries WHERE NOT ? OR source_key IN pins
         ORDER BY last_used_us DESC, id DESC)sql",
-                       {int64_t{pinned_only}}, add);
-  }));
+                                         {int64_t{pinned_only}}, add));
   std::ranges::reverse(current);
   return current;
 }
@@ -439,15 +429,13 @@ absl::StatusOr<v1::VerifyResponse> Store::Verify() {
 
 absl::StatusOr<Store::Totals> Store::GetTotals() {
   Totals totals;
-  KILN_RETURN_IF_ERROR(database_.Use([&](sql::Connection& sql) {
-    return sql.ForEach(
-        R"sql(
+  KILN_RETURN_IF_ERROR(database_.ForEach(
+      R"sql(
         SELECT total(entries), total(bytes), (SELECT count(*) FROM entries WHERE source_key IN pins)
         FROM totals)sql",
-        {}, [&](const sql::Row& row) {
-          totals = {row.Int(0), row.Int(1), row.Int(2)};
-        });
-  }));
+      {}, [&](const sql::Row& row) {
+        totals = {row.Int(0), row.Int(1), row.Int(2)};
+      }));
   return totals;
 }
 

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <new>
 
+#include "base/percent_decode.h"
 #include "client/lib/status.h"
 #include "proto/causes.h"
 
@@ -29,25 +30,6 @@ bool IsOneFramedMessage(std::string_view body) {
   size_t length = 0;
   for (const char byte : body.substr(1, 4)) length = length << 8 | static_cast<uint8_t>(byte);
   return length == body.size() - kPrefixBytes;
-}
-
-std::optional<unsigned> ParseNumber(std::string_view text, int base) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
-// A malformed escape stays as it is, as the protocol asks.
-std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const bool escape = text.size() >= 3 && text[0] == '%';
-    const auto byte = escape ? ParseNumber(text.substr(1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text[0];
-    text.remove_prefix(byte ? 3 : 1);
-  }
-  return decoded;
 }
 
 std::string_view AsText(const uint8_t* data, size_t size) {
@@ -96,8 +78,10 @@ struct GrpcCall::Callbacks {
     return Run(user, [&](GrpcCall& call) {
       const std::string_view text = AsText(value, value_size);
       if (AsText(name, name_size) == "grpc-status") {
-        const auto number = ParseNumber(text, 10);
-        call.status_ = number ? static_cast<GrpcCode>(*number) : GrpcCode::kUnknown;
+        unsigned number = 0;
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+        const bool valid = error == std::errc() && end == text.data() + text.size();
+        call.status_ = valid ? static_cast<GrpcCode>(number) : GrpcCode::kUnknown;
       } else if (AsText(name, name_size) == "grpc-message") {
         call.status_message_ = PercentDecode(text);
       } else if (AsText(name, name_size) == kCauseTrailer) {

@@ -1,9 +1,9 @@
 #include "daemon/build/keyed_job.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/quote.h"
 #include "base/sha256.h"
 
 namespace kiln::daemon {
@@ -39,9 +39,8 @@ absl::StatusOr<Backend> ParseBackend(absl::string_view spelling) {
   for (const Backend backend : {Backend::kNvrtc, Backend::kNvrtcNoPch, Backend::kNvcc}) {
     if (name == BackendName(backend)) return backend;
   }
-  return absl::InvalidArgumentError(absl::StrCat("compiler '",
-                                                 absl::CEscape(spelling.substr(0, 64)),
-                                                 "' is not one of nvrtc, nvrtc-no-pch, nvcc"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("compiler ", Quote(spelling), " is not one of nvrtc, nvrtc-no-pch, nvcc"));
 }
 
 std::string BackendName(Backend backend) {

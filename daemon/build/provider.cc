@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/cuda_version.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
@@ -26,10 +27,6 @@ std::vector<size_t> SlowestFirst(Provider::Jobs jobs) {
   return positions;
 }
 
-std::string CudaVersion(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
-}
-
 // OK if a cubin that this node compiles would be of use to the caller.
 absl::Status CheckBuildable(const KeyedJob& keyed,
                             const absl::StatusOr<compiler::Identity>& identity,
@@ -40,10 +37,10 @@ absl::Status CheckBuildable(const KeyedJob& keyed,
         absl::StrCat(keyed.label, " is in neither the store nor a bundle, and cannot be compiled: ",
                      identity.status().message())};
   }
-  if (cache::DriverLoads(driver_version, identity->toolkit_version)) return absl::OkStatus();
+  if (DriverLoads(driver_version, identity->toolkit_version)) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      "the caller's driver supports CUDA ", CudaVersion(driver_version),
-      ", too old for cubins from kilnd's CUDA ", CudaVersion(identity->toolkit_version),
+      "the caller's driver supports CUDA ", CudaVersionName(driver_version),
+      ", too old for cubins from kilnd's CUDA ", CudaVersionName(identity->toolkit_version),
       " toolkit; upgrade the driver, or give kilnd an older toolkit"));
 }
 

@@ -49,7 +49,7 @@ class FileDigests {
   };
 
   const std::string memo_path_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the members below.
   std::unordered_map<std::string, Entry> entries_;
   bool unsaved_ = false;
 };

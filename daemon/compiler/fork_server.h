@@ -37,7 +37,7 @@ class ForkServer {
 
   const pid_t pid_;
   wire::Hello hello_;
-  std::mutex call_mutex_;
+  std::mutex call_mutex_;  // Guards each exchange on control_.
   MessageSocket control_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/cuda_version.h"
 #include "daemon/compiler/versions.h"
 
 namespace kiln::compiler {
@@ -14,7 +15,7 @@ constexpr std::chrono::seconds kSearchInterval(2);
 absl::Status NoneFoundError(Backend backend, const std::string& location) {
   const bool nvcc = backend == Backend::kNvcc;
   return absl::FailedPreconditionError(
-      absl::StrCat(nvcc ? "NVCC " : "NVRTC ", VersionName(kOldestToolkit),
+      absl::StrCat(nvcc ? "NVCC " : "NVRTC ", CudaVersionName(kOldestToolkit),
                    " or later is needed, and none was found in ",
                    absl::StrJoin(ToolkitLocations(location), ", "),
                    ": install the CUDA toolkit or the nvidia-cuda-", nvcc ? "nvcc" : "nvrtc",

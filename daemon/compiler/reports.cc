@@ -1,7 +1,7 @@
 #include "daemon/compiler/reports.h"
 
 #include <fnmatch.h>
-#include <google/protobuf/stubs/common.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <limits>
@@ -156,8 +156,7 @@ std::string ReadableLog(absl::string_view log) {
   }
   // Compilers quote source lines in whatever encoding they came in, and protobuf carries only
   // UTF-8.
-  google::protobuf::internal::UTF8CoerceToStructurallyValid(text, text.data(), '?');
-  return text;
+  return utf8::replace_invalid(text, '?');
 }
 
 std::string ErrorLog(absl::string_view log) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/cuda_version.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/arguments.h"
 #include "daemon/compiler/cores.h"
@@ -27,9 +28,9 @@ absl::Status WithLastingCode(const absl::Status& status) {
 absl::Status TargetError(const std::string& arch, const Installation& installation) {
   const int first = FirstToolkitFor(arch);
   return absl::FailedPreconditionError(absl::StrCat(
-      installation.name, " ", VersionName(installation.version), " cannot compile for ", arch,
+      installation.name, " ", CudaVersionName(installation.version), " cannot compile for ", arch,
       first > installation.version
-          ? absl::StrCat(", which needs CUDA ", VersionName(first), " or later: install that")
+          ? absl::StrCat(", which needs CUDA ", CudaVersionName(first), " or later: install that")
           : ": check the name, or install a version of CUDA that has this target",
       ", and give it to kilnd with --toolkit"));
 }
@@ -70,9 +71,9 @@ std::string Caveat(Backend backend, const Tool& tool) {
   const int version = tool.installation().version;
   std::vector<std::string> caveats = {tool.missing_headers()};
   if (backend == Backend::kNvrtc && version < kFirstWithPch) {
-    caveats.push_back(absl::StrCat("NVRTC ", VersionName(version),
+    caveats.push_back(absl::StrCat("NVRTC ", CudaVersionName(version),
                                    " compiles without precompiled headers, which need ",
-                                   VersionName(kFirstWithPch)));
+                                   CudaVersionName(kFirstWithPch)));
   }
   std::erase(caveats, "");
   return absl::StrJoin(caveats, "; ");

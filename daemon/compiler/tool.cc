@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/cuda_version.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "daemon/compiler/scratch.h"
@@ -42,9 +43,9 @@ absl::StatusOr<std::shared_ptr<Tool>> Tool::Open(Backend backend, const Toolkit&
   KILN_ASSIGN_OR_RETURN(tool->installation_, tool->Probe());
   const Installation& found = tool->installation_;
   if (found.version < kOldestToolkit) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(found.binaries.front(), " is ", found.name, " ", VersionName(found.version),
-                     ", and ", VersionName(kOldestToolkit), " or later is needed"));
+    return absl::FailedPreconditionError(absl::StrCat(
+        found.binaries.front(), " is ", found.name, " ", CudaVersionName(found.version), ", and ",
+        CudaVersionName(kOldestToolkit), " or later is needed"));
   }
   Sha256 build;
   for (const auto* paths : {&found.binaries, &found.implicit_headers}) {
@@ -65,14 +66,12 @@ bool Tool::Intact() const {
       stamps_, [](const auto& file) { return FileStamp::Of(file.first) == file.second; });
 }
 
-// CUDA keeps cubins compatible within a major version.
 bool Tool::LocalDriverLoadsItsCode() {
   wire::Invocation invocation;
   invocation.mutable_ask_driver();
   const absl::StatusOr<wire::Result> answer =
       pool_.Run(invocation, WorkerPool::Use::kDisposable, Clock::now() + std::chrono::seconds(30));
-  return !answer.ok() || answer->driver_version() == 0 ||
-         answer->driver_version() / 1000 >= installation_.version / 1000;
+  return !answer.ok() || DriverLoads(answer->driver_version(), installation_.version);
 }
 
 absl::StatusOr<wire::Result> Tool::Invoke(const Job& job, const wire::Invocation& invocation,

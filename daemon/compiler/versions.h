@@ -1,9 +1,6 @@
 #pragma once
 
-#include <string>
 #include <string_view>
-
-#include "absl/strings/str_cat.h"
 
 namespace kiln::compiler {
 
@@ -23,10 +20,6 @@ inline int FirstToolkitFor(std::string_view arch) {
     return 12080;
   }
   return 0;
-}
-
-inline std::string VersionName(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
 }
 
 }  // namespace kiln::compiler

@@ -39,12 +39,9 @@ Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
       administration_(tiers, compiler,
                       {{BuiltinKernels::kHistoryKind, &kernels_},
                        {sources::UserSources::kHistoryKind, &sources_}},
-                      config.state_dir) {
-  services_.push_back(MakeKernelsService(gate_, kernels_, calls_));
-  services_.push_back(MakeSourcesService(gate_, sources_));
-  services_.push_back(MakeCalibrationService(gate_, cost_models_));
-  services_.push_back(MakeAdminService(gate_, administration_, monitor_));
-
+                      config.state_dir),
+      services_(MakeServices(
+          {gate_, kernels_, sources_, cost_models_, calls_, monitor_, administration_})) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

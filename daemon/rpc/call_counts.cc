@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 
 namespace kiln::daemon {
@@ -19,9 +19,9 @@ absl::Status CheckCallName(const char* field, const std::string& name) {
       std::ranges::all_of(name, allowed)) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      field, " '", absl::CEscape(name.substr(0, CallCounts::kMaxNameBytes)), "' is not 1 to ",
-      CallCounts::kMaxNameBytes, " letters, digits, '_', '.' and '-'"));
+  return absl::InvalidArgumentError(absl::StrCat(field, " ", Quote(name), " is not 1 to ",
+                                                 CallCounts::kMaxNameBytes,
+                                                 " letters, digits, '_', '.' and '-'"));
 }
 
 }  // namespace

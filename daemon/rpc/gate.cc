@@ -26,20 +26,16 @@ std::string FitInTrailer(absl::string_view message) {
 
 }  // namespace
 
-absl::StatusOr<Caller> Gate::Identify(grpc::ServerContext* context) const {
+absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
+                         absl::FunctionRef<absl::Status(const Caller&)> handle) const {
   KILN_ASSIGN_OR_RETURN(const Peer peer, Peer::Of(*context));
   const uid_t uid = peer.account.uid;
-  return Caller{
+  const Caller caller = {
       .process = peer.account.process,
       .uid = uid,
       .admin = uid == 0 || uid == geteuid() || (admin_group_ && peer.IsInGroup(*admin_group_)),
       .gone = [context] { return context->IsCancelled(); },
   };
-}
-
-absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
-                         absl::FunctionRef<absl::Status(const Caller&)> handle) const {
-  KILN_ASSIGN_OR_RETURN(const Caller caller, Identify(context));
   if (access == Access::kAdmin) {
     // Should a later gRPC close the descriptor early, a new connection must not lend this call its
     // rights.

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -28,13 +29,17 @@ class Gate {
   grpc::Status Serve(grpc::ServerContext* context, Access access,
                      absl::FunctionRef<absl::Status(const Caller&)> handle);
 
-  // For a `handle` that takes a Caller and returns a StatusOr<Response>.
+  // Here `handle` returns the response, a StatusOr of it, or a Status if it has no fields.
   template <typename Response, typename Handler>
   grpc::Status Serve(grpc::ServerContext* context, Access access, Response* response,
                      const Handler& handle) {
     return Serve(context, access, [&](const Caller& caller) {
-      KILN_ASSIGN_OR_RETURN(*response, handle(caller));
-      return absl::OkStatus();
+      if constexpr (std::is_same_v<decltype(handle(caller)), absl::Status>) {
+        return handle(caller);
+      } else {
+        KILN_ASSIGN_OR_RETURN(*response, absl::StatusOr<Response>(handle(caller)));
+        return absl::OkStatus();
+      }
     });
   }
 
@@ -44,12 +49,11 @@ class Gate {
   std::chrono::steady_clock::duration IdleTime();
 
  private:
-  absl::StatusOr<Caller> Identify(grpc::ServerContext* context) const;
   absl::Status Admit(grpc::ServerContext* context, Access access,
                      absl::FunctionRef<absl::Status(const Caller&)> handle) const;
 
   const std::optional<gid_t> admin_group_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the members below.
   bool closed_ = false;
   int in_flight_ = 0;
   std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();

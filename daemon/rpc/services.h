@@ -3,6 +3,7 @@
 #include <grpcpp/impl/service_type.h>
 
 #include <memory>
+#include <vector>
 
 #include "daemon/frontends/builtin/builtin_kernels.h"
 #include "daemon/frontends/builtin/cost_models.h"
@@ -12,14 +13,20 @@
 #include "daemon/rpc/gate.h"
 #include "daemon/rpc/monitor.h"
 
-// gRPC in and out. The only thing decided here is which calls need an admin.
 namespace kiln::daemon {
 
-std::unique_ptr<grpc::Service> MakeKernelsService(Gate& gate, BuiltinKernels& kernels,
-                                                  CallCounts& calls);
-std::unique_ptr<grpc::Service> MakeSourcesService(Gate& gate, sources::UserSources& sources);
-std::unique_ptr<grpc::Service> MakeCalibrationService(Gate& gate, CostModels& cost_models);
-std::unique_ptr<grpc::Service> MakeAdminService(Gate& gate, Administration& administration,
-                                                Monitor& monitor);
+// These answer the calls, and must outlive the services.
+struct Handlers {
+  Gate& gate;
+  BuiltinKernels& kernels;
+  sources::UserSources& sources;
+  CostModels& cost_models;
+  CallCounts& calls;
+  Monitor& monitor;
+  Administration& administration;
+};
+
+// Returns every gRPC service. The only thing decided here is which calls need an admin.
+std::vector<std::unique_ptr<grpc::Service>> MakeServices(const Handlers& handlers);
 
 }  // namespace kiln::daemon

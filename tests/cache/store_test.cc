@@ -128,7 +128,7 @@ TEST(Store, ListsInPagesAndResolvesPrefixes) {
 
   EXPECT_EQ(Must(store->ResolvePrefix("c")), "cd");
   EXPECT_THAT(store->ResolvePrefix("ab"), FailsWith(StatusCode::kInvalidArgument, "several"));
-  EXPECT_THAT(store->ResolvePrefix("%"), FailsWith(StatusCode::kNotFound, "'%'"));
+  EXPECT_THAT(store->ResolvePrefix("%"), FailsWith(StatusCode::kNotFound, R"("%")"));
 }
 
 TEST(Store, AReaderSeesAMissOrAWholeBlobWhileItIsPutEvictedAndImported) {

@@ -104,7 +104,7 @@ TEST_F(MakeJobTest, TakesAnyTargetInTheUsualSpellings) {
     EXPECT_EQ(Must(Make()).arch, arch);
   }
   request_.set_arch("sm_90a,x");
-  EXPECT_THAT(Make(), FailsWith(kInvalid, "arch 'sm_90a,x'"));
+  EXPECT_THAT(Make(), FailsWith(kInvalid, R"(arch "sm_90a,x")"));
 }
 
 TEST_F(MakeJobTest, HeadersStayInsideTheirFolder) {

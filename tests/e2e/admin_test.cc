@@ -92,7 +92,7 @@ TEST(Profiles, OneServesOnlyItsCardSurvivesARestartAndCanBeRemoved) {
     return node.rpc().Call<v1::RemoveProfilesResponse>("Calibration/RemoveProfiles", request);
   };
   EXPECT_EQ(Must(remove()).removed(), 1);
-  EXPECT_THAT(remove(), FailsWith(StatusCode::kNotFound, "'odd'"));
+  EXPECT_THAT(remove(), FailsWith(StatusCode::kNotFound, R"("odd")"));
   EXPECT_EQ(ExplainFor(node, "odd").variant().name(), shipped);
 }
 

@@ -256,7 +256,7 @@ TEST(Kernels, BadRequestsAreRefusedByNameBeforeAnyCompile) {
   EXPECT_THAT(rpc.Prewarm(GemmKey(128), 9, 8), invalid("backwards"));
   v1::RequestKey key = GemmKey(128);
   key.set_compiler("gcc");
-  EXPECT_THAT(rpc.Get(key), invalid("compiler 'gcc'"));
+  EXPECT_THAT(rpc.Get(key), invalid(R"(compiler "gcc")"));
   key.set_gpu_model(std::string(1 << 20, 'x'));
   EXPECT_THAT(rpc.Get(key), invalid("gpu_model"));
   key.set_gpu_model(std::string(33 << 20, 'x'));

@@ -8,7 +8,9 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "base/c_strings.h"
+#include "base/cuda_version.h"
 #include "daemon/compiler/reports.h"
 #include "daemon/compiler/scratch.h"
 #include "daemon/compiler/versions.h"
@@ -107,7 +109,7 @@ absl::StatusOr<std::unique_ptr<Nvrtc>> Nvrtc::Load(const std::string& library) {
     return absl::FailedPreconditionError(library + " is not a whole NVRTC library");
   }
   // NVRTC opens this by its bare name, which finds a pip wheel's only if it is already loaded.
-  const std::string builtins = "libnvrtc-builtins.so." + VersionName(nvrtc->version_);
+  const std::string builtins = "libnvrtc-builtins.so." + CudaVersionName(nvrtc->version_);
   for (const std::string& path :
        {std::filesystem::path(library).replace_filename(builtins).string(), builtins}) {
     const link_map* loaded = nullptr;

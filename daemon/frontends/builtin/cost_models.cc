@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "kernels/core/registry.h"
 
@@ -15,7 +16,8 @@ namespace kiln::daemon {
 namespace {
 
 absl::Status BadProfile(const v1::CostModel& model, absl::string_view cause) {
-  return absl::InvalidArgumentError(absl::StrCat("the profile of '", model.name(), "' ", cause));
+  return absl::InvalidArgumentError(
+      absl::StrCat("the profile of ", Quote(model.name()), " ", cause));
 }
 
 absl::Status CheckAgainst(const v1::CostModel& model, const v1::CostModel& shipped) {
@@ -104,7 +106,7 @@ absl::StatusOr<v1::RemoveProfilesResponse> CostModels::Remove(
                         tiers_.profiles.Remove(request.gpu_model(), request.cost_model()));
   if (removed == 0) {
     return absl::NotFoundError(absl::StrCat(
-        "the store holds no such profile for '", request.gpu_model(), "'",
+        "the store holds no such profile for ", Quote(request.gpu_model()),
         tiers_.bundles.empty() ? "" : "; one in a --bundle file goes only with that file"));
   }
   v1::RemoveProfilesResponse response;

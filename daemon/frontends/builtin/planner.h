@@ -41,7 +41,8 @@ class Planner {
   CostModels& cost_models_;
   KernelHeaders headers_;
   LruCache<std::shared_ptr<const KeyedPlan>> plans_{kMaxPlanBytes};
-  // By the hash of a plan's key: ranks that start together make each plan once.
+  // Each guards the making of the plans whose keys hash to it, so ranks that start together make
+  // each plan once.
   std::array<std::mutex, 64> planning_;
 };
 

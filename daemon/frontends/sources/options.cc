@@ -6,12 +6,12 @@
 #include <span>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 
 namespace kiln::sources {
@@ -89,7 +89,7 @@ std::string Usage(const Allowed& option) {
 
 absl::Status Refuse(const std::string& word, const std::string& remedy) {
   return absl::InvalidArgumentError(
-      absl::StrCat("option '", absl::CEscape(word.substr(0, 64)), "' is not allowed; ", remedy));
+      absl::StrCat("option ", Quote(word), " is not allowed; ", remedy));
 }
 
 // The words of a command line, read one option at a time.

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/directives.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "daemon/build/keyed_job.h"
 #include "daemon/frontends/sources/options.h"
@@ -26,8 +26,7 @@ using Items = std::vector<std::string>;
 constexpr size_t kMaxNameBytes = 255;
 
 absl::Status Invalid(const char* what, absl::string_view value, absl::string_view fault) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(what, " '", absl::Utf8SafeCEscape(value.substr(0, 100)), "' ", fault));
+  return absl::InvalidArgumentError(absl::StrCat(what, " ", Quote(value), " ", fault));
 }
 
 bool HasControls(absl::string_view text) {
