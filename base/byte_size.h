@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-// Such as "4096", "500M" or "1.5GiB", in powers of 1024. Nothing if it is not a size.
+// Reads "4096", "500M" or "1.5GiB", in powers of 1024. Returns nothing if it is not a size.
 inline std::optional<int64_t> ReadByteSize(absl::string_view text) {
   constexpr double kMaxBytes = 0x1p60;
   const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-// The null-terminated array that exec and NVRTC take. It points into `strings`.
+// Returns the null-terminated array that exec and NVRTC take. It points into `strings`.
 template <typename Strings>
 std::vector<char*> CStrings(const Strings& strings) {
   std::vector<char*> pointers;

@@ -10,18 +10,18 @@
 
 namespace kiln {
 
-// "`what`: the text of errno", as NotFound, PermissionDenied or Unavailable.
+// Returns "`what`: the text of errno", as NotFound, PermissionDenied or Unavailable.
 absl::Status ErrnoError(absl::string_view what);
 
 // Calls `consume` with each piece of the file, until it ends or `consume` returns false.
 absl::Status ReadPieces(const std::string& path,
                         absl::FunctionRef<bool(absl::string_view)> consume);
 
-// OutOfRange, without reading on, if the file is longer than `max_bytes`.
+// Fails with OutOfRange, without reading on, if the file is longer than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::string& path,
                                      size_t max_bytes = std::numeric_limits<size_t>::max());
 
-// False, with errno set, if `fd` does not take all of `bytes`.
+// Returns false, with errno set, if `fd` does not take all of `bytes`.
 bool WriteAll(int fd, absl::string_view bytes);
 
 // Creates or truncates the file.

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
-// One logfmt line on stderr for each event. Values are quoted and escaped, so a client's text can
+// Each event is one logfmt line on stderr. Values are quoted and escaped, so a client's text can
 // neither forge a field or a line nor drive a terminal. A reader that stalls costs lines, not time.
 namespace kiln::log {
 

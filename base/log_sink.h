@@ -14,13 +14,13 @@ namespace kiln::log {
 
 // Writes lines to standard error from a thread of its own, so that a reader that stalls holds up
 // nobody. A caller normally waits for its line, which then survives a crash. Once a wait has run
-// out, callers only queue their lines, or drop them, until the reader has caught up.
-// Thread-safe, and never destroyed, since its thread may be stuck in a write.
+// out, callers only queue their lines, or drop them, until the reader has caught up. It is
+// thread-safe, and never destroyed, since its thread may be stuck in a write.
 class StderrSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
   StderrSink();
 
-  // How many lines were dropped since the last call; 0 while the reader is still behind.
+  // Returns how many lines were dropped since the last call, or 0 while the reader is still behind.
   int64_t TakeDropped();
 
  private:

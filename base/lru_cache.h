@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-// A thread-safe map that forgets the least recently used values beyond a total weight.
+// This is a thread-safe map that forgets the least recently used values beyond a total weight.
 template <typename Value>
 class LruCache {
  public:
@@ -50,7 +50,7 @@ class LruCache {
 
   const size_t capacity_;
   std::mutex mutex_;       // Guards the members below.
-  std::list<Item> items_;  // Most recent first.
+  std::list<Item> items_;  // The most recent is first.
   std::unordered_map<std::string, Position> index_;
   size_t weight_ = 0;
 };

@@ -27,8 +27,8 @@ inline bool IsLocalFuse(const char* path, const char* mount_table = "/proc/self/
   return false;
 }
 
-// The name of the file system that holds `path` if other nodes may share it, and otherwise null.
-// Neither a socket nor a database is safe there.
+// Returns the name of the file system that holds `path` if other nodes may share it, and otherwise
+// null. Neither a socket nor a database is safe there.
 inline const char* NetworkFileSystemOf(const char* path) {
   struct statfs about {};
   if (statfs(path, &about) != 0) return nullptr;

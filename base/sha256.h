@@ -9,7 +9,7 @@ struct evp_md_ctx_st;
 
 namespace kiln {
 
-// An incremental SHA-256.
+// This is an incremental SHA-256.
 class Sha256 {
  public:
   Sha256();

@@ -14,8 +14,8 @@
 
 namespace kiln {
 
-// Starts a child process, which takes the steps below in the order that they were asked for.
-// Header-only, so that the Python extension can use it without the rest of base/.
+// Starts a child process, which takes the steps below in the order that they were asked for. It is
+// header-only, so that the Python extension can use it without the rest of base/.
 class Spawner {
  public:
   Spawner() {

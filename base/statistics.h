@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-// 0 for no values.
+// Returns 0 for no values.
 inline double Median(std::vector<double> values) {
   if (values.empty()) return 0;
   std::sort(values.begin(), values.end());

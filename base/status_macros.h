@@ -12,7 +12,7 @@
     }                                                                   \
   } while (false)
 
-// KILN_ASSIGN_OR_RETURN(const Plan plan, MakePlan(problem));
+// Write KILN_ASSIGN_OR_RETURN(const Plan plan, MakePlan(problem));
 #define KILN_ASSIGN_OR_RETURN(target, expression) \
   KILN_ASSIGN_OR_RETURN_VIA(KILN_JOIN(kiln_result_, __LINE__), target, expression)
 

@@ -22,7 +22,7 @@ inline int ConnectUnixSocket(const std::string& path, UniqueFd& fd) {
   return connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
 }
 
-// True as well while its backlog is full.
+// Returns true as well while its backlog is full.
 inline bool IsListening(const std::string& path) {
   UniqueFd probe;
   const int error = ConnectUnixSocket(path, probe);

@@ -45,11 +45,11 @@ class BundleWriter {
 };
 
 // Reads a bundle with pread alone: it takes no lock and maps nothing, so any file system will do.
-// Thread-safe.
+// It is thread-safe.
 class Bundle {
  public:
-  // Checks the whole file. DataLoss if any of it is damaged, InvalidArgument if it is no bundle,
-  // Unimplemented if its format is newer. `name` is for Problem().
+  // Checks the whole file. It fails with DataLoss if any of it is damaged, InvalidArgument if it is
+  // no bundle, Unimplemented if its format is newer. `name` is for Problem().
   static absl::StatusOr<std::unique_ptr<Bundle>> Open(UniqueFd file, std::string name = "");
 
   const v1::BundleIndex& index() const { return index_; }
@@ -60,7 +60,7 @@ class Bundle {
 
   // Reads every entry again, and returns the first error.
   absl::Status Verify() const;
-  // Empty unless a read has found damage since the last Verify() that passed.
+  // Returns nothing unless a read has found damage since the last Verify() that passed.
   std::string Problem() const;
 
  private:

@@ -20,7 +20,7 @@
 namespace kiln::cache {
 namespace {
 
-// A full log, and one batch of evictions on top.
+// It holds a full log, and one batch of evictions on top.
 constexpr off_t kReserveBytes = 8 << 20;
 
 constexpr const char* kPragmas = R"sql(
@@ -42,7 +42,7 @@ absl::Status Diagnose(sql::Connection& sql, absl::Status status) {
   return status;
 }
 
-// 0 if there is no such file.
+// Returns 0 if there is no such file.
 uint64_t InodeOf(const std::string& path) {
   struct stat about {};
   return stat(path.c_str(), &about) == 0 ? about.st_ino : 0;
@@ -133,7 +133,7 @@ int64_t Database::Tick() {
 absl::Status Database::RewindFutureUses() {
   return Transact([&](sql::Connection& sql) {
     int64_t time = absl::ToUnixMicros(absl::Now());
-    std::vector<std::pair<const char*, int64_t>> updates;  // With the row's id, the latest first.
+    std::vector<std::pair<const char*, int64_t>> updates;  // Each has its row's id.
     KILN_RETURN_IF_ERROR(sql.ForEach(
         R"sql(
         SELECT last_used_us, TRUE, id FROM entries WHERE last_used_us > ?1 UNION ALL

@@ -13,9 +13,9 @@
 
 namespace kiln::cache {
 
-// The one SQLite connection behind the store, the history and the profiles. It heals itself: a
-// damaged file is set aside for an empty one, and one that cannot be opened (a full disk, a newer
-// format) is left alone for a database in memory. Thread-safe.
+// This is the one SQLite connection behind the store, the history and the profiles. It heals
+// itself: a damaged file is set aside for an empty one, and one that cannot be opened (a full disk,
+// a newer format) is left alone for a database in memory. It is thread-safe.
 class Database {
  public:
   using Work = absl::FunctionRef<absl::Status(sql::Connection&)>;
@@ -34,8 +34,8 @@ class Database {
   // Does as Use in a transaction, which survives the process's death once this returns OK.
   absl::Status Transact(Work work);
 
-  // The time of a use, in microseconds since the epoch. It is later than every use so far, even if
-  // the clock has been set back, so eviction always knows their order.
+  // Returns the time of a use, in microseconds since the epoch. It is later than every use so far,
+  // even if the clock has been set back, so eviction always knows their order.
   int64_t Tick();
   // Moves the uses that lie in the future to just before now, in their order, so that they age.
   absl::Status RewindFutureUses();
@@ -53,7 +53,8 @@ class Database {
   void ReleaseReserve() const;
 
   bool in_memory() const { return in_memory_; }
-  // Why the database is in memory or its last transaction failed; empty if all is well.
+  // Returns why the database is in memory or its last transaction failed, or nothing if all is
+  // well.
   std::string Problem();
   int64_t DiskBytes() const;
   int64_t repairs() const { return repairs_; }
@@ -70,7 +71,7 @@ class Database {
   const std::string vfs_;
   std::mutex mutex_;
   std::unique_ptr<sql::Connection> connection_ ABSL_GUARDED_BY(mutex_);
-  uint64_t inode_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the file that `connection_` has open.
+  uint64_t inode_ ABSL_GUARDED_BY(mutex_) = 0;  // It is that of the open file.
   std::string problem_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int64_t> last_tick_ = 0;
   std::atomic<bool> in_memory_ = false;

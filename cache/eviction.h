@@ -6,10 +6,11 @@
 #include "absl/status/statusor.h"
 #include "cache/sqlite.h"
 
-// Which entry leaves a full store. Of the built-in kernels and the users' kernels, the side that
-// holds more bytes gives way, and among users the one who holds most, with its least recently used
-// entry. So anyone may use free room, while the built-in kernels are sure of half of the store and
-// each user of an even part of the other half. Pinned entries neither leave nor count for a side.
+// These choose which entry leaves a full store. Of the built-in kernels and the users' kernels, the
+// side that holds more bytes gives way, and among users the one who holds most, with its least
+// recently used entry. So anyone may use free room, while the built-in kernels are sure of half of
+// the store and each user of an even part of the other half. Pinned entries neither leave nor count
+// for a side.
 namespace kiln::cache {
 
 struct EvictionGoal {

@@ -75,7 +75,7 @@ void History::Flush() {
     }
     return grew ? Trim(sql) : absl::OkStatus();
   };
-  database_.Transact(write).IgnoreError();  // Costs only a later prewarm.
+  database_.Transact(write).IgnoreError();  // A loss costs only a later prewarm.
 }
 
 // An entry's share is the part of a limit that it and its owner's later entries take. Entries are
@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<History::Entry>> History::List(const std::string& ope
                                                           const Viewer& viewer) {
   Flush();
   std::vector<Entry> entries;
-  std::unordered_map<std::string, size_t> positions;  // By digest.
+  std::unordered_map<std::string, size_t> positions;  // The keys are digests.
   const auto add = [&](const sql::Row& row) {
     Entry entry = ReadHistoryEntry(row);
     if (entry.kind != open_kind && !viewer.MaySee(entry.owner)) return;

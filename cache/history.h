@@ -14,22 +14,22 @@
 
 namespace kiln::cache {
 
-// What the node has been asked for, kept apart from the cubins so that it can be asked again after
-// an upgrade has changed every key. Requests of one kind, the open kind, hold nothing private; the
-// others hold users' sources. Thread-safe.
+// This is what the node has been asked for, kept apart from the cubins so that it can be asked
+// again after an upgrade has changed every key. Requests of one kind, the open kind, hold nothing
+// private; the others hold users' sources. It is thread-safe.
 class History {
  public:
   struct Entry {
-    std::string kind;     // Names the service that can replay `request`.
-    std::string request;  // A serialized message of that service.
+    std::string kind;     // It names the service that can replay `request`.
+    std::string request;  // It is a serialized message of that service.
     std::string label;
     int64_t first_m = 0;
     int64_t last_m = 0;
     int64_t launch_path_requests = 0;
-    Owner owner = kUnknownUser;  // Who asked; of several, the latest.
+    Owner owner = kUnknownUser;  // If several asked, it is the latest.
     int64_t requests = 1;
-    int64_t last_us = 0;  // Set by Record.
-    int64_t id = 0;       // Set by the database.
+    int64_t last_us = 0;  // Record sets it.
+    int64_t id = 0;       // The database sets it.
   };
 
   // Each kind has these to itself. Past them, the owner who holds the largest part of either loses
@@ -41,7 +41,7 @@ class History {
 
   History(Database& database, Limits limits) : database_(database), limits_(limits) {}
 
-  // Merges with the owner's entry of the same kind and request. Stays in memory until the next
+  // Merges with the owner's entry of the same kind and request. It stays in memory until the next
   // Flush.
   void Record(Entry entry);
   void Flush();
@@ -62,7 +62,7 @@ class History {
   // It guards a Flush from start to end, so that the next one finds its entries written.
   std::mutex flush_mutex_;
   std::mutex mutex_;
-  // By digest and owner.
+  // The keys are a digest and an owner.
   std::map<std::pair<std::string, Owner>, Entry> unwritten_ ABSL_GUARDED_BY(mutex_);
   size_t unwritten_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };

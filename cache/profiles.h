@@ -10,17 +10,17 @@
 
 namespace kiln::cache {
 
-// Calibrated cost models, one for each GPU model and cost model name. A damaged one reads as
-// absent. Thread-safe.
+// These are calibrated cost models, one for each GPU model and cost model name. A damaged one reads
+// as absent. It is thread-safe.
 class Profiles {
  public:
   explicit Profiles(Database& database) : database_(database) {}
 
-  // All or none.
+  // Stores all of them or none.
   absl::Status Put(const std::vector<v1::Profile>& profiles);
   std::optional<v1::Profile> Find(const std::string& gpu_model, const std::string& name);
   absl::StatusOr<std::vector<v1::Profile>> List();
-  // The same, but DataLoss if one is damaged.
+  // Does the same, but fails with DataLoss if one is damaged.
   absl::StatusOr<std::vector<v1::Profile>> ListWhole();
   // An empty `name` matches all of the card's. Returns how many there were.
   absl::StatusOr<int64_t> Remove(const std::string& gpu_model, const std::string& name);

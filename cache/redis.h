@@ -14,8 +14,8 @@ struct redisContext;
 namespace kiln::cache {
 
 struct RedisAddress {
-  // redis://[[user]:password@]host[:port][/database], or unix:///path/to/socket. The user and the
-  // password may be percent-encoded. An error never repeats the URL.
+  // Reads redis://[[user]:password@]host[:port][/database], or unix:///path/to/socket. The user and
+  // the password may be percent-encoded. An error never repeats the URL.
   static absl::StatusOr<RedisAddress> Parse(absl::string_view url);
 
   std::string unix_socket;
@@ -26,8 +26,8 @@ struct RedisAddress {
   int database = 0;
 };
 
-// A connection to Redis or Valkey. Unavailable means that the server is out of reach or too slow,
-// and FailedPrecondition that it answered with a refusal. Not thread-safe.
+// This is a connection to Redis or Valkey. Unavailable means that the server is out of reach or too
+// slow, and FailedPrecondition that it answered with a refusal. It is not thread-safe.
 class Redis {
  public:
   // An exchange may take this many timeouts in all, however steadily its bytes trickle.
@@ -41,7 +41,7 @@ class Redis {
   // Sets the one deadline of all the calls that follow.
   void BeginExchange();
 
-  // The reply's text, or nothing for a nil reply.
+  // Returns the reply's text, or nothing for a nil reply.
   absl::StatusOr<std::optional<std::string>> Call(std::initializer_list<absl::string_view> command);
 
  private:

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMacBytes = 32;
 constexpr std::chrono::milliseconds kLeasePoll(20);
-constexpr absl::string_view kEntrySeconds = "2592000";  // 30 days.
+constexpr absl::string_view kEntrySeconds = "2592000";  // That is 30 days.
 
 std::string EntryName(const Query& query) {
   return absl::StrCat("kiln:1:entry:", query.source_key, ":", query.compiler_build);
@@ -28,7 +28,7 @@ std::string LeaseName(const Query& query) {
 }
 
 absl::Status ReleaseLease(Redis& redis, const Query& query, const std::string& token) {
-  // Not atomic, but losing the race costs at most one more compile.
+  // This is not atomic, but losing the race costs at most one more compile.
   KILN_ASSIGN_OR_RETURN(const auto holder, redis.Call({"GET", LeaseName(query)}));
   return holder == token ? redis.Call({"DEL", LeaseName(query)}).status() : absl::OkStatus();
 }
@@ -90,7 +90,7 @@ absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& red
   bool leased = false;
   bool rejected = false;
   for (;;) {
-    // Also after winning the lease: its last holder may have published just before.
+    // Look again after winning the lease: its last holder may have published just before.
     KILN_ASSIGN_OR_RETURN(const auto value, redis.Call({"GETRANGE", EntryName(query), "0",
                                                         absl::StrCat(kMaxArtifactBytes)}));
     if (value && !value->empty()) {

@@ -16,31 +16,31 @@
 
 namespace kiln::cache {
 
-// The fleet's shared tier. The server is not trusted: entries carry an HMAC of their name and
-// content, and whatever goes wrong there ends in a local build. Thread-safe.
+// This is the fleet's shared tier. The server is not trusted: entries carry an HMAC of their name
+// and content, and whatever goes wrong there ends in a local build. It is thread-safe.
 class Remote {
  public:
   struct Options {
     RedisAddress address;
     std::string secret;
-    // The longest that the server may be silent. See Redis::kTimeoutsPerExchange.
+    // This is the longest that the server may be silent. See Redis::kTimeoutsPerExchange.
     std::chrono::milliseconds timeout{250};
-    // How long one node may take over a build before the others stop waiting.
+    // This is how long one node may take over a build before the others stop waiting.
     std::chrono::milliseconds lease{20'000};
-    // How long the server is left alone after it has not answered.
+    // This is how long the server is left alone after it has not answered.
     std::chrono::milliseconds pause{10'000};
   };
 
   explicit Remote(Options options) : options_(std::move(options)) {}
 
-  // The fleet's artifact, waiting for it if another node holds the lease. Failing that, what
-  // `build` returns, which is published.
+  // Returns the fleet's artifact, and waits for it if another node holds the lease. Failing that,
+  // it publishes and returns what `build` does.
   absl::StatusOr<v1::Artifact> GetOrBuild(const Query& query,
                                           absl::FunctionRef<absl::StatusOr<v1::Artifact>()> build);
 
-  // An exchange that only brings Problem() up to date.
+  // Makes an exchange only to bring Problem() up to date.
   void Ping();
-  // Why the last exchange or the last attempt to publish failed; empty if neither did.
+  // Returns why the last exchange or the last attempt to publish failed, or nothing if neither did.
   std::string Problem();
   int64_t hits() const { return hits_; }
   int64_t errors() const { return errors_; }

@@ -5,18 +5,18 @@
 #include "absl/status/statusor.h"
 #include "cache/sqlite.h"
 
-// The store's tables, which docs/formats.md describes.
+// These are the store's tables, which docs/formats.md describes.
 namespace kiln::cache {
 
 inline constexpr int64_t kSchemaVersion = 2;
 
-// 0 for an empty database. FailedPrecondition if it is newer than kSchemaVersion.
+// Returns 0 for an empty database, and FailedPrecondition if it is newer than kSchemaVersion.
 absl::StatusOr<int64_t> ReadSchemaVersion(sql::Connection& sql);
 
 // Brings a database from `version` to kSchemaVersion, wholly or not at all.
 absl::Status Migrate(sql::Connection& sql, int64_t version);
 
-// Whether the tables are not those that its version of the format has.
+// Returns true if the tables are not those that its version of the format has.
 bool SchemaIsDamaged(sql::Connection& sql);
 
 }  // namespace kiln::cache

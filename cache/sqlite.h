@@ -14,7 +14,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-// A thin layer over SQLite. Values reach SQL only as bound parameters. A damaged file gives
+// This is a thin layer over SQLite. Values reach SQL only as bound parameters. A damaged file gives
 // DataLoss, a full disk ResourceExhausted, and SQLite's catch-all error Unknown.
 namespace kiln::cache::sql {
 
@@ -28,14 +28,15 @@ class Row {
  public:
   explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
   int64_t Int(int column) const;
-  // Of a text or a blob.
+  // Reads a text or a blob.
   std::string Bytes(int column) const;
 
  private:
   sqlite3_stmt* statement_;
 };
 
-// Not thread-safe. Each `statement` is a string literal, prepared once and found by its address.
+// It is not thread-safe. Each `statement` is a string literal, prepared once and found by its
+// address.
 class Connection {
  public:
   // An empty `vfs` is SQLite's default.
@@ -45,10 +46,10 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  // Several statements without parameters.
+  // Runs several statements without parameters.
   absl::Status RunScript(const char* script);
   absl::Status Run(const char* statement, Values values = {});
-  // The first column of the last row, or 0 if there is none.
+  // Returns the first column of the last row, or 0 if there is none.
   absl::StatusOr<int64_t> Int(const char* statement, Values values = {});
   absl::Status ForEach(const char* statement, Values values,
                        absl::FunctionRef<void(const Row&)> visit);

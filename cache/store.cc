@@ -52,7 +52,7 @@ absl::Status Recount(sql::Connection& sql) {
       EXCEPT SELECT * FROM totals)sql");
 }
 
-// An artifact as the tables hold it.
+// This is an artifact as the tables hold it.
 struct Encoded {
   Encoded(const v1::Artifact& artifact, bool is_import)
       : metadata(artifact.metadata()),
@@ -157,7 +157,7 @@ std::optional<v1::Artifact> Store::Decode(const StoredRow& row) {
       artifact.ParseFromString(row.record)) {
     return artifact;
   }
-  int64_t removed = 0;  // By us, and not by another reader of the same damage.
+  int64_t removed = 0;  // It stays 0 if another reader of the same damage came first.
   const absl::Status status = database_.Transact([&](sql::Connection& sql) {
     return sql.ForEach("DELETE FROM entries WHERE id = ? RETURNING id", {row.id},
                        [&](const sql::Row&) { ++removed; });
@@ -217,7 +217,7 @@ absl::StatusOr<bool> Store::Put(const v1::Artifact& artifact, Origin origin, con
     return absl::OkStatus();
   };
   absl::Status status = database_.Transact(insert);
-  if (absl::IsDataLoss(status)) status = database_.Transact(insert);  // Into the new database.
+  if (absl::IsDataLoss(status)) status = database_.Transact(insert);  // Now the database is new.
   if (!status.ok()) {
     latest_put_ = PutOutcome::kFailed;
     return status;
@@ -276,7 +276,7 @@ void Store::FlushUses() {
     }
     return absl::OkStatus();
   };
-  database_.Transact(write).IgnoreError();  // Costs only the order of eviction.
+  database_.Transact(write).IgnoreError();  // A loss costs only the order of eviction.
 }
 
 absl::Status Store::EvictInBatches(decltype(EvictByShare)& evict, EvictionGoal goal,
@@ -393,7 +393,7 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request, con
 absl::StatusOr<std::vector<Query>> Store::Current(bool pinned_only) {
   FlushUses();
   std::vector<Query> current;
-  std::set<std::pair<std::string, int>> seen;  // Source keys, with the toolkit's major version.
+  std::set<std::pair<std::string, int>> seen;  // Each is a source key and a CUDA major version.
   const auto add = [&](const sql::Row& row) {
     v1::ArtifactMetadata metadata;
     if (!metadata.ParseFromString(row.Bytes(2))) metadata.Clear();

@@ -21,8 +21,8 @@ namespace kiln::cache {
 // What was last used before this time has been unused for the request's `unused_seconds`.
 int64_t UnusedBeforeUs(const v1::GcRequest& request);
 
-// The node's cubins, within a size cap. Every read checks a digest that covers the key too, so a
-// reader gets a whole, right artifact or none. Thread-safe.
+// These are the node's cubins, within a size cap. Every read checks a digest that covers the key
+// too, so a reader gets a whole, right artifact or none. It is thread-safe.
 class Store {
  public:
   // A local entry serves only the compiler build that made it; an imported one serves any.
@@ -47,18 +47,18 @@ class Store {
                            const Claim& claim = {});
   // Marks an entry as the latest used of its source key, and no more recent than that takes.
   void Prefer(const Query& query);
-  // Whether any compiler build's entry has this key.
+  // Returns true if any compiler build's entry has this key.
   bool Holds(const std::string& source_key);
 
   // A pin is on a source key, so it outlasts a repair or a new compiler, and may precede a Put.
   absl::Status SetPinned(const std::string& source_key, bool pinned);
   absl::StatusOr<std::vector<std::string>> PinnedKeys();
-  // The one stored or pinned source key that starts with `prefix`.
+  // Returns the one stored or pinned source key that starts with `prefix`.
   absl::StatusOr<std::string> ResolvePrefix(const std::string& prefix);
 
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Viewer& viewer = {});
-  // The entries that the node would serve now, least recently used first. One that a later compiler
-  // build has superseded is left out, unless other drivers load it.
+  // Returns the entries that the node would serve now, least recently used first. One that a later
+  // compiler build has superseded is left out, unless other drivers load it.
   absl::StatusOr<std::vector<Query>> Current(bool pinned_only);
   // Needs disk space before it returns any: see Database::ReleaseReserve.
   absl::StatusOr<v1::GcResponse> Gc(const v1::GcRequest& request);
@@ -67,7 +67,7 @@ class Store {
   absl::StatusOr<v1::VerifyResponse> Verify();
   absl::StatusOr<Totals> GetTotals();
   bool HasImports();
-  // Why new entries are not kept, and how to mend that; empty if all is well.
+  // Returns why new entries are not kept, and how to mend that, or nothing if all is well.
   std::string Problem(const Totals& totals);
 
   // Writes the uses that Get has counted in memory, so that hits cause no write of their own.
@@ -98,7 +98,8 @@ class Store {
   std::atomic<int64_t> evictions_ = 0;
   std::atomic<PutOutcome> latest_put_ = PutOutcome::kKept;
   std::mutex uses_mutex_;
-  std::unordered_map<int64_t, Uses> unwritten_uses_ ABSL_GUARDED_BY(uses_mutex_);  // By row.
+  // The keys are rows.
+  std::unordered_map<int64_t, Uses> unwritten_uses_ ABSL_GUARDED_BY(uses_mutex_);
 };
 
 }  // namespace kiln::cache

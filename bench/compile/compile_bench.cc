@@ -1,5 +1,5 @@
-// Times compiles through a private daemon, from request to reply. Needs no GPU.
-// Run it from the root of the repository.
+// Times compiles through a private daemon, from request to reply. It needs no GPU. Run it from the
+// root of the repository.
 //
 //   compile_bench cold [nvrtc nvrtc-no-pch nvcc]   each headline shape, against an empty kernel
 //   compile_bench prewarm [WORKERS...]             every M to 16,384 of each headline (N, K)
@@ -69,7 +69,7 @@ std::vector<v1::RequestKey> HeadlineKeys() {
   return keys;
 }
 
-// The yardstick: a warm NVRTC in this process, with default options but for its own cache.
+// This is the yardstick, a warm NVRTC in this process, with default options but for its own cache.
 class EmptyKernel {
  public:
   EmptyKernel() : nvrtc_(Checked(compiler::Nvrtc::Load(compiler::FindToolkit("").nvrtc_library))) {
@@ -152,7 +152,7 @@ void Prewarm(const Words& worker_counts) {
   }
 }
 
-// An estimate of what the machine allows Prewarm: virtual cores often share a real one.
+// This is an estimate of what the machine allows Prewarm: virtual cores often share a real one.
 void Machine(const Words& process_counts) {
   constexpr int kCompiles = 30;
   const EmptyKernel empty;
@@ -219,7 +219,7 @@ void Pch(const Words& cutlass) {
   ComparePch(rpc, "bias_gelu.cu", {"cutlass"},
              {"bias_gelu<float, 4>", "bias_gelu<cutlass::half_t, 8>",
               "bias_gelu<cutlass::bfloat16_t, 4>", "bias_gelu<cutlass::float_e4m3_t, 8>"});
-  // Mostly template instantiation, which no PCH holds.
+  // This one is mostly template instantiation, which no PCH holds.
   ComparePch(rpc, "cute_gemm.cu", {"cutlass"}, {"cute_gemm<32, 32>", "cute_gemm<64, 64>"});
 }
 

@@ -1,5 +1,6 @@
-// Latency of cache hits over the socket, with an almost empty store and with a full one, and the
-// daemon's memory meanwhile. Each client has a connection and asks again as soon as it has a reply.
+// Measures the latency of cache hits over the socket, with an almost empty store and with a full
+// one, and the daemon's memory meanwhile. Each client has a connection and asks again as soon as it
+// has a reply.
 #include <algorithm>
 #include <chrono>
 #include <future>
@@ -35,7 +36,7 @@ v1::RequestKey HitKey(int number) {
   return key;
 }
 
-// In milliseconds, ascending.
+// Returns the latencies in milliseconds, ascending.
 std::vector<double> TimeRequests(const TestDaemon& daemon, int requests, bool must_hit) {
   const int clients = absl::GetFlag(FLAGS_clients);
   const auto run_client = [&](int client) {

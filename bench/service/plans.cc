@@ -1,5 +1,6 @@
-// What a repeated request costs the daemon as more problems are in rotation, and its memory then.
-// Each request asks which variant serves one M, so nothing compiles and planning is all the work.
+// Measures what a repeated request costs the daemon as more problems are in rotation, and its
+// memory then. Each request asks which variant serves one M, so nothing compiles and planning is
+// all the work.
 #include <algorithm>
 #include <chrono>
 #include <ctime>
@@ -41,7 +42,8 @@ void AskInRotation(const Rpc& rpc, int problems, int requests) {
     const int64_t problem = i % problems;
     key.mutable_shape()->set_n(4096 + 128 * (problem % 100));
     key.mutable_shape()->set_k(7168 + 128 * (problem / 100));
-    const absl::Status status = rpc.CallRaw("Kernels/GetPlan", request.SerializeAsString()).status();
+    const absl::Status status =
+        rpc.CallRaw("Kernels/GetPlan", request.SerializeAsString()).status();
     if (!status.ok()) throw std::runtime_error(status.ToString());
   }
 }

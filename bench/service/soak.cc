@@ -1,6 +1,6 @@
-// Clients of several users against a daemon whose store is too small for their keys. Meanwhile the
-// daemon and its workers are killed, it is restarted, its toolkit is swapped and clients stop
-// reading. Fails on a wrong byte, a lost acknowledged entry, a hang or growing memory.
+// Runs clients of several users against a daemon whose store is too small for their keys. Meanwhile
+// the daemon and its workers are killed, it is restarted, its toolkit is swapped and clients stop
+// reading. It fails on a wrong byte, a lost acknowledged entry, a hang or growing memory.
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -20,7 +20,7 @@ namespace kiln::client {
 // never reached a daemon it waits only on a sign that one is coming: see proto/restart.h.
 class Channel {
  public:
-  // May be empty. Returns null if it started a daemon, else why not.
+  // It returns null if it started a daemon, and else why not. It may be empty.
   using Starter = std::function<const char*()>;
 
   Channel(std::string socket, std::chrono::milliseconds timeout, Starter start_daemon)

@@ -9,7 +9,7 @@
 
 namespace kiln::client {
 
-// A Unix socket that carries one gRPC call.
+// This is a Unix socket that carries one gRPC call.
 class Connection {
  public:
   Connection() = default;
@@ -17,7 +17,7 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  // Returns 0 or an errno. Never blocks.
+  // Returns 0 or an errno, and never blocks.
   int Open(const std::string& socket_path);
 
   // A lost connection is kUnavailable.

@@ -32,12 +32,12 @@ enum class GrpcCode {
 
 struct GrpcReply {
   GrpcCode code = GrpcCode::kOk;
-  std::string payload;  // The serialised response, or the error's text.
-  std::string cause;    // Of proto/causes.h, if the error has one.
+  std::string payload;  // It is the serialised response, or the error's text.
+  std::string cause;    // It is one of proto/causes.h, if the error has one.
 };
 
-// One unary gRPC call on an HTTP/2 connection of its own. It does no I/O: send what TakeOutput()
-// gives and Feed() it what arrives, until it has a reply.
+// This is one unary gRPC call on an HTTP/2 connection of its own. It does no I/O: send what
+// TakeOutput() gives and Feed() it what arrives, until it has a reply.
 class GrpcCall {
  public:
   // `path` is "/package.Service/Method".

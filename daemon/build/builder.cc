@@ -87,7 +87,7 @@ Outcome Builder::Build(const KeyedJob& keyed, const compiler::Identity& identity
   using Store = cache::Store;
   const bool replayed = claim.last_used_us != 0;
   const cache::Query query = {keyed.source_key, identity.build, identity.toolkit_version};
-  // A flight for this key may have landed between the caller's miss and its turn.
+  // Another job with this key may have ended between the caller's miss and its turn.
   const Store::Use use = replayed ? Store::Use::kReplay : Store::Use::kCount;
   if (std::optional<v1::Artifact> stored = tiers_.store.Get(query, use)) return *std::move(stored);
   if (std::optional<Outcome> recalled = Recall(query)) return *std::move(recalled);

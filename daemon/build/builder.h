@@ -14,10 +14,10 @@
 
 namespace kiln::daemon {
 
-// The right that `caller` gives the order's artifact to room in the store.
+// Returns the right that `caller` gives the job's artifact to room in the store.
 cache::Claim ClaimOf(const KeyedJob& keyed, const Caller& caller);
 
-// Fills one miss, from the fleet or else by compiling, and stores the result. Thread-safe.
+// Fills one miss, from the fleet or else by compiling, and stores the result. It is thread-safe.
 class Builder {
  public:
   // `memory` is how long an outcome that the store does not hold is remembered.
@@ -28,8 +28,8 @@ class Builder {
   Outcome Build(const KeyedJob& keyed, const compiler::Identity& identity,
                 const cache::Claim& claim);
 
-  // What building this again would only repeat: a source's compile error, or a cubin that the
-  // store could not take. Never a crash or a timeout.
+  // Returns what building this again would only repeat: a source's compile error, or a cubin that
+  // the store could not take. A crash or a timeout is never recalled.
   std::optional<Outcome> Recall(const cache::Query& query);
 
  private:

@@ -8,21 +8,21 @@
 
 namespace kiln::daemon {
 
-// What limits and turns count by.
+// Limits and turns count by account.
 struct Account {
   uint32_t uid = 0;
   int64_t process = 0;
 };
 
-// Who is behind a call, by the kernel's word.
+// This is who is behind a call, by the kernel's word.
 struct Caller {
-  // One value for each process.
+  // Each process has one value.
   int64_t process = 0;
   uint32_t uid = 0;
   bool admin = false;
-  // True once the caller has hung up or passed its deadline.
+  // It returns true once the caller has hung up or passed its deadline.
   std::function<bool()> gone = [] { return false; };
-  // If the call replays the history: who made the request, and when they last did.
+  // If the call replays the history, this says who made the request, and when they last did.
   std::optional<cache::Claim> replayed;
 
   Account account() const { return {uid, process}; }

@@ -6,7 +6,7 @@ namespace kiln::daemon {
 namespace {
 
 constexpr int64_t kDaemonBytes = int64_t{1} << 30;
-// What a worker comes to hold, busy or idle, once it has compiled built-in kernels.
+// This is what a worker comes to hold, busy or idle, once it has compiled built-in kernels.
 constexpr int64_t kKernelWorkerBytes = int64_t{384} << 20;
 // The cap applies to built-in kernels as well, and they must still compile.
 constexpr int64_t kLeastCompileMemory = int64_t{512} << 20;
@@ -18,7 +18,7 @@ CompileBudget CompileBudget::Within(int cores, std::optional<int64_t> memory_lim
   CompileBudget budget = {asked.workers > 0 ? asked.workers : cores, asked.memory_limit_bytes};
   if (!memory_limit) return budget;
 
-  // Built-in kernels may have half, and the scheduler's spare worker is among them.
+  // Built-in kernels may have half, and the queue's spare worker is among them.
   const int64_t for_compiles = *memory_limit - std::min(kDaemonBytes, *memory_limit / 4);
   if (asked.workers == 0) {
     budget.workers =

@@ -112,7 +112,7 @@ void CompileQueue::Work() {
     if (!job || !job->run) continue;  // Another of its places came first.
     const std::function<Outcome()> run = std::exchange(job->run, nullptr);
     const auto running = running_.emplace(place->lane, place->account.uid);
-    wake_.notify_one();  // The end of one build can let two start.
+    wake_.notify_one();  // The end of one job can let two start.
     lock.unlock();
     Outcome outcome = run();
     lock.lock();

@@ -22,29 +22,29 @@
 
 namespace kiln::daemon {
 
-// The kinds of work, most urgent first. Each has a queue and a quota of its own, so that no amount
-// of one takes room from another.
+// These are the kinds of work, most urgent first. Each has a queue and a quota of its own, so that
+// no amount of one takes room from another.
 enum class Lane {
   kLiveKernel,
   kLiveSource,
-  kAhead,  // Built-in kernels that a serving process is about to ask for.
+  kAhead,  // A serving process is about to ask for these built-in kernels.
   kPrewarmKernel,
   kPrewarmSource,
 };
 
-// Runs builds, one flight for each key however many ask. A flight belongs to no caller: it goes on
-// when they leave.
+// Runs one job for each key, however many ask. A job belongs to no caller: it goes on when they
+// leave.
 //
-// A build cannot be interrupted and a user's source can take minutes, so priority alone would not
+// A job cannot be interrupted and a user's source can take minutes, so priority alone would not
 // keep a live request from waiting. Two spare workers do. One runs a built-in kernel if no live one
-// is running, and the other runs the source of a user who has none running. Thread-safe.
+// is running, and the other runs the source of a user who has none running. It is thread-safe.
 class CompileQueue {
  public:
   struct Limits {
-    // Of each lane's queue.
+    // Each lane has these to itself.
     Quota::Limit kernel_slots = {4096, 8192, 32768};
     Quota::Limit source_slots = {1024, 1024, 4096};
-    // As many as the memory has room for.
+    // This is as many as the memory has room for.
     int running_sources = std::numeric_limits<int>::max();
   };
 
@@ -52,7 +52,7 @@ class CompileQueue {
     std::string key;
     Lane lane = Lane::kLiveKernel;
     Account account;
-    int64_t slots = 1;   // Of the lane's quota.
+    int64_t slots = 1;   // They count against the lane's quota.
     int head_start = 0;  // See FairQueue::Push.
     std::function<Outcome()> run;
   };
@@ -63,14 +63,15 @@ class CompileQueue {
   };
 
   CompileQueue(int workers, const Limits& limits);
-  // Waits for the running builds.
+  // Waits for the running jobs.
   ~CompileQueue();
 
-  // Starts a flight or joins one. A joiner also gives a queued flight a place in its own line, so
-  // that it waits behind neither a slower lane nor another's backlog. ResourceExhausted if full.
+  // Starts a job or joins one. A joiner also gives a queued job a place in its own line, so that it
+  // waits behind neither a slower lane nor another's backlog. It fails with ResourceExhausted if
+  // full.
   absl::StatusOr<FutureOutcome> Submit(Submission submission);
 
-  // Ends, as Unavailable, the queued flights that stand in no lane more urgent than `from`.
+  // Ends, as Unavailable, the queued jobs that stand in no lane more urgent than `from`.
   void DropQueued(Lane from);
 
   Load load();
@@ -78,7 +79,7 @@ class CompileQueue {
  private:
   struct SharedJob {
     std::string key;
-    std::function<Outcome()> run;  // Empty once a thread has taken it.
+    std::function<Outcome()> run;  // It is empty once a thread has taken it.
     std::set<std::pair<Lane, int64_t>> lines;
     std::promise<Outcome> promise;
     FutureOutcome outcome = promise.get_future().share();
@@ -94,7 +95,7 @@ class CompileQueue {
     Quota slots;
     FairQueue<Place> places;
   };
-  using Running = std::multiset<std::pair<Lane, uint32_t>>;  // With the user of each.
+  using Running = std::multiset<std::pair<Lane, uint32_t>>;  // Each has its lane and its user.
 
   bool MayStart(Lane lane, uint32_t uid) const;
   std::optional<Place> TakeNext();

@@ -5,7 +5,7 @@
 
 namespace kiln::daemon {
 
-// Outcomes since the daemon started. v1::StatsResponse says what each means.
+// These are outcomes since the daemon started. v1::StatsResponse says what each means.
 struct Counters {
   std::atomic<int64_t> hits = 0;
   std::atomic<int64_t> bundle_hits = 0;

@@ -13,7 +13,7 @@
 namespace kiln::daemon {
 
 // Users take turns, and within a user's turns so do its processes. So the wait of one does not grow
-// with the backlog of another. Not thread-safe.
+// with the backlog of another. It is not thread-safe.
 template <typename Item>
 class FairQueue {
  public:
@@ -61,7 +61,7 @@ class FairQueue {
     }
   }
 
-  std::list<User> users_;  // Those with a backlog, the next to go first.
+  std::list<User> users_;  // These have a backlog, and the first goes next.
 };
 
 }  // namespace kiln::daemon

@@ -17,21 +17,22 @@ namespace kiln::daemon {
 using Outcome = absl::StatusOr<v1::Artifact>;
 using FutureOutcome = std::shared_future<Outcome>;
 
-// One cubin to be had: how to compile it, and the key under which it may already exist.
+// This is one cubin to be had: how to compile it, and the key under which it may already exist.
 struct KeyedJob {
   compiler::Job job;
   std::string label;
-  std::string source_key;  // cache::SourceKey of everything that shapes the artifact.
+  std::string source_key;  // It covers everything that shapes the artifact.
   int effort = 0;          // See kernels::KernelSource.
-  // Of the toolkit's and the system's headers, if the job can read them. They count as part of the
-  // compiler's build, so that a bundle still serves nodes with another toolkit or none.
+  // This covers the toolkit's and the system's headers, if the job can read them. They count as
+  // part of the compiler's build, so that a bundle still serves nodes with another toolkit or none.
   std::string toolkit_headers_digest;
-  // If set, turns a compile's output into the artifact's `details`. An error discards the output.
+  // If set, it turns a compile's output into the artifact's `details`. An error discards the
+  // output.
   std::function<absl::StatusOr<std::string>(const compiler::Output&)> details;
 };
 
-// What a job's source key covers. `headers_digest` is HeadersDigest(*job.headers), which is worth
-// remembering. A service whose jobs depend on more appends to the result.
+// Returns what a job's source key covers. `headers_digest` is HeadersDigest(*job.headers), which is
+// worth remembering.
 std::vector<cache::KeyInput> KeyInputs(const compiler::Job& job, const std::string& headers_digest);
 
 std::string HeadersDigest(const compiler::Headers& headers);

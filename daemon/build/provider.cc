@@ -18,7 +18,8 @@ using Use = cache::Store::Use;
 
 constexpr std::chrono::milliseconds kHangUpPoll(50);
 
-// Positions in `orders`. Idle workers start at once, before the queue can put anything in order.
+// Returns positions in `jobs`. Idle workers start at once, before the queue can put anything in
+// order.
 std::vector<size_t> SlowestFirst(Provider::Jobs jobs) {
   std::vector<size_t> positions(jobs.size());
   std::iota(positions.begin(), positions.end(), 0);
@@ -27,7 +28,7 @@ std::vector<size_t> SlowestFirst(Provider::Jobs jobs) {
   return positions;
 }
 
-// OK if a cubin that this node compiles would be of use to the caller.
+// Returns OK if a cubin that this node compiles would be of use to the caller.
 absl::Status CheckBuildable(const KeyedJob& keyed,
                             const absl::StatusOr<compiler::Identity>& identity,
                             int driver_version) {
@@ -54,7 +55,7 @@ absl::Status BlameDamagedBundle(const Tiers& tiers, absl::Status refusal) {
   return refusal;
 }
 
-// What the daemon holds for this job alone. Built-in kernels share their headers.
+// Returns what the daemon holds for this job alone. Built-in kernels share their headers.
 int64_t OwnBytes(const compiler::Job& job) {
   if (!job.untrusted) return 0;
   size_t bytes = job.prefix.size() + job.body.size();

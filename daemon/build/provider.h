@@ -19,15 +19,15 @@
 
 namespace kiln::daemon {
 
-// The one path from an order to its artifact, for built-in kernels and users' sources alike: store,
-// bundles, then one shared build. Hits are served on the caller's thread, so they never wait for a
-// worker. Thread-safe.
+// This is the one path from a job to its artifact, for built-in kernels and users' sources alike:
+// store, bundles, then one shared build. Hits are served on the caller's thread, so they never wait
+// for a worker. It is thread-safe.
 class Provider {
  public:
   using Jobs = std::span<const std::shared_ptr<const KeyedJob>>;
 
   struct Limits {
-    // A user's source takes a slot, and one more for each 64 KiB of its text and headers.
+    // A user's source takes a slot, and one more for each 64 KiB of its text.
     CompileQueue::Limits queue;
     // A call that waits holds a thread, and a source counts once more for each 256 KiB.
     Quota::Limit live_kernel_waits = {512, 1024, 2048};
@@ -37,16 +37,16 @@ class Provider {
 
   Provider(Tiers& tiers, compiler::Compiler& compiler, const Limits& limits);
 
-  // One outcome for each order. The misses are built in parallel, and go on if the caller leaves.
-  // `before_waiting` is called once they are queued, and is told whether there are any.
+  // Returns one outcome for each job. The misses are built in parallel, and go on if the caller
+  // leaves. `before_waiting` is called once they are queued, and is told whether there are any.
   std::vector<Outcome> FetchEach(Jobs jobs, const v1::FetchOptions& options, const Caller& caller,
                                  const std::function<void(bool missed)>& before_waiting = {});
-  // The same, or the first error.
+  // Does the same, but returns only the first error if there is one.
   absl::StatusOr<std::vector<v1::Artifact>> FetchAll(Jobs jobs, const v1::FetchOptions& options,
                                                      const Caller& caller);
 
   // Queues the built-in kernels that are not at hand, as far as there is room, and counts neither
-  // hits nor misses. False if this node cannot build them for that driver.
+  // hits nor misses. Returns false if this node cannot build them for that driver.
   bool StartAhead(Jobs jobs, int driver_version, const Caller& caller);
 
   // Compiles a trivial kernel for `arch` as a live miss would, but past every cache and counter.
@@ -54,7 +54,7 @@ class Provider {
   absl::Status Probe(const std::string& arch, const Caller& caller);
 
   struct Presence {
-    std::string compiler_build;  // Empty if the order's compiler is unusable.
+    std::string compiler_build;  // It is empty if the job's compiler is unusable.
     bool cached = false;
   };
   // Builds and counts nothing.
@@ -82,7 +82,7 @@ class Provider {
   Builder builder_;
   Quota live_kernel_waits_;
   Quota other_waits_;
-  CompileQueue queue_;  // Last: its threads use the rest.
+  CompileQueue queue_;  // It comes last, since its threads use the rest.
 };
 
 }  // namespace kiln::daemon

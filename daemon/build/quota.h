@@ -10,7 +10,8 @@
 
 namespace kiln::daemon {
 
-// A limit on something in all, with lower ones for each user and each process. Thread-safe.
+// This is a limit on something in all, with lower ones for each user and each process. It is
+// thread-safe.
 class Quota {
  public:
   struct Limit {

@@ -11,14 +11,15 @@
 namespace kiln::daemon {
 
 // Decides whether a miss could be compiled now. A compiler that is installed may still fail, and a
-// failed compile may be its source's fault, so after any failure a probe settles it. Thread-safe.
+// failed compile may be its source's fault, so after any failure a probe settles it. It is
+// thread-safe.
 class Readiness {
  public:
   Readiness(Tiers& tiers, compiler::Compiler& compiler, Provider& provider)
       : tiers_(tiers), compiler_(compiler), provider_(provider) {}
 
-  // OK, or why not. It waits for no compile. A node that has never had a compiler is meant to serve
-  // from bundles, and is ready if it has one.
+  // Returns OK or why not, and waits for no compile. A node that has never had a compiler is meant
+  // to serve from bundles, and is ready if it has one.
   absl::Status Check();
 
  private:

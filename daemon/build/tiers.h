@@ -14,7 +14,7 @@
 
 namespace kiln::daemon {
 
-// Everything that the daemon remembers, and every place where a cubin may already be.
+// This is everything that the daemon remembers, and every place where a cubin may already be.
 struct Tiers {
   Tiers(const std::string& directory, int64_t max_bytes)
       : database(directory), store(database, max_bytes) {}
@@ -34,7 +34,7 @@ struct Tiers {
   cache::History history{database, {}};
   cache::Profiles profiles{database};
   std::vector<std::unique_ptr<cache::Bundle>> bundles;
-  std::unique_ptr<cache::Remote> remote;  // May be null.
+  std::unique_ptr<cache::Remote> remote;  // It may be null.
 };
 
 }  // namespace kiln::daemon

@@ -64,7 +64,8 @@ constexpr char kLimitsText[] = R"(
 #define ULLONG_MAX 18446744073709551615ULL
 )";
 
-// A signed type of <stdint.h>, which has an unsigned twin, and its width in glibc and in CCCL.
+// This is a signed type of <stdint.h>, which has an unsigned twin, and its width in glibc and in
+// CCCL.
 struct IntegerType {
   const char* name;
   int bits;
@@ -77,7 +78,7 @@ constexpr IntegerType kIntegerTypes[] = {
     {"int_fast8", 8},  {"int_fast16", 64, 16}, {"int_fast32", 64, 32}, {"int_fast64", 64},
     {"intptr", 64},    {"intmax", 64}};
 
-// `format` for each type, with its name as $0.
+// Returns `format` for each type, with its name as $0.
 std::string ForEachInteger(absl::string_view format) {
   std::string text;
   for (const IntegerType& type : kIntegerTypes) {
@@ -88,7 +89,8 @@ std::string ForEachInteger(absl::string_view format) {
   return text;
 }
 
-// The types and macros of <stdint.h>: glibc's, as under NVCC, or those that CCCL gives NVRTC.
+// Returns the types and macros of <stdint.h>: glibc's, as under NVCC, or those that CCCL gives
+// NVRTC.
 std::string IntegersText(bool native) {
   struct Spelling {
     const char* type;

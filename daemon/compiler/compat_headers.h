@@ -4,7 +4,7 @@
 
 #include "daemon/compiler/compiler.h"
 
-// What brings NVRTC's dialect close to NVCC's.
+// These bring NVRTC's dialect close to NVCC's.
 namespace kiln::compiler {
 
 // NVRTC has no standard library. These headers, searched last, let code written for NVCC include
@@ -14,10 +14,10 @@ const Headers& CompatHeaders();
 // These are searched first, under Preamble::kAsNvcc. They wrap headers of the same names.
 const Headers& Overrides();
 
-// What NVCC declares unasked, for a `job` whose preamble is kAsNvcc or kNative.
+// Returns what NVCC declares unasked, for a `job` whose preamble is kAsNvcc or kNative.
 std::string PreambleText(const Job& job);
 
-// Of all the text that the functions above can give.
+// Returns a digest of all the text that the functions above can give.
 const std::string& CompatHeadersDigest();
 
 }  // namespace kiln::compiler

@@ -77,7 +77,7 @@ struct Job {
 };
 
 struct KernelInfo {
-  std::string name;  // For cuModuleGetFunction.
+  std::string name;  // cuModuleGetFunction takes it.
   int registers = 0;
   int spill_bytes = 0;
   int static_shared_bytes = 0;
@@ -86,9 +86,9 @@ struct KernelInfo {
 
 struct Output {
   std::string cubin;
-  // Warnings, without the compilers' routine reports.
+  // These are warnings, without the compilers' routine reports.
   std::string log;
-  // Of the entry.
+  // These three describe the entry.
   int registers = 0;
   int spill_bytes = 0;
   int static_shared_bytes = 0;
@@ -98,30 +98,31 @@ struct Output {
   // These are the job's `kernels`, or if it names none, all in the cubin, sorted by name.
   std::vector<KernelInfo> kernels;
   std::string ptx;
-  // As in Identity. An upgrade may have replaced the compiler since the job's key was taken.
+  // This is as in Identity. An upgrade may have replaced the compiler since the job's key was
+  // taken.
   std::string binaries;
 };
 
-// Which compiler a back end runs.
+// This says which compiler a back end runs.
 struct Identity {
-  std::string build;  // A digest of its binaries.
+  std::string build;  // It is a digest of its binaries.
   int toolkit_version = 0;
-  // For the operator, if the back end works with less than it should.
+  // This tells the operator if the back end works with less than it should.
   std::string caveat;
-  // The digest that `build` starts as, and that its users leave alone.
+  // `build` starts as this digest, which its users leave alone.
   std::string binaries;
-  // Where a user's source finds the toolkit's headers and, under NVCC, the system's.
+  // A user's source finds the toolkit's headers here and, under NVCC, the system's.
   std::vector<std::string> toolkit_headers;
   std::vector<std::string> system_headers;
 };
 
-// Compiles in worker processes. Thread-safe.
+// Compiles in worker processes. It is thread-safe.
 class Compiler {
  public:
   virtual ~Compiler() = default;
 
-  // FailedPrecondition, naming what was found and what is needed, if the back end is unusable.
-  // The answer follows what is installed.
+  // Fails with FailedPrecondition, naming what was found and what is needed, if the back end is
+  // unusable. The answer follows what is installed.
   virtual absl::StatusOr<Identity> Identify(Backend backend) = 0;
 
   // Blocks until a worker has run `job`. The caller queues, so that about workers() run at once.
@@ -135,8 +136,8 @@ class Compiler {
   virtual void ForgetUsersHeaders() {}
 };
 
-// All that shapes the output of `job` but its text, its in-memory headers and the toolkit. It holds
-// no path, and belongs in the job's key.
+// Returns all that shapes the output of `job` but its text, its in-memory headers and the toolkit.
+// It holds no path, and belongs in the job's key.
 std::vector<std::string> CodeOptions(const Job& job);
 
 // Fails if the headers on disk are no longer those that the job's key describes.

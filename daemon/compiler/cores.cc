@@ -43,7 +43,7 @@ std::optional<Limit> Tightest(const std::string& membership, const std::string& 
                               std::optional<Limit> (*limit_of)(const std::filesystem::path&)) {
   std::optional<Limit> tightest;
   for (const absl::string_view line : absl::StrSplit(membership, '\n')) {
-    // hierarchy:controllers:path, where version 2 names no controller.
+    // A line is hierarchy:controllers:path, where version 2 names no controller.
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
     if (!fields[1].empty() && !absl::StrContains("," + fields[1] + ",", "," + controller + ",")) {

@@ -6,14 +6,15 @@
 
 namespace kiln::compiler {
 
-// The cores that this process can keep busy: its affinity mask, less what its cgroups withhold.
+// Returns the cores that this process can keep busy: its affinity mask, less what its cgroups
+// withhold.
 int AvailableCores();
 
-// The tightest CPU quota, rounded up, of the cgroups that `membership` (in the format of
-// /proc/self/cgroup) names under `mount`, and of their ancestors. Reads both cgroup versions.
+// Returns the tightest CPU quota, rounded up, of the cgroups that `membership` (in the format of
+// /proc/self/cgroup) names under `mount`, and of their ancestors. It reads both cgroup versions.
 std::optional<int> CgroupCores(const std::string& membership, const std::string& mount);
 
-// The same for memory, in bytes.
+// These do the same for memory, in bytes.
 std::optional<int64_t> AvailableMemory();
 std::optional<int64_t> CgroupMemory(const std::string& membership, const std::string& mount);
 

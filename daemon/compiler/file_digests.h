@@ -11,12 +11,12 @@
 
 namespace kiln::compiler {
 
-// What tells one version of a file from the next without reading it. No program can set the change
-// time, so restoring the size and modification time does not hide an edit.
+// This is what tells one version of a file from the next without reading it. No program can set the
+// change time, so restoring the size and modification time does not hide an edit.
 struct FileStamp {
   FileStamp() = default;
   explicit FileStamp(const struct stat& status);
-  // All zero if there is no such file.
+  // Returns all zeros if there is no such file.
   static FileStamp Of(const std::string& path);
 
   // File times are coarse: until a file has settled, it can change and keep its stamp.
@@ -30,7 +30,7 @@ struct FileStamp {
   int64_t changed_ns = 0;
 };
 
-// SHA-256 of files, each read again only when its stamp changes. Thread-safe.
+// Takes the SHA-256 of files, and reads each again only when its stamp changes. It is thread-safe.
 class FileDigests {
  public:
   // Starts from what Save() left in `memo_path`, if anything.

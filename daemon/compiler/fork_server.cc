@@ -14,7 +14,7 @@
 namespace kiln::compiler {
 namespace {
 
-// Generous, since loading NVRTC from a cold network disk takes many seconds.
+// This is generous, since loading NVRTC from a cold network disk takes many seconds.
 Deadline ControlDeadline() { return Clock::now() + std::chrono::minutes(1); }
 
 // The compilers read flags from the environment, so a worker gets almost none.

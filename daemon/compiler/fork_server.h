@@ -10,13 +10,14 @@
 
 namespace kiln::compiler {
 
-// How the daemon tells its own program to be a fork server.
+// This is how the daemon tells its own program to be a fork server.
 inline constexpr char kWorkerFlag[] = "--compile-worker";
 inline constexpr int kControlFd = 3;
 
-// The daemon's handle on the process that loads NVRTC and forks the workers. They need a common
-// parent because a precompiled header is valid only among forks of one process. It never sees a
-// source, and it ends, with its workers, when this object or the daemon does. Thread-safe.
+// This is the daemon's handle on the process that loads NVRTC and forks the workers. They need a
+// common parent because a precompiled header is valid only among forks of one process. It never
+// sees a source, and it ends, with its workers, when this object or the daemon does. It is
+// thread-safe.
 class ForkServer {
  public:
   static absl::StatusOr<std::shared_ptr<ForkServer>> Start(const wire::Setup& setup);

@@ -46,8 +46,8 @@ bool Installed::IsOutdated() {
   return now != (*chosen_)->toolkit() || MissingHeaders(now) != (*chosen_)->missing_headers();
 }
 
-// The first that works and suits the driver, with its headers if possible: a runtime image has an
-// NVRTC but none. Failing that, one that is too new for the driver can still fill bundles.
+// Returns the first that works and suits the driver, with its headers if possible: a runtime image
+// has an NVRTC but none. Failing that, one that is too new for the driver can still fill bundles.
 absl::StatusOr<std::shared_ptr<Tool>> Installed::Choose() {
   std::vector<Toolkit> toolkits = FindToolkits(options_.toolkit);
   std::erase_if(toolkits, [&](const Toolkit& each) { return ProgramOf(backend_, each).empty(); });

@@ -8,14 +8,14 @@
 
 namespace kiln::compiler {
 
-// The best NVRTC, or the best NVCC, on this machine. It keeps to its choice until an upgrade
-// changes that compiler's files, and goes on looking while it has none. Thread-safe.
+// This is the best NVRTC, or the best NVCC, on this machine. It keeps to its choice until an
+// upgrade changes that compiler's files, and goes on looking while it has none. It is thread-safe.
 class Installed {
  public:
   Installed(Backend backend, Options options, FileDigests& digests)
       : backend_(backend), options_(std::move(options)), digests_(digests) {}
 
-  // FailedPrecondition, naming what was found and what is needed, if none is usable.
+  // Fails with FailedPrecondition, naming what was found and what is needed, if none is usable.
   absl::StatusOr<std::shared_ptr<Tool>> Current();
 
  private:

@@ -18,7 +18,7 @@ namespace {
 
 constexpr uint32_t kMaxMessageBytes = 512 << 20;
 
-// A message header over one buffer, with room for one descriptor.
+// This is a message header over one buffer, with room for one descriptor.
 struct Envelope {
   Envelope(void* data, size_t size) : buffer{data, size} {}
   Envelope(const Envelope&) = delete;

@@ -16,15 +16,15 @@ using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 inline constexpr Deadline kNoDeadline = Deadline::max();
 
-// One end of a socket pair that carries length-prefixed messages, each with perhaps a descriptor.
-// Errors are DeadlineExceeded, or Aborted if the peer has gone or sent nonsense.
+// This is one end of a socket pair that carries length-prefixed messages, each with perhaps a
+// descriptor. Errors are DeadlineExceeded, or Aborted if the peer has gone or sent nonsense.
 class MessageSocket {
  public:
   using Message = google::protobuf::MessageLite;
 
   explicit MessageSocket(UniqueFd socket = {}) : socket_(std::move(socket)) {}
 
-  // A socket, and the descriptor of its other end.
+  // Returns one end, and the descriptor of the other.
   static absl::StatusOr<std::pair<MessageSocket, UniqueFd>> Open();
 
   absl::Status Send(const Message& message, Deadline deadline, int attached_fd = -1);

@@ -50,7 +50,7 @@ std::string NvccSource(const Job& job) {
 void TakeLoweredNames(absl::string_view ptx, size_t count, wire::Result& result) {
   for (size_t i = 0; i < count; ++i) result.add_lowered_names();
   for (const absl::string_view line : absl::StrSplit(ptx, '\n')) {
-    // .global .align 8 .u64 kiln_lowered_name_0 = _Z6reduceIfEvPT_;
+    // Such a line is .global .align 8 .u64 kiln_lowered_name_0 = _Z6reduceIfEvPT_;
     const std::vector<absl::string_view> parts = absl::StrSplit(line, kNameMarker);
     const std::pair<absl::string_view, absl::string_view> sides =
         absl::StrSplit(parts.back(), " = ");
@@ -64,7 +64,7 @@ void TakeLoweredNames(absl::string_view ptx, size_t count, wire::Result& result)
   }
 }
 
-// What follows the first `name` in the output of `nvcc --dryrun`, up to one of `ends`.
+// Returns what follows the first `name` in the output of `nvcc --dryrun`, up to one of `ends`.
 std::string Setting(const std::string& dry_run, const std::string& name, const char* ends = "\n") {
   const size_t found = dry_run.find(name);
   if (found == std::string::npos) return "";
@@ -72,7 +72,7 @@ std::string Setting(const std::string& dry_run, const std::string& name, const c
   return dry_run.substr(start, dry_run.find_first_of(ends, start) - start);
 }
 
-// Where the C library is, and so the loader and the rest of the system's.
+// Returns where the C library is, and so the loader and the rest of the system's.
 std::string SharedLibraryDirectory() {
   Dl_info libc{};
   if (dladdr(gnu_get_libc_version(), &libc) == 0) return "/usr/lib";
@@ -217,8 +217,8 @@ class NvccTool final : public Tool {
     return sandbox;
   }
 
-  // What every compile includes unasked. Compiling an empty file to list them also shows that NVCC
-  // accepts this gcc and that its parts fit together, which pip's wheels do not ensure.
+  // Returns what every compile includes unasked. Compiling an empty file to list them also shows
+  // that NVCC accepts this gcc and that its parts fit together, which pip's wheels do not ensure.
   absl::StatusOr<std::vector<std::string>> ImplicitHeaders() {
     KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(scratch_root()));
     Arguments arguments = {toolkit().nvcc, kListHeaders, "--cubin", "-x",
@@ -233,7 +233,7 @@ class NvccTool final : public Tool {
     return headers;
   }
 
-  // The output of a command that asks a compiler about itself.
+  // Returns the output of a command that asks a compiler about itself.
   absl::StatusOr<std::string> Ask(const Arguments& arguments) {
     KILN_ASSIGN_OR_RETURN(const auto scratch, ScratchDirectory::Create(scratch_root()));
     return AskIn(scratch, arguments);

@@ -72,7 +72,7 @@ std::string PchKey(const Job& job, const wire::NvrtcProgram& program) {
 
 constexpr char kEndOfPrefix[] = "\n#pragma nv_hdrstop\n";
 
-// The source with the end of its prefix marked, and its line numbers as they were.
+// Returns the source with the end of its prefix marked, and its line numbers as they were.
 std::string MarkedSource(const Job& job) {
   const auto lines = std::count(job.prefix.begin(), job.prefix.end(), '\n');
   return absl::StrCat(job.prefix, kEndOfPrefix, "#line ", lines + 1, "\n", job.body);

@@ -5,7 +5,8 @@
 
 namespace kiln::compiler {
 
-// Describes a successful compile. InvalidArgument if a kernel that `job` names is not in it.
+// Describes a successful compile. It fails with InvalidArgument if a kernel that `job` names is not
+// in it.
 absl::StatusOr<Output> MakeOutput(const Job& job, wire::Result result);
 
 }  // namespace kiln::compiler

@@ -12,31 +12,32 @@
 
 namespace kiln::compiler {
 
-// A precompiled header, whose file lasts as long as this object.
+// This is a precompiled header, whose file lasts as long as this object.
 struct Pch {
   std::string path() const { return directory.path() + "/prefix.pch"; }
 
   ScratchDirectory directory;
   bool of_user = false;
-  FileStamp stamp;  // As it was when complete.
+  FileStamp stamp;  // It was taken when the file was complete.
 };
 
-// The precompiled headers that all workers share, within a byte budget. Thread-safe.
+// These are the precompiled headers that all workers share, within a byte budget. It is
+// thread-safe.
 class PchCache {
  public:
   // At most one of these is set. With neither, compile without a header: waiting for another
   // compile to build it would take as long as reading the prefix again.
   struct Lookup {
     std::shared_ptr<const Pch> ready;
-    bool caller_builds = false;  // And then calls Finish().
+    bool caller_builds = false;  // It must then call Finish().
   };
 
   explicit PchCache(int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   Lookup Find(const std::string& key);
-  // Null if the header could not be built, which nobody then tries again for a while.
+  // `pch` is null if the header could not be built, which nobody then tries again for a while.
   void Finish(const std::string& key, std::shared_ptr<const Pch> pch);
-  // For a header that NVRTC refused. The next compile rebuilds it.
+  // Drops a header that NVRTC refused. The next compile rebuilds it.
   void Discard(const std::string& key, const Pch& pch);
   void DiscardThoseOfUsers();
 

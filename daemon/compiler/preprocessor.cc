@@ -10,7 +10,7 @@
 
 namespace kiln::compiler {
 
-// Such as "kernel.o: kernel.cu a\ b.h", over several lines.
+// A rule looks like "kernel.o: kernel.cu a\ b.h", over several lines.
 std::vector<std::string> Prerequisites(absl::string_view rule) {
   const std::string list =
       absl::StrReplaceAll(rule.substr(rule.find(':') + 1),

@@ -20,7 +20,7 @@ namespace {
 
 constexpr auto kNowhere = absl::string_view::npos;
 
-// What lies between the first `open` and the next `close`, or the end.
+// Returns what lies between the first `open` and the next `close`, or the end.
 absl::string_view Between(absl::string_view text, absl::string_view open, char close) {
   const size_t start = text.find(open);
   if (start == kNowhere) return {};
@@ -33,7 +33,7 @@ int NumberOr(absl::string_view digits, int otherwise) {
   return absl::SimpleAtoi(digits, &number) ? number : otherwise;
 }
 
-// The 36 of "..., 36 bytes smem"; 0 if the line has no such `unit`.
+// Returns the 36 of "..., 36 bytes smem", or 0 if the line has no such `unit`.
 int NumberBefore(absl::string_view line, absl::string_view unit) {
   const size_t end = line.find(unit);
   if (end == kNowhere) return 0;
@@ -48,7 +48,7 @@ bool IsRoutine(absl::string_view line) {
          absl::StrContains(line, ": using precompiled header file ");
 }
 
-// Of ".param .u64 .ptr .align 1 p" or ".param .align 64 .b8 p[128]".
+// Reads ".param .u64 .ptr .align 1 p" or ".param .align 64 .b8 p[128]".
 int DeclaredBytes(absl::string_view declaration) {
   for (absl::string_view word : absl::StrSplit(declaration, absl::ByAnyChar(" \t\n"))) {
     if (word.size() < 3 || word[0] != '.') continue;

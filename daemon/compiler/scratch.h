@@ -8,17 +8,17 @@
 
 namespace kiln::compiler {
 
-// Where a job's own headers lie in its directory. Logs are shown without it.
+// This is where a job's own headers lie in its directory. Logs are shown without it.
 inline constexpr char kHeadersFolder[] = "kiln-headers/";
 
-// The folder in a compiler's `directory` under which all scratch directories lie.
+// This is the folder in a compiler's `directory` under which all scratch directories lie.
 inline std::string ScratchRoot(const std::string& directory) { return directory + "/scratch"; }
 
 // NVRTC maps a precompiled header's heap from a file, and dies or claims to be out of memory when
 // the disk cannot back it. Light headers need a few megabytes.
 bool HasRoomForPch(const std::string& directory);
 
-// A new private directory, deleted with this object.
+// This is a new private directory, deleted with this object.
 class ScratchDirectory {
  public:
   // Also makes `parent`, if someone has cleaned it away.

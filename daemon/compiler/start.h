@@ -11,21 +11,21 @@
 namespace kiln::compiler {
 
 struct Options {
-  // A directory that is this compiler's alone, created if missing. It holds precompiled headers
-  // and NVCC's files, which each start deletes, and remembered digests, which it keeps.
+  // This is a directory that is this compiler's alone, created if missing. It holds precompiled
+  // headers and NVCC's files, which each start deletes, and remembered digests, which it keeps.
   std::string directory;
-  // A CUDA toolkit, or the folder of NVIDIA's pip wheels. Empty: the first that works and suits the
-  // GPU driver, of CUDA_HOME, CUDA_PATH, the nvcc on PATH, /usr/local/cuda and the Python
-  // environments in sight.
+  // This is a CUDA toolkit, or the folder of NVIDIA's pip wheels. Empty means the first that works
+  // and suits the GPU driver, of CUDA_HOME, CUDA_PATH, the nvcc on PATH, /usr/local/cuda and the
+  // Python environments in sight.
   std::string toolkit;
-  // 0: one for each core that the affinity mask and the cgroup allow.
+  // 0 means one for each core that the affinity mask and the cgroup allow.
   int workers = 0;
-  // Of one compile.
+  // These two limit one compile.
   std::chrono::milliseconds deadline = std::chrono::minutes(2);
   int64_t memory_limit_bytes = int64_t{4} << 30;
-  // Of all precompiled headers. The least recently used go first.
+  // This covers all precompiled headers. The least recently used go first.
   int64_t pch_budget_bytes = int64_t{2} << 30;
-  // Compiles users' sources even where the kernel has no Landlock to confine them.
+  // Untrusted jobs then compile even where the kernel has no Landlock to confine them.
   bool allow_unconfined = false;
 };
 

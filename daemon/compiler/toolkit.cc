@@ -25,7 +25,8 @@ std::string Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// What each pattern matches under `root`, in the patterns' order and then newest version first.
+// Returns what each pattern matches under `root`, in the patterns' order and then newest version
+// first.
 Paths Glob(const std::string& root, std::initializer_list<const char*> patterns) {
   const std::string escaped =
       absl::StrReplaceAll(root, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
@@ -61,12 +62,12 @@ std::string FindOnPath(const char* program) {
   return "";
 }
 
-// The folder above the bin/ that holds `program`.
+// Returns the folder above the bin/ that holds `program`.
 std::string PrefixOf(const fs::path& program) { return program.parent_path().parent_path(); }
 
 Paths DefaultLocations() {
   const std::string home = Variable("HOME");
-  // <site-packages>/kiln, if this program came in a wheel.
+  // This is <site-packages>/kiln, if this program came in a wheel.
   const std::string own_prefix = PrefixOf(RealPath("/proc/self/exe"));
   Paths locations = {Variable("CUDA_HOME"), Variable("CUDA_PATH"),
                      PrefixOf(RealPath(FindOnPath("nvcc"))), "/usr/local/cuda",
@@ -134,7 +135,7 @@ std::vector<Toolkit> FindToolkits(const std::string& location) {
   std::vector<Toolkit> toolkits;
   for (const std::string& place : ToolkitLocations(location)) {
     for (const std::string& root : RootsUnder(place)) {
-      // Resolved now, so that retargeting /usr/local/cuda does not disturb a running daemon.
+      // It is resolved now, so that retargeting /usr/local/cuda does not disturb a running daemon.
       const std::string real_root = RealPath(root);
       if (real_root.empty() || std::ranges::count(toolkits, real_root, &Toolkit::root) > 0)
         continue;

@@ -9,7 +9,7 @@
 
 namespace kiln::compiler {
 
-// Runs invocations in worker processes, which it starts when none is idle. Thread-safe.
+// Runs invocations in worker processes, which it starts when none is idle. It is thread-safe.
 class WorkerPool {
  public:
   // A shared worker serves invocation after invocation. A disposable one is a fresh fork that has

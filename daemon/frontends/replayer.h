@@ -11,7 +11,7 @@
 
 namespace kiln::daemon {
 
-// A service that records its requests in the history.
+// This is a service that records its requests in the history.
 class Replayer {
  public:
   virtual ~Replayer() = default;
@@ -21,7 +21,7 @@ class Replayer {
                                                            const Caller& caller) = 0;
 };
 
-// By the `kind` of the entries that each records.
+// The keys are the `kind` of the entries that each records.
 using Replayers = std::map<std::string, Replayer*>;
 
 }  // namespace kiln::daemon

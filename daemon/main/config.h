@@ -14,7 +14,7 @@
 
 namespace kiln::daemon {
 
-// kilnd's flags, which `kilnd --help` describes.
+// These are kilnd's flags, which `kilnd --help` describes.
 struct Config {
   std::string socket = "/run/kiln/kiln.sock";
   std::optional<gid_t> socket_group;

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::streamsize kMaxConfigBytes = 1 << 20;
 
-// The value as it would stand on the command line.
+// Returns the value as it would stand on the command line.
 std::string ToArgument(const toml::node& value) {
   if (value.is_string()) return value.as_string()->get();
   if (value.is_integer()) return absl::StrCat(value.as_integer()->get());

@@ -33,7 +33,7 @@ void Listener::AcceptUntilStopped() {
     if (fd >= 0) {
       handler_(fd);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-      // Out of descriptors or memory: the connection keeps its place in the backlog.
+      // Descriptors or memory ran out, and the connection keeps its place in the backlog.
       log::Warning("accept_failed", {{"cause", std::generic_category().message(errno)}});
       poll(waits.data(), 1, 200);
     }

@@ -48,7 +48,7 @@ sigset_t StopSignals() {
   return signals;
 }
 
-// Before any thread starts, since threads inherit the signal mask.
+// This runs before any thread starts, since threads inherit the signal mask.
 void PrepareProcess() {
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

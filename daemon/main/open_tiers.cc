@@ -46,7 +46,7 @@ absl::StatusOr<std::unique_ptr<Tiers>> OpenTiers(const Config& config) {
   if (!config.remote.empty()) {
     KILN_ASSIGN_OR_RETURN(tiers->remote, MakeRemote(config));
   }
-  tiers->Gc({}, "").IgnoreError();  // Takes the reserve, and the cap may have dropped.
+  tiers->Gc({}, "").IgnoreError();  // It takes the reserve, and the cap may have dropped.
   return tiers;
 }
 

@@ -22,7 +22,7 @@ constexpr size_t kMaxBufferedBytes = size_t{512} << 20;
 constexpr int kMaxThreads = StallGuard::kCalls.total + 512;
 // Threads beyond these end after their call, and starting one costs more than serving a hit.
 constexpr int kMaxIdleThreads = 32;
-// For the last replies to reach their callers.
+// The last replies have this long to reach their callers.
 constexpr std::chrono::milliseconds kLinger(250);
 
 }  // namespace

@@ -13,7 +13,7 @@ class Server;
 
 namespace kiln::daemon {
 
-// The daemon's parts, wired together behind a gRPC server that has no port of its own.
+// These are the daemon's parts, wired together behind a gRPC server that has no port of its own.
 class Server {
  public:
   Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
@@ -32,7 +32,7 @@ class Server {
   bool HasCalls() { return gate_.IdleTime() == std::chrono::steady_clock::duration::zero(); }
   // Ends every call and connection. Clients see UNAVAILABLE.
   void Disconnect();
-  // Since the last call. Zero while one is in flight, or a compile queued or running.
+  // Returns the time since the last call, or zero while there is a call or a compile.
   std::chrono::steady_clock::duration IdleTime();
 
   Monitor& monitor() { return monitor_; }

@@ -12,9 +12,9 @@
 
 namespace kiln::daemon {
 
-// The socket that clients connect to: systemd's, or else one at `path` that the daemon's user and
-// `group` may use. Another daemon may come to own that path, so only the very file that this one
-// made is ever removed.
+// This is the socket that clients connect to: systemd's, or else one at `path` that the daemon's
+// user and `group` may use. Another daemon may come to own that path, so only the very file that
+// this one made is ever removed.
 class ServiceSocket {
  public:
   ServiceSocket(std::string path, std::optional<gid_t> group)
@@ -25,11 +25,11 @@ class ServiceSocket {
 
   // Takes the socket that systemd passed, if any. Call it before starting a thread or a child.
   absl::Status TakeActivated();
-  // Whether the path belongs to a daemon that is draining.
+  // Returns true if the path belongs to a daemon that is draining.
   bool PredecessorIsLeaving() const;
   // Makes the socket, in place of a dead daemon's or of a lost one.
   absl::Status Open();
-  // Whether its file has been deleted or replaced, so that no new client can reach it.
+  // Returns true if its file has been deleted or replaced, so that no new client can reach it.
   bool Lost() const;
 
   // Tells the next daemon to wait for this one. If one is expected, clients go on waiting for it

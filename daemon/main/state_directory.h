@@ -7,7 +7,7 @@
 
 namespace kiln::daemon {
 
-// Where in the state directory the compilers keep their files.
+// This is where in the state directory the compilers keep their files.
 inline constexpr const char* kCompilerFolder = "compiler";
 
 // Creates the directory if need be, and locks it until the result is closed or the process dies.

@@ -17,7 +17,7 @@
 namespace kiln::daemon {
 namespace {
 
-// The history's entries that hold no source.
+// These are the history's entries that hold no source.
 constexpr const char* kOpenKind = BuiltinKernels::kHistoryKind;
 constexpr size_t kExportChunkBytes = size_t{1} << 20;
 // No store could keep a bundle much larger than its cap, so none is spooled.

@@ -12,7 +12,7 @@
 
 namespace kiln::daemon {
 
-// The calls of the Admin service that concern what the daemon keeps. Thread-safe.
+// These are the calls of the Admin service that concern what the daemon keeps. It is thread-safe.
 class Administration {
  public:
   // An import is spooled to a nameless file in `spool_directory`.

@@ -20,7 +20,7 @@ namespace kiln::daemon {
 enum class Access { kAnyone, kAdmin };
 
 // Every call passes through here: the gate learns who is calling, checks their right, counts the
-// calls in flight, and turns an absl::Status into one that gRPC can carry. Thread-safe.
+// calls in flight, and turns an absl::Status into one that gRPC can carry. It is thread-safe.
 class Gate {
  public:
   // Root and the daemon's own user are always admins.
@@ -45,7 +45,7 @@ class Gate {
 
   // From now on new calls get UNAVAILABLE, which tells clients to retry.
   void Close();
-  // Zero while a call is in flight.
+  // Returns zero while a call is in flight.
   std::chrono::steady_clock::duration IdleTime();
 
  private:

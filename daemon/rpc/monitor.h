@@ -10,8 +10,8 @@
 
 namespace kiln::daemon {
 
-// The one account of the daemon's state, behind Stats, the health service and Prometheus.
-// Thread-safe.
+// This is the one account of the daemon's state, behind Stats, the health service and Prometheus.
+// It is thread-safe.
 class Monitor {
  public:
   Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider, CallCounts& calls)

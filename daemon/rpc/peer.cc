@@ -18,7 +18,7 @@ namespace {
 // that, its connection stands for it.
 int64_t ClientId(int fd, const ucred& peer) {
   if (peer.pid != 0) return peer.pid;
-  constexpr int kPeerPidfdOption = 77;  // Newer than the headers that we build with.
+  constexpr int kPeerPidfdOption = 77;  // It is newer than the headers that we build with.
   constexpr int kPidfsMagic = 0x50494446;
   int raw_pidfd = -1;
   socklen_t bytes = sizeof raw_pidfd;
@@ -53,7 +53,7 @@ absl::StatusOr<Peer> Peer::Of(const grpc::ServerContextBase& context) {
 bool Peer::IsInGroup(gid_t group) const {
   if (gid == group) return true;
   socklen_t bytes = 0;
-  getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);  // Fails, and tells the size.
+  getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);  // It fails, and tells the size.
   std::vector<gid_t> groups(bytes / sizeof(gid_t));
   return getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) == 0 &&
          std::ranges::count(groups, group) > 0;

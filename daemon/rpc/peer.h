@@ -8,7 +8,7 @@
 
 namespace kiln::daemon {
 
-// The process at the other end of a call's connection, by the kernel's word.
+// This is the process at the other end of a call's connection, by the kernel's word.
 struct Peer {
   static absl::StatusOr<Peer> Of(int fd);
   static absl::StatusOr<Peer> Of(const grpc::ServerContextBase& context);

@@ -13,13 +13,14 @@ namespace kiln::daemon {
 
 // A call holds a thread, and its reply holds memory, until the client has read it. A client that is
 // stopped or frozen reads nothing, not even a refusal, so the only way to take them back is to
-// close its connection. It then sees UNAVAILABLE, and asks again. Thread-safe.
+// close its connection. It then sees UNAVAILABLE, and asks again. It is thread-safe.
 class StallGuard final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
   // These pass the limits on waiting calls, so that a client that reads is refused before it is
   // cut.
   static constexpr Quota::Limit kCalls = {.per_process = 1280, .per_user = 2560, .total = 7680};
-  // Of all clients. Each 256 KiB counts as one more, and the one unread for longest goes first.
+  // This covers all clients. Each 256 KiB counts as one more, and the one unread for longest goes
+  // first.
   static constexpr int64_t kMaxUnreadReplies = 1024;
 
   grpc::experimental::Interceptor* CreateServerInterceptor(
@@ -38,7 +39,7 @@ class StallGuard final : public grpc::experimental::ServerInterceptorFactoryInte
 
   Quota calls_{kCalls};
   std::mutex mutex_;                  // Guards the members below.
-  std::map<uint64_t, Reply> unread_;  // Oldest first.
+  std::map<uint64_t, Reply> unread_;  // The oldest is first.
   int64_t unread_weight_ = 0;
   uint64_t last_number_ = 0;
 };

@@ -25,15 +25,15 @@ struct RulesetAttributes {
   uint64_t handled_network = 0;
   uint64_t scoped = 0;
 };
-constexpr uint64_t kRefer = 1 << 13;     // Since version 2.
-constexpr uint64_t kTruncate = 1 << 14;  // Since version 3.
+constexpr uint64_t kRefer = 1 << 13;     // It came in version 2.
+constexpr uint64_t kTruncate = 1 << 14;  // It came in version 3.
 constexpr uint64_t kEveryFirstRight = kRefer - 1;
-constexpr uint64_t kBindAndConnect = 3;     // Since version 4.
-constexpr uint64_t kSocketsAndSignals = 3;  // Since version 6.
+constexpr uint64_t kBindAndConnect = 3;     // It came in version 4.
+constexpr uint64_t kSocketsAndSignals = 3;  // It came in version 6.
 
 constexpr uint64_t kRead = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
 constexpr uint64_t kExecute = kRead | LANDLOCK_ACCESS_FS_EXECUTE;
-// No links and no pipes: the daemon reads what a compiler leaves behind.
+// Links and pipes are denied, since the daemon reads what a compiler leaves behind.
 constexpr uint64_t kWrite = kRead | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
                             LANDLOCK_ACCESS_FS_REMOVE_FILE | kTruncate;
 constexpr uint64_t kFileRights = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |

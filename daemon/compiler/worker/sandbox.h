@@ -10,7 +10,7 @@ namespace wire {
 class Sandbox;
 }
 
-// Whether the kernel offers Landlock.
+// Returns true if the kernel offers Landlock.
 bool CanConfine();
 
 // Denies this process and its children every file but those of `sandbox`, for good. Newer kernels

@@ -1,4 +1,4 @@
-// The fork server and its workers: all that runs when the daemon executes itself again.
+// The fork server and its workers are all that runs when the daemon executes itself again.
 
 #include <dlfcn.h>
 #include <sys/prctl.h>
@@ -107,7 +107,7 @@ wire::Result Perform(const wire::Invocation& invocation, const wire::Setup& setu
       ServeInvocations(MessageSocket(std::move(attached)), setup, nvrtc);
     } else {
       reply.set_pid(child > 0 ? child : -errno);
-      if (child > 0) setpgid(child, child);  // In case it is stopped before it runs.
+      if (child > 0) setpgid(child, child);  // It may be stopped before it runs.
     }
     if (!control.Send(reply, kNoDeadline).ok()) break;
   }

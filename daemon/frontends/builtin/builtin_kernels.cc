@@ -28,7 +28,7 @@ void SetRange(const Segment& segment, v1::MRange& range) {
   range.set_last(segment.last_m);
 }
 
-// Fills what the answers about one m have in common, and returns the order that serves it.
+// Fills what the answers about one m have in common, and returns the job that serves it.
 template <typename Response>
 absl::StatusOr<std::shared_ptr<const KeyedJob>> Choose(const Resolution& resolution, int64_t m,
                                                        Response& response) {
@@ -41,13 +41,13 @@ absl::StatusOr<std::shared_ptr<const KeyedJob>> Choose(const Resolution& resolut
   return resolution.plan->JobOf(segment);
 }
 
-// Fills `response` with the part of a plan that serves a range, and returns its distinct orders.
+// Fills `response` with the part of a plan that serves a range, and returns its distinct jobs.
 absl::StatusOr<std::vector<std::shared_ptr<const KeyedJob>>> Slice(const KeyedPlan& plan,
                                                                    int64_t first_m, int64_t last_m,
                                                                    v1::GetPlanResponse& response) {
   KILN_RETURN_IF_ERROR(CheckRange(first_m, last_m));
   std::vector<std::shared_ptr<const KeyedJob>> jobs;
-  std::map<int, uint32_t> variants;  // From the plan's index to the response's.
+  std::map<int, uint32_t> variants;  // These map the plan's indices to the response's.
   std::map<int, uint32_t> sources;
   for (const Segment& segment : plan.segments()) {
     if (segment.last_m < first_m || segment.first_m > last_m) continue;

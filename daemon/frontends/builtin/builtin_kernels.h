@@ -8,7 +8,7 @@
 
 namespace kiln::daemon {
 
-// The calls of the Kernels service. Thread-safe.
+// These are the calls of the Kernels service. It is thread-safe.
 class BuiltinKernels : public Replayer {
  public:
   // Its history entries hold a v1::RequestKey.
@@ -29,7 +29,7 @@ class BuiltinKernels : public Replayer {
                                                    const Caller& caller) override;
 
  private:
-  // Only for a request that was served: one that cannot be would fail every replay.
+  // Call it only for a request that was served: one that cannot be would fail every replay.
   void Record(const Resolution& resolution, int64_t first_m, int64_t last_m,
               const v1::FetchOptions& options, const Caller& caller);
 

@@ -12,7 +12,7 @@
 namespace kiln::daemon {
 
 // Holds the built-in kernels' headers. A kernel is given, and keyed by, only those that it
-// includes, so a change to one family voids no other's cubins. Thread-safe.
+// includes, so a change to one family voids no other's cubins. It is thread-safe.
 class KernelHeaders {
  public:
   struct Included {

@@ -11,9 +11,9 @@
 
 namespace kiln::daemon {
 
-// A plan as the daemon remembers it: with the keys of its cubins, so that a hit hashes no source,
-// and compressed, so that thousands fit. A request unpacks only the parts that it returns.
-// Thread-safe.
+// This is a plan as the daemon remembers it: with the keys of its cubins, so that a hit hashes no
+// source, and compressed, so that thousands fit. A request unpacks only the parts that it returns.
+// It is thread-safe.
 class KeyedPlan {
  public:
   using Segment = kernels::Plan::Segment;
@@ -26,17 +26,17 @@ class KeyedPlan {
 
   v1::Variant VariantOf(const Segment& segment) const;
   std::shared_ptr<const KeyedJob> JobOf(const Segment& segment) const;
-  // One for each cubin.
+  // Returns one for each cubin.
   std::vector<std::shared_ptr<const KeyedJob>> AllJobs() const;
 
-  // True for the first caller only.
+  // Returns true for the first caller only.
   bool NoteLaunch() const { return !launched_.exchange(true); }
 
-  // About how much memory it holds.
+  // Returns about how much memory it holds.
   size_t bytes() const;
 
  private:
-  // The order of one of `outline_.sources`, without its key.
+  // Returns the job of one of `outline_.sources`, without its key.
   KeyedJob Unpack(size_t source) const;
   std::shared_ptr<const KeyedJob> JobAt(size_t source) const;
 

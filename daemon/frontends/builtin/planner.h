@@ -14,23 +14,23 @@
 
 namespace kiln::daemon {
 
-// What a request key comes to.
+// This is what a request key comes to.
 struct Resolution {
-  v1::RequestKey key;  // Normalised, without m.
+  v1::RequestKey key;  // It is normalised, and lacks m.
   std::shared_ptr<const kernels::Problem> problem;
   v1::CostModel cost_model;
   std::shared_ptr<const KeyedPlan> plan;
 };
 
 // Resolves request keys, remembering recent plans. A plan is remembered under its cost model's
-// coefficients too, so a new profile needs no invalidation. Thread-safe.
+// coefficients too, so a new profile needs no invalidation. It is thread-safe.
 class Planner {
  public:
   static constexpr size_t kMaxPlanBytes = size_t{64} << 20;
 
   Planner(CostModels& cost_models, compiler::Headers headers);
 
-  // Any `trial_coefficients` stand in for those in force.
+  // Any `trial_coefficients` replace those in force.
   absl::StatusOr<Resolution> Resolve(const v1::RequestKey& key,
                                      absl::Span<const double> trial_coefficients = {});
 

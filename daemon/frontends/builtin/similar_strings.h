@@ -6,14 +6,14 @@
 
 namespace kiln::daemon {
 
-// A list of strings that differ little. Each is compressed against the first, so any one can be
-// read in microseconds without the others.
+// This is a list of strings that differ little. Each is compressed against the first, so any one
+// can be read in microseconds without the others.
 class SimilarStrings {
  public:
   void Append(const std::string& text);
   std::string operator[](size_t index) const;
 
-  // Of the heap.
+  // Returns how much of the heap it holds.
   size_t bytes() const;
 
  private:

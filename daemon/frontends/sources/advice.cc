@@ -18,7 +18,7 @@ namespace {
 
 using compiler::HasLine;
 
-// The header that a compiler could not open, as the source spells it.
+// Returns the header that a compiler could not open, as the source spells it.
 std::optional<std::string> MissingHeader(absl::string_view log) {
   for (absl::string_view line : absl::StrSplit(log, '\n')) {
     if (absl::StartsWith(line, " ")) continue;

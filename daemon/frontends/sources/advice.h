@@ -8,16 +8,17 @@
 
 namespace kiln::sources {
 
-// What is known of a source that no attempt could compile.
+// This is what is known of a source that no attempt could compile.
 struct Rejection {
   std::string log;
-  // Why NVCC did not see it. Empty if it did.
+  // This is why NVCC did not see it, or is empty if it did.
   std::string why_not_nvcc;
-  // What the operator is told of NVRTC's toolkit.
+  // This is what the operator is told of NVRTC's toolkit.
   std::string toolkit_caveat;
 };
 
-// The error for the client: the cure, where the log shows a known mistake, and then the log.
+// Returns the error for the client: the cure, where the log shows a known mistake, and then the
+// log.
 absl::Status CompileError(const compiler::Job& job, const Rejection& rejection,
                           const Libraries& libraries);
 

@@ -10,7 +10,7 @@
 namespace kiln::sources {
 namespace {
 
-// How the macros begin that NVCC has from gcc and its libraries, and that NVRTC lacks.
+// So begin the macros that NVCC has from gcc and its libraries, and that NVRTC lacks.
 constexpr char kHostMacros[] =
     "__NVCC__ __GNU __GXX __GCC __VERSION__ __linux __gnu_ __unix __ELF__ __x86_64 __amd64 "
     "__aarch64 __ARM_ __SSE _LP64 __WORDSIZE __SIZE __INT __UINT __LONG_ __CHAR_ __FLT __DBL "
@@ -18,7 +18,7 @@ constexpr char kHostMacros[] =
     "__ATOMIC_ __STDC_IEC __GLIBC _GLIBCXX _GNU_SOURCE _POSIX_ __cpp_lib_ __has_builtin "
     "__has_attribute RAND_MAX CUDA_DOUBLE_MATH_FUNCTIONS";
 
-// How includes begin that NVRTC can take seconds to refuse. It would take <complex>, but CCCL
+// So begin the includes that NVRTC can take seconds to refuse. It would take <complex>, but CCCL
 // aligns that type more strictly, which moves the members of a struct.
 constexpr char kHostIncludes[] = "<cub/cub.cuh> <thrust/ <iostream> <string> <vector> <complex>";
 
@@ -35,7 +35,8 @@ bool IsHostMacro(const std::string& word) {
   return word == "linux" || word == "unix" || StartsWithOneOf(word, kHostMacros);
 }
 
-// Whether NVRTC could answer a condition otherwise than NVCC, and so build other code in silence.
+// Returns true if NVRTC could answer a condition otherwise than NVCC, and so build other code in
+// silence.
 bool AsksAboutHost(const Directive& directive, const compiler::Headers& headers) {
   const auto is_systems = [&](const HeaderName& probed) {
     return !probed.quoted && !headers.contains(probed.name);

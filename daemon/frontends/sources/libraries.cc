@@ -25,12 +25,12 @@ using compiler::FileStamp;
 
 constexpr size_t kMaxTreeEntries = 200'000;
 
-// The files under a directory, by relative name.
+// These are the files under a directory, by relative name.
 using Listing = std::vector<std::pair<std::string, FileStamp>>;
 
 class Lister {
  public:
-  // In the file system's order, which is stable while nothing changes.
+  // Lists in the file system's order, which is stable while nothing changes.
   static absl::StatusOr<Listing> List(const std::string& root) {
     Lister lister;
     if (!lister.Enter(AT_FDCWD, root.c_str(), "")) {
@@ -83,7 +83,7 @@ class Libraries::Root : public std::enable_shared_from_this<Root> {
   explicit Root(std::string path) : path_(std::move(path)) {}
 
   absl::StatusOr<std::shared_ptr<const TreeState>> Current() {
-    // Resolved each time: an upgrade may retarget a link.
+    // It is resolved each time, since an upgrade may retarget a link.
     std::error_code reported_by_list;
     const std::string directory = std::filesystem::weakly_canonical(path_, reported_by_list);
     KILN_ASSIGN_OR_RETURN(Listing listing, Lister::List(directory.empty() ? path_ : directory));

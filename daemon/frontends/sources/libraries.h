@@ -11,20 +11,20 @@
 
 namespace kiln::sources {
 
-// The header trees that users' sources may include: a compiler's own, and those that the operator
-// has registered. Each call looks at the times of every file, and reads only those that have
-// changed, which is right on any file system and needs no restart. Thread-safe.
+// These are the header trees that users' sources may include: a compiler's own, and those that the
+// operator has registered. Each call looks at the times of every file, and reads only those that
+// have changed, which is right on any file system and needs no restart. It is thread-safe.
 class Libraries {
  public:
   // `registered` maps names to directories.
   explicit Libraries(const std::map<std::string, std::string>& registered);
 
-  // InvalidArgument, listing the registered names, if one of `names` is not among them.
+  // Fails with InvalidArgument, listing the registered names, if one of `names` is not among them.
   absl::StatusOr<compiler::HeaderTrees> Named(const std::vector<std::string>& names) const;
-  // The trees of a compiler's own `directories`.
+  // Returns the trees of a compiler's own `directories`.
   absl::StatusOr<compiler::HeaderTrees> At(const std::vector<std::string>& directories) const;
 
-  // The names of the registered libraries in which an #include would find `header`.
+  // Returns the names of the registered libraries in which an #include would find `header`.
   std::vector<std::string> Holding(const std::string& header) const;
 
  private:

@@ -22,7 +22,7 @@ using Words = std::vector<std::string>;
 struct Allowed {
   const char* name;
   const char* short_name;
-  // "" for none, "N" for a number, "N,..." for several, or else the choices.
+  // It is "" for none, "N" for a number, "N,..." for several, or else the choices.
   const char* values;
 };
 
@@ -53,7 +53,7 @@ constexpr std::array kPtxasOptions = {
     Allowed{"warn-on-local-memory-usage", "warn-lmem-usage", ""},
 };
 
-// Always in force, or only about host code.
+// These are always in force, or are only about host code.
 constexpr std::array kCompilerNoOps = {"O0",
                                        "O1",
                                        "O2",
@@ -92,7 +92,7 @@ absl::Status Refuse(const std::string& word, const std::string& remedy) {
       absl::StrCat("option ", Quote(word), " is not allowed; ", remedy));
 }
 
-// The words of a command line, read one option at a time.
+// These are the words of a command line, read one option at a time.
 class OptionReader {
  public:
   explicit OptionReader(Words words) : words_(std::move(words)) {}
@@ -151,7 +151,7 @@ absl::Status CheckPtxasOptions(const std::string& list, std::map<std::string, st
   return absl::OkStatus();
 }
 
-// Those that change nothing of a cubin, and are dropped.
+// Allows those that change nothing of a cubin, which are dropped.
 absl::Status CheckHostOptions(const std::string& list) {
   for (const std::string& word : Words(absl::StrSplit(list, absl::ByAnyChar(", ")))) {
     const bool is_warning = absl::StartsWith(word, "-W") && word.size() > 3;

@@ -20,7 +20,7 @@ bool CanPrecompile(const Directive& directive) {
          !absl::StrContains(directive.argument, "hdrstop");
 }
 
-// How many of the directives belong to the prefix. It cannot end inside a conditional.
+// Returns how many of the directives belong to the prefix. It cannot end inside a conditional.
 size_t PrefixLength(const std::vector<Directive>& directives) {
   size_t length = 0;
   int depth = 0;

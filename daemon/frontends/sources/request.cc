@@ -101,7 +101,7 @@ absl::StatusOr<compiler::Headers> CleanHeaders(const v1::CompileRequest& request
   return headers;
 }
 
-// "N" or "F(a, b)".
+// Accepts "N" or "F(a, b)".
 bool IsMacroName(absl::string_view name) {
   const auto is_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   const absl::string_view word = name.substr(0, name.find('('));
@@ -121,7 +121,7 @@ absl::Status AddDefine(const std::string& define, compiler::Job& job) {
   return absl::OkStatus();
 }
 
-// As the built-in kernels spell theirs, but any target that a compiler may know is welcome.
+// Spells it as the built-in kernels do, but any target that a compiler may know is welcome.
 absl::StatusOr<std::string> CleanArch(const std::string& given) {
   const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(given));
   if (lower.empty()) return "sm_90a";

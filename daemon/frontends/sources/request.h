@@ -10,20 +10,20 @@
 
 namespace kiln::sources {
 
-// Of the source and its headers together.
+// This limits the source and its headers together.
 inline constexpr size_t kMaxTextBytes = size_t{8} << 20;
 inline constexpr int kMaxHeaders = 1024;
-// Of kernels, defines, options and libraries, each.
+// This limits each list: kernels, defines, options and libraries.
 inline constexpr int kMaxListLength = 256;
-// Of one kernel name, define or option.
+// This limits one kernel name, define or option.
 inline constexpr size_t kMaxItemBytes = 4096;
 
 // Checks every field but `fetch`. Requests that differ only in spelling give the same job.
 absl::StatusOr<compiler::Job> MakeJob(const v1::CompileRequest& request,
                                       const Libraries& libraries);
 
-// What MakeJob() gave, for the compiler of `attempt` and with that compiler's headers as they are
-// now.
+// Returns what MakeJob() gave, for the compiler of `attempt` and with that compiler's headers as
+// they are now.
 absl::StatusOr<compiler::Job> JobFor(const Attempt& attempt, compiler::Job job,
                                      compiler::Compiler& compiler, const Libraries& libraries);
 

@@ -5,10 +5,10 @@
 
 namespace kiln::sources {
 
-// What the operator decides about users' own kernels.
+// This is what the operator decides about users' own kernels.
 struct Settings {
   bool enabled = true;
-  // Include directories, by the name that a request uses.
+  // These are include directories, by the name that a request uses.
   std::map<std::string, std::string> libraries;
 };
 

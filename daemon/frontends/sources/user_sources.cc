@@ -15,7 +15,7 @@
 namespace kiln::sources {
 namespace {
 
-// What is stored with the cubin: a response without its artifact.
+// Returns what is stored with the cubin: a response without its artifact.
 std::string Details(const compiler::Output& output) {
   v1::CompileResponse response;
   for (const compiler::KernelInfo& info : output.kernels) {
@@ -32,7 +32,7 @@ std::string Details(const compiler::Output& output) {
   return response.SerializeAsString();
 }
 
-// Such as "reduce.cu reduce<float, 256> and 3 more".
+// Returns a label such as "reduce.cu reduce<float, 256> and 3 more".
 std::string Label(const compiler::Job& job) {
   if (job.kernels.empty()) return job.file_name;
   const size_t more = job.kernels.size() - 1;
@@ -56,7 +56,7 @@ std::shared_ptr<const daemon::KeyedJob> WithKey(compiler::Job job) {
   return keyed;
 }
 
-// What the attempts that came to nothing have to say.
+// Collects what the attempts that came to nothing have to say.
 class Failures {
  public:
   void Add(const Attempt& attempt, const absl::Status& failure) {
@@ -82,7 +82,8 @@ class Failures {
  private:
   std::optional<std::string> nvcc_log_;
   std::optional<std::string> nvrtc_log_;
-  // Why a compiler could not try: it is missing, lacks the arch or is too new for the driver.
+  // This is why a compiler could not try: it is missing, lacks the arch or is too new for the
+  // driver.
   absl::Status nvcc_refusal_;
   absl::Status nvrtc_refusal_;
 };

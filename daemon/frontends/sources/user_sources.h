@@ -14,7 +14,7 @@
 
 namespace kiln::sources {
 
-// The call of the Sources service. Thread-safe.
+// Answers the Sources service. It is thread-safe.
 class UserSources : public daemon::Replayer {
  public:
   // Its history entries hold a v1::CompileRequest.
@@ -41,8 +41,8 @@ class UserSources : public daemon::Replayer {
 
   const bool enabled_;
   const Libraries libraries_;
-  // The attempt that compiled each source which an earlier one rejected, so that a hit need not
-  // wait for that rejection again.
+  // This is the attempt that compiled each source which an earlier one rejected, so that a hit need
+  // not wait for that rejection again.
   LruCache<Attempt> successes_{kRememberedSuccesses};
   compiler::Compiler& compiler_;
   daemon::Provider& provider_;
