@@ -8,8 +8,7 @@
 
 namespace kiln::tools::calibrate {
 
-// Returns `key` at each of the usual shapes of its family. The held-out shapes come from other
-// models than the training ones.
+// Returns `key` at each of its family's training shapes, or at each held-out one.
 absl::StatusOr<std::vector<Request>> BuiltInShapes(const Families& families,
                                                    const v1::RequestKey& key, bool held_out);
 

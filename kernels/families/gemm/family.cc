@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/families/gemm/calibration_shapes.h"
 #include "kernels/families/gemm/cost_models.h"
 #include "kernels/families/gemm/tiling.h"
 
@@ -133,7 +134,8 @@ void Register(Registry& registry) {
   const auto dtype = [](absl::string_view usual, absl::string_view other) {
     return Choice("dtype", "The type of A and B", {usual, other});
   };
-  const auto add = [&](v1::Family family) {
+  const auto add = [&](v1::Family family, CalibrationShapes shapes) {
+    *family.mutable_calibration_shapes() = std::move(shapes);
     registry.families.push_back({std::move(family), Parse});
   };
   add(DescribeFamily("gemm|dense", "D = A * B^T",
@@ -141,7 +143,8 @@ void Register(Registry& registry) {
                       Choice("layout", "In nt, A and B are contiguous in K; fp8 has no other",
                              {"nt", "nn", "tn", "tt"}),
                       Choice("out_dtype", "The type of D; fp8 gives only bf16", {kBf16, kFp32}),
-                      Flag("accumulate", "Adds an operand C; bf16 only")}));
+                      Flag("accumulate", "Adds an operand C; bf16 only")}),
+      DenseShapes());
 
   const auto layout = Choice("layout", "In nn, B is contiguous in N; bf16 only", {"nt", "nn"});
   const auto out_dtype = Choice("out_dtype", "The type of D", {kBf16});
@@ -153,13 +156,16 @@ void Register(Registry& registry) {
                      "A GEMM for each group of rows, padded to 128",
                      {n, k, dtype(kFp8, kBf16), layout, out_dtype, groups,
                       described_by({"index", "prefix-sum|psum"}),
-                      Flag("zero_padding", "Writes zeros to the rows of D that pad the groups")}));
+                      Flag("zero_padding", "Writes zeros to the rows of D that pad the groups")}),
+      ExpertShapes(512, 16384));
   add(DescribeFamily(
-      "grouped-masked|masked", "A GEMM for each matrix of A, over its valid rows",
-      {n, k, dtype(kFp8, kBf16), layout, out_dtype, groups, described_by({"counts"})}));
-  add(DescribeFamily(
-      "grouped-stacked|stacked", "A GEMM for each group of rows, with no padding",
-      {n, k, dtype(kBf16, kFp8), layout, out_dtype, groups, described_by({"sizes", "offsets"})}));
+          "grouped-masked|masked", "A GEMM for each matrix of A, over its valid rows",
+          {n, k, dtype(kFp8, kBf16), layout, out_dtype, groups, described_by({"counts"})}),
+      ExpertShapes(1, 512));
+  add(DescribeFamily("grouped-stacked|stacked", "A GEMM for each group of rows, with no padding",
+                     {n, k, dtype(kBf16, kFp8), layout, out_dtype, groups,
+                      described_by({"sizes", "offsets"})}),
+      ExpertShapes(512, 16384));
 
   registry.cost_models.insert(registry.cost_models.end(),
                               {FittedOnH100(Sm90Path(), kFp8Loop, kSm90Fp8Costs),

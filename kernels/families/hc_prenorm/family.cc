@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/families/gemm/calibration_shapes.h"
 #include "kernels/families/gemm/sm90/sm90.h"
 
 namespace kiln::kernels::hc_prenorm {
 namespace {
 
 using gemm::Tiling;
+using gemm::Weights;
 
 constexpr int kMaxPartialSums = 1024;
 constexpr int kWidestTile = 32;
@@ -28,6 +30,15 @@ constexpr auto kSm90Costs = std::to_array<double>(
      10.4239, 6.32301, 0.708964, 0.380387,  0,        0,    0.141623, 0});
 constexpr auto kSm80Costs =
     std::to_array<double>({1.48137, 0, 0, 0.820263, 2.31124, 0.0284489, 4.72601, 0.251728});
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): the compiler counts the rows.
+// With S residual streams, N is S * (S + 2), and K is S hidden sizes.
+constexpr Weights kTraining[] = {
+    {24, 4096}, {24, 7168},  {24, 10240}, {24, 16384}, {24, 24576}, {24, 28672}, {8, 8192},
+    {8, 14336}, {48, 12288}, {80, 32768}, {24, 8192},  {24, 12288}, {24, 20480}, {24, 32768},
+};
+constexpr Weights kHeldOut[] = {{24, 11520}, {24, 14336}, {24, 18432}, {24, 26624}};
+// NOLINTEND(modernize-avoid-c-arrays)
 
 class PrenormProblem : public gemm::MatmulProblem {
  public:
@@ -95,14 +106,15 @@ absl::StatusOr<std::unique_ptr<Problem>> Parse(Request request) {
 }  // namespace
 
 void Register(Registry& registry) {
-  registry.families.push_back(
-      {DescribeFamily("hc-prenorm", "HyperConnection: D = A * B^T, and each row's sum of squares",
-                      {Integer("n", "The rows of B", 1, gemm::kMaxN),
-                       Integer("k", "The columns of A and B", 0, gemm::kMaxK),
-                       Choice("dtype", "What bf16 A and fp32 B are multiplied as", {"tf32"}),
-                       Choice("layout", "A and B are contiguous in K", {"nt"}),
-                       Choice("out_dtype", "The type of D", {kFp32})}),
-       Parse});
+  v1::Family family =
+      DescribeFamily("hc-prenorm", "HyperConnection: D = A * B^T, and each row's sum of squares",
+                     {Integer("n", "The rows of B", 1, gemm::kMaxN),
+                      Integer("k", "The columns of A and B", 0, gemm::kMaxK),
+                      Choice("dtype", "What bf16 A and fp32 B are multiplied as", {"tf32"}),
+                      Choice("layout", "A and B are contiguous in K", {"nt"}),
+                      Choice("out_dtype", "The type of D", {kFp32})});
+  *family.mutable_calibration_shapes() = gemm::DescribeShapes(1, 8192, kTraining, kHeldOut);
+  registry.families.push_back({std::move(family), Parse});
   registry.cost_models.push_back(FittedOnH100(gemm::Sm90Path(), kTf32Loop, kSm90Costs));
   registry.cost_models.push_back(FittedOnH100(gemm::Sm80Path(), kTf32Loop, kSm80Costs));
 }

@@ -10,6 +10,7 @@
 #include "client/tools/calibrate/nnls.h"
 #include "client/tools/calibrate/report.h"
 #include "client/tools/calibrate/shapes.h"
+#include "tests/cli/registered_families.h"
 
 namespace kiln::tools::calibrate {
 namespace {
@@ -227,6 +228,31 @@ Request Over(Range m, int64_t n, int64_t k) {
   request.key.mutable_shape()->set_n(n);
   request.key.mutable_shape()->set_k(k);
   return request;
+}
+
+TEST(Shapes, EachFamilyBringsItsOwn) {
+  const auto describe = [](const std::string& op, bool held_out) {
+    v1::RequestKey key;
+    key.set_op(op);
+    const auto requests = BuiltInShapes(testing::RegisteredFamilies(), key, held_out).value();
+    const v1::RequestKey& first = requests.front().key;
+    return absl::StrCat(requests.size(), " from ", FormatRange(requests.front().m), "x",
+                        first.shape().n(), "x", first.shape().k(), " groups=", first.groups());
+  };
+  EXPECT_EQ(describe("", false), "132 from 1..8192x2112x7168 groups=1");
+  EXPECT_EQ(describe("gemm", true), "12 from 1..8192x4992x6656 groups=1");
+  EXPECT_EQ(describe("masked", false), "6 from 1..512x4096x7168 groups=8");
+  EXPECT_EQ(describe("grouped-contiguous", true), "6 from 512..16384x3072x4096 groups=16");
+  EXPECT_EQ(describe("grouped-stacked", false), "6 from 512..16384x4096x7168 groups=8");
+  EXPECT_EQ(describe("hc-prenorm", false), "14 from 1..8192x24x4096 groups=1");
+  EXPECT_EQ(describe("hc-prenorm", true), "4 from 1..8192x24x11520 groups=1");
+}
+
+TEST(Shapes, TheBuiltInOnesDoNotReplaceAGivenDimension) {
+  v1::RequestKey key;
+  key.mutable_shape()->set_k(128);
+  EXPECT_THAT(BuiltInShapes(testing::RegisteredFamilies(), key, false).status().ToString(),
+              HasSubstr("have their own n and k"));
 }
 
 TEST(Shapes, ARangeIsSpreadToOneOfItsEnds) {
