@@ -1,5 +1,6 @@
 """Any family by name, one that the package has never heard of included."""
 
+import re
 import struct
 
 import operands
@@ -8,7 +9,7 @@ import torch
 from fake_driver import last_launch, launch_count, launch_of
 from fake_gpu import ReadOnlyArray
 from operands import GROUPS, K, N, empty
-from processes import python, run
+from processes import kiln_json, python, run
 
 import kiln
 
@@ -65,6 +66,20 @@ def test_refusals_name_the_cause():
             call()
 
 
+def test_a_request_can_say_all_that_a_family_declares():
+    of_the_target = {"op", "m", "arch", "sm_count", "gpu_model", "compiler", "force_tile"}
+    for family in kiln_json("families")["families"]:
+        words = [family["op"]]
+        for parameter in family["parameters"]:
+            assert re.fullmatch("[a-z0-9_]+", parameter["name"])
+            assert parameter["name"] not in {*of_the_target, "batch_invariant"}
+            # A key cannot tell one group from a request that gives none.
+            assert parameter["name"] != "groups" or parameter["fallback"] == 1
+            words += parameter["choices"]
+        for word in words:
+            assert all(re.fullmatch(r"[a-z0-9.-]+", x) for x in (word["name"], *word["others"]))
+
+
 def test_it_is_one_custom_op_under_torch_compile():
     script = """
         import fake_gpu, kiln, struct, torch
@@ -78,8 +93,11 @@ def test_it_is_one_custom_op_under_torch_compile():
             norm(x, y, workspace, epsilon=0.25)
             return y
 
+        norm.prepare()
+        rpcs = kiln.default_client().stats().rpcs
         x = torch.ones(7, 100)
         y = torch.compile(layer, fullgraph=True, backend="aot_eager")(x)
+        assert kiln.default_client().stats().rpcs == rpcs
         assert last_launch().uses(x) and last_launch().grid[0] == 7
         assert struct.pack("f", 0.25) in last_launch().arguments()
         """

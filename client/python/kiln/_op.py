@@ -26,6 +26,8 @@ class Op:
         self._handle, self._problem, operands, scalars, self._workspace = opened
         self.operands = tuple(Operand(*its[:2], bool(its[2]), bool(its[3])) for its in operands)
         self.scalars = tuple(scalars)
+        if client is None:
+            _opened[name, parameters] = self
 
     def workspace_bytes(self, m: int) -> int:
         """The length of the uint8 operand `workspace`, for launches of up to `m` rows."""
@@ -99,6 +101,14 @@ class Op:
             expected_m,
             *settings,
         )
+
+
+_opened: dict[tuple[str, str], Op] = {}
+
+
+def find_or_open(name: str, parameters: str) -> Op:
+    """A compiled graph holds only these two, and must not need the daemon for a prepared `Op`."""
+    return _opened.get((name, parameters)) or Op(name, parameters)
 
 
 def op(name: str, /, *, client: Client | None = None, **parameters: str | int) -> Op:

@@ -5,7 +5,6 @@ Kiln's functions do so themselves under `torch.compile`. Import it to load an ex
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ import torch
 from kiln import _native
 from kiln._client import options
 from kiln._gemm import layout_code
-from kiln._op import Op
+from kiln._op import find_or_open
 
 _library: Any = torch.library.Library("kiln", "DEF")  # type: ignore[no-untyped-call]
 _OPTIONS = "bool pdl, bool constant_weights, bool batch_invariant, int? sm_count"
@@ -40,9 +39,6 @@ def _grouped(launch: Callable[..., None]) -> Callable[..., None]:
     return lambda *arguments: launch(*arguments[:-2], layout_code(arguments[-2]), arguments[-1])
 
 
-_open = functools.cache(Op)
-
-
 def _launch(
     launch: _native.Options,
     name: str,
@@ -55,7 +51,8 @@ def _launch(
 ) -> None:
     written = dict(zip(output_places, outputs, strict=True))
     arrays = tuple(written.get(place, operand) for place, operand in enumerate(operands))
-    _native.launch_op(launch, _open(name, parameters)._handle, arrays, tuple(scalars), expected_m)
+    op = find_or_open(name, parameters)
+    _native.launch_op(launch, op._handle, arrays, tuple(scalars), expected_m)
 
 
 _define(
