@@ -45,7 +45,7 @@ class Modules {
 
   const Driver& driver_;
   const Device& device_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // This guards `by_digest_`.
   std::map<std::string, CUmodule> by_digest_;
   std::atomic<uint64_t> loads_ = 0;
 };

@@ -29,8 +29,8 @@ void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidate
       {"source key", explanation.source_key()},
       {"compiler build", explanation.compiler_build()},
       {"cached", explanation.cached() ? "yes" : "no"},
-      {"cost model",
-       model.name() + (model.gpu_model().empty() ? "" : ", fitted on " + model.gpu_model())},
+      {"cost model", (model.name().empty() ? "the family's own estimate" : model.name()) +
+                         (model.gpu_model().empty() ? "" : ", fitted on " + model.gpu_model())},
   });
 
   std::vector<Row> candidates;
