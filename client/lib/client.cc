@@ -39,7 +39,9 @@ Channel::Starter StarterOf(const kiln_client_options& options) {
 PlanKey MakePlanKey(const kiln_problem& problem, const kiln_launch_options& options,
                     const Device& device) {
   const int32_t sm_count = options.sm_count != 0 ? options.sm_count : device.sm_count;
-  return {problem, std::min(sm_count, device.sm_count), options.flags & PlanKey::kSelectingFlags};
+  const uint32_t implied = problem.zero_padding != 0 ? KILN_LAUNCH_ZERO_PADDING : 0;
+  return {problem, std::min(sm_count, device.sm_count),
+          (options.flags | implied) & PlanKey::kSelectingFlags};
 }
 
 const void* FirstAddress(Operands operands) {

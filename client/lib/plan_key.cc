@@ -10,7 +10,8 @@ kiln_problem ProblemOf(const Kiln__V1__RequestKey& key) {
                           .n = key.shape != nullptr ? key.shape->n : 0,
                           .k = key.shape != nullptr ? key.shape->k : 0,
                           .groups = key.groups,
-                          .accumulate = key.accumulate};
+                          .accumulate = key.accumulate,
+                          .zero_padding = key.zero_padding};
   for (const auto& [ours, theirs] : kTextFields) problem.*ours = key.*theirs;
   return problem;
 }

@@ -45,6 +45,15 @@ def test_an_op_makes_the_launch_of_its_short_form():
         )
 
 
+def test_a_parameter_with_a_field_of_its_own_reaches_the_launch():
+    arrays = *operands.fp8("index"), operands.groups("index")
+    plain, zeroing = (
+        launch_of(kiln.op("grouped-contiguous", n=N, k=K, groups=GROUPS, zero_padding=on), *arrays)
+        for on in (False, True)
+    )
+    assert plain.arguments() != zeroing.arguments()
+
+
 def test_refusals_name_the_cause():
     norm = kiln.op("row-norm", n=100)
     x, y = rows(7)

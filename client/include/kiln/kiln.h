@@ -115,6 +115,7 @@ typedef struct kiln_problem {
   int64_t groups;
   int32_t accumulate;
   const char* parameters; /* Any of the family's, as in "heads=64,dtype=fp8". */
+  int32_t zero_padding;   /* KILN_LAUNCH_ZERO_PADDING says the same. */
 } kiln_problem;
 
 enum {

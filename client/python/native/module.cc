@@ -22,9 +22,9 @@ template <auto Request>
 Reference RequestPlan(Arguments args) {
   Call call(args[0]);
   kiln_problem problem{.struct_size = sizeof(problem)};
-  Unpack(args[1], "zzzzzLLLp|z", &problem.op, &problem.dtype, &problem.layout,
+  Unpack(args[1], "zzzzzLLLp|zp", &problem.op, &problem.dtype, &problem.layout,
          &problem.group_layout, &problem.out_dtype, &problem.n, &problem.k, &problem.groups,
-         &problem.accumulate, &problem.parameters);
+         &problem.accumulate, &problem.parameters, &problem.zero_padding);
   const int64_t max_m = AsInt64(args[2]);
   call.Run(
       [&](kiln_client* client, const kiln_launch_options* options) {

@@ -49,10 +49,10 @@ Reference OpenOp(Arguments args) {
     Append(scalars, Own(PyUnicode_FromString(scalar)));
   }
   const kiln_problem& problem = *op->problem;
-  return Own(Py_BuildValue("O(sssssLLLis)OO(LL)", capsule.get(), problem.op, problem.dtype,
+  return Own(Py_BuildValue("O(sssssLLLisi)OO(LL)", capsule.get(), problem.op, problem.dtype,
                            problem.layout, problem.group_layout, problem.out_dtype, problem.n,
                            problem.k, problem.groups, problem.accumulate, problem.parameters,
-                           operands.get(), scalars.get(), op->workspace_bytes,
+                           problem.zero_padding, operands.get(), scalars.get(), op->workspace_bytes,
                            op->workspace_bytes_per_m));
 }
 
