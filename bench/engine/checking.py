@@ -15,7 +15,7 @@ import torch
 # Each library may be this far from the exact product, most of which is the rounding to bf16.
 TOLERANCE = 2e-3
 GROUP_ALIGNMENT = 128
-_GEMM = re.compile(r"\w*(fp8|bf16|fp8_fp4)_\w*gemm_[nt][nt]\w*|tf32_hc_prenorm_gemm")
+_GEMM = re.compile(r"\w*(fp8|bf16|fp8_fp4)_\w*gemm_[nt][nt]\w*")
 
 
 def defined_rows(name: str, d: torch.Tensor, groups: Any, prefix_sums: bool) -> torch.Tensor:
@@ -51,7 +51,9 @@ class Checker:
         self._compared = torch.zeros((), dtype=torch.int64, device="cuda")
         self._differing = torch.zeros_like(self._compared)
         for name, function in list(vars(deep_gemm).items()):
-            if _GEMM.fullmatch(name) and not name.startswith("k_grouped"):
+            if name == "tf32_hc_prenorm_gemm":
+                setattr(deep_gemm, name, self._checked_prenorm(function))
+            elif _GEMM.fullmatch(name) and not name.startswith("k_grouped"):
                 setattr(deep_gemm, name, self._checked(name, function))
 
     def _checked(self, name: str, stand_in: Any) -> Callable[..., None]:
@@ -60,17 +62,32 @@ class Checker:
             theirs = d.clone()
             stand_in.__wrapped__(a, b, theirs, *args, **kwargs)
             stand_in(a, b, d, *args, **kwargs)
-            if "hc_prenorm" in name and d.dim() == 3:  # Each cuts K into partial sums its own way.
-                d, theirs = d.sum(0), theirs.sum(0)
             named = (kwargs.get(key) for key in ("grouped_layout", "m_indices", "masked_m"))
             groups = next((value for value in (*args, *named) if value is not None), None)
             rows = defined_rows(name, d, groups, kwargs.get("use_psum_layout", False))
-            difference = relative_difference(d, theirs, rows)
-            torch.maximum(self._worst, difference, out=self._worst)
-            self._compared.add_(1)
-            self._differing.add_(difference > TOLERANCE)
+            self._compare(d, theirs, rows)
 
         return call
+
+    def _checked_prenorm(self, stand_in: Any) -> Callable[..., None]:
+        @functools.wraps(stand_in)
+        def call(a: Any, b: Any, d: Any, sqr_sum: Any, *args: Any, **kwargs: Any) -> None:
+            their_d, their_sums = d.clone(), sqr_sum.clone()
+            stand_in.__wrapped__(a, b, their_d, their_sums, *args, **kwargs)
+            stand_in(a, b, d, sqr_sum, *args, **kwargs)
+            rows = torch.ones(len(a), dtype=torch.bool, device=d.device)
+            for pair in ((d, their_d), (sqr_sum[..., None], their_sums[..., None])):
+                # Each library cuts K into partial sums its own way.
+                ours, theirs = (x.sum(0) if d.dim() == 3 else x for x in pair)
+                self._compare(ours, theirs, rows)
+
+        return call
+
+    def _compare(self, ours: torch.Tensor, theirs: torch.Tensor, rows: torch.Tensor) -> None:
+        difference = relative_difference(ours, theirs, rows)
+        torch.maximum(self._worst, difference, out=self._worst)
+        self._compared.add_(1)
+        self._differing.add_(difference > TOLERANCE)
 
     def summary(self) -> dict[str, float]:
         return {

@@ -96,7 +96,9 @@ def main() -> int:
         # DeepGEMM has compiled its kernels into the stock run's caches.
         checked = start("check", "stock", with_kiln=True)
     print(f"check: {checked['check']}, forwarded {checked['forwarded']}")
-    return 1 if checked["check"]["differing"] or not checked["served"] else 0
+    # A forwarded call compares DeepGEMM with itself, and helpers are served even with no daemon.
+    served_a_gemm = any("gemm" in name for name in checked["served"])
+    return 0 if served_a_gemm and not checked["check"]["differing"] else 1
 
 
 if __name__ == "__main__":

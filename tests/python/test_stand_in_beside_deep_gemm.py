@@ -156,6 +156,16 @@ def test_a_daemon_that_comes_back_gets_the_counts_and_new_problems(import_stand_
     assert dg.bf16_gemm_nt(*operands.bf16()) == "bf16_gemm_nt"
 
 
+def test_a_daemon_that_wakes_up_gets_new_problems(import_stand_in, start_daemon):
+    daemon = start_daemon()
+    dg = import_stand_in(peer.INSTALLED)
+    daemon.send_signal(signal.SIGSTOP)
+    assert dg.bf16_gemm_nt(*operands.bf16()) == "bf16_gemm_nt"
+    daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: sys.modules["kiln.stand_in._counts"].tally.daemon_answers)
+    launch_of(dg.fp8_gemm_nt, *paired(*operands.fp8()))
+
+
 def test_a_kernel_that_does_not_compile_is_forwarded_as_that(import_stand_in, start_daemon, folder):
     peer.write(folder, {"kernels/device/prelude.cuh": "#error broken on purpose"})
     start_daemon("--kernel-headers", folder)

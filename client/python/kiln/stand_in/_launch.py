@@ -81,7 +81,6 @@ def _waiting_for_daemon() -> Iterator[None]:
     except _DAEMON_TROUBLE as error:
         _counts.tally.daemon_answers = False
         _failures.daemon = functools.partial(type(error), *error.args)
-        _failures.daemon_is_stuck = isinstance(error, kiln.DeadlineExceededError)
         raise
     finally:
         _counts.tally.seconds_waited += time.monotonic() - start
@@ -93,7 +92,10 @@ def _while_daemon_is_alive(request: Callable[[], None]) -> None:
         try:
             return request()
         except kiln.DeadlineExceededError:
-            if time.monotonic() >= deadline or not _counts.report(even_if_empty=True):
+            if not _counts.report(even_if_empty=True):
+                raise
+            if time.monotonic() >= deadline:
+                _failures.daemon_is_stuck = True
                 raise
 
 
@@ -137,17 +139,19 @@ def announce(n: int, k: int, groups: int, device: int) -> None:
     if (n, k, groups) in _announced or _daemon_failure():
         return
     _announced.add((n, k, groups))
+    request = functools.partial(
+        kiln.prepare,
+        n,
+        k,
+        op="gemm" if groups == 1 else "grouped-contiguous",
+        groups=groups,
+        group_layout=None if groups == 1 else "prefix-sum",  # As vLLM launches them.
+        batch_invariant=is_batch_invariant(),
+        sm_count=current.sm_count,
+        device=device,
+        client=_client(),
+        wait=False,
+    )
     # Whatever goes wrong here, the first launch finds out and reports.
     with contextlib.suppress(kiln.KilnError), _waiting_for_daemon():
-        kiln.prepare(
-            n,
-            k,
-            op="gemm" if groups == 1 else "grouped-contiguous",
-            groups=groups,
-            group_layout=None if groups == 1 else "prefix-sum",  # As vLLM launches them.
-            batch_invariant=is_batch_invariant(),
-            sm_count=current.sm_count,
-            device=device,
-            client=_client(),
-            wait=False,
-        )
+        _while_daemon_is_alive(request)
