@@ -7,6 +7,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include <future>
 #include <utility>
 
 #include "base/unique_fd.h"
@@ -79,7 +80,12 @@ void Server::BeginDrain() {
   gate_.Close();
 }
 
-void Server::Disconnect() { grpc_->Shutdown(std::chrono::system_clock::now() + kLinger); }
+void Server::Disconnect() {
+  const std::future<void> ended = std::async(
+      std::launch::async, [this] { grpc_->Shutdown(std::chrono::system_clock::now() + kLinger); });
+  // Past its deadline too, gRPC waits for a write to end, and one to a full socket never does.
+  if (ended.wait_for(2 * kLinger) == std::future_status::timeout) connections_.CutAll();
+}
 
 std::chrono::steady_clock::duration Server::IdleTime() {
   const auto idle = gate_.IdleTime();

@@ -1,5 +1,6 @@
 #include "daemon/rpc/connection_quota.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -47,6 +48,11 @@ bool ConnectionQuota::Admit(int fd) {
   }
   by_fd_[fd] = {account, SocketAt(fd)};
   return true;
+}
+
+void ConnectionQuota::CutAll() {
+  ForgetClosed();
+  for (const auto& [fd, admitted] : by_fd_) shutdown(fd, SHUT_RDWR);
 }
 
 void ConnectionQuota::ForgetClosed() {

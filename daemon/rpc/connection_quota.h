@@ -18,6 +18,9 @@ class ConnectionQuota {
   // Returns false if the process at the other end of the new connection has had its share.
   bool Admit(int fd);
 
+  // Breaks every connection that is still open, which ends the reads and writes that wait on it.
+  void CutAll();
+
  private:
   struct Admitted {
     Account account;

@@ -19,6 +19,15 @@ TEST(Neighbours, TheClientThatHasNotReadForLongestIsCutOffOnceRepliesPileUp) {
   EXPECT_THAT(node.Log(), HasSubstr("event=client_cut_off cause=unread_replies"));
 }
 
+TEST(Neighbours, AClientWithAFullSocketCannotKeepTheDaemonFromStopping) {
+  Node node;
+  node.Get(128);
+  const StalledClient stalled(node.socket(), GemmKey(128), 100, /*window_bytes=*/1 << 30);
+  ASSERT_TRUE(Eventually([&] { return node.Stats().hits() == 100; }));
+  node.process().Signal(SIGTERM);
+  EXPECT_TRUE(Eventually([&] { return !node.process().Running(); }));
+}
+
 TEST(Neighbours, AProcessCannotHoldEveryThread) {
   Node node({.workers = 1});
   node.FreezeWorkers();

@@ -68,13 +68,14 @@ size_t ReadBigEndian(const UniqueFd& connection, size_t bytes) {
 
 }  // namespace
 
-StalledClient::StalledClient(const std::string& socket, const v1::RequestKey& key, int calls) {
+StalledClient::StalledClient(const std::string& socket, const v1::RequestKey& key, int calls,
+                             int window_bytes) {
   v1::GetKernelRequest request;
   *request.mutable_key() = key;
   const std::string message =
       '\0' + BigEndian(request.ByteSizeLong()) + request.SerializeAsString();
   const std::string headers = GetKernelHeaders();
-  std::string bytes = Preface();
+  std::string bytes = Preface() + Frame(kWindowUpdate, kNoFlag, 0, BigEndian(window_bytes));
   for (int stream = 1; stream < 2 * calls; stream += 2) {
     absl::StrAppend(&bytes, Frame(kHeaders, kEndHeaders, stream, headers),
                     Frame(kData, kEndStream, stream, message));

@@ -10,7 +10,9 @@ namespace kiln::testing {
 // A client that asks for a kernel many times and reads nothing, as one that is stopped would.
 class StalledClient {
  public:
-  StalledClient(const std::string& socket, const v1::RequestKey& key, int calls);
+  // Flow control lets the daemon write `window_bytes` more than it does at first.
+  StalledClient(const std::string& socket, const v1::RequestKey& key, int calls,
+                int window_bytes = 1);
 
   // Whether the daemon has closed the connection.
   bool CutOff() const;
