@@ -2,7 +2,7 @@
 _kiln() {
   local program=$1 word=$2 commands command='' typed choices
   commands=$("$program" --help 2>/dev/null |
-    sed -n '/^Subcommands:/I,$ s/^  \([a-z][a-z-]*\) .*/\1/p')
+    sed -n '/ commands:$/,/^$/ s/^  \([a-z][a-z-]*\) .*/\1/p')
   for typed in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     if [[ -z $command ]] && grep -qxF -- "$typed" <<<"$commands"; then command=$typed; fi
   done

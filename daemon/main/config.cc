@@ -94,6 +94,7 @@ void AddCacheFlags(CLI::App& app, Config& config) {
   app.add_option("--remote-key-file", config.remote_key_file, "Secret that signs its entries")
       ->type_name("FILE");
   app.add_option("--remote-timeout-ms", config.remote_timeout_ms, "Longest silence of its server")
+      ->type_name("MS")
       ->check(CLI::Range(1, 60'000).description(""))
       ->capture_default_str();
 }
@@ -151,6 +152,8 @@ std::variant<Config, int> ParseConfig(int argc, char** argv) {
   CLI::App app("Compiles GPU kernels once for this node, and serves them to its processes.",
                "kilnd");
   app.set_version_flag("--version", "kilnd " KILN_VERSION);
+  app.footer(
+      "Examples:\n  kilnd --socket /tmp/kiln.sock --state-dir /tmp/kiln --max-cache-size 2G");
   app.set_config("--config", "", "TOML file whose keys are these flags; the command line wins");
   app.config_formatter(std::make_shared<ConfigFile>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);

@@ -27,33 +27,58 @@ std::unique_ptr<Command> MakeDoctorCommand();
 std::unique_ptr<Command> MakeStopCommand();
 
 struct CommandEntry {
+  const char* group;
   const char* name;
   const char* summary;
+  // The command's help and its man page end with this.
+  const char* example;
   std::unique_ptr<Command> (*make)();
 };
 
+// Shell completion and the man pages find the commands under headings that end in "commands".
+inline constexpr const char* kKernelCommands = "Kernel commands";
+inline constexpr const char* kCacheCommands = "Cache commands";
+inline constexpr const char* kDaemonCommands = "Daemon commands";
+inline constexpr const char* kTuningCommands = "Tuning commands";
+
 // `kiln --help` lists them in this order.
 inline constexpr std::array kCommands = {
-    CommandEntry{"families", "List the families of kernels, and their parameters",
-                 MakeFamiliesCommand},
-    CommandEntry{"get", "Fetch one kernel's cubin, compiling it if need be", MakeGetCommand},
-    CommandEntry{"prewarm", "Compile kernels before they are needed", MakePrewarmCommand},
-    CommandEntry{"run", "Launch kernels on the GPU, check them and time them", MakeRunCommand},
-    CommandEntry{"compile", "Compile kernels of your own", MakeCompileCommand},
-    CommandEntry{"explain", "Show which kernel a request gets, why, and what was hashed",
-                 MakeExplainCommand},
-    CommandEntry{"stats", "Show the daemon's counters", MakeStatsCommand},
-    CommandEntry{"ls", "List the stored kernels", MakeLsCommand},
-    CommandEntry{"pin", "Exempt stored kernels from eviction", MakePinCommand},
-    CommandEntry{"gc", "Evict stored kernels and return their disk space", MakeGcCommand},
-    CommandEntry{"verify", "Check every stored kernel, and set aside what is damaged",
+    CommandEntry{kKernelCommands, "families", "List the families of kernels, and their parameters",
+                 "kiln families --json", MakeFamiliesCommand},
+    CommandEntry{kKernelCommands, "get", "Fetch one kernel's cubin, compiling it if need be",
+                 "kiln get --shape 128x4096x7168 --dtype bf16 -o gemm.cubin", MakeGetCommand},
+    CommandEntry{kKernelCommands, "explain",
+                 "Show which kernel a request gets, why, and what was hashed",
+                 "kiln explain --shape 128x4096x7168 --all", MakeExplainCommand},
+    CommandEntry{kKernelCommands, "run", "Launch kernels on the GPU, check them and time them",
+                 "kiln run --shape 1..4096x4096x7168", MakeRunCommand},
+    CommandEntry{kKernelCommands, "compile", "Compile kernels of your own",
+                 "kiln compile row_sums.cu --kernel 'row_sums<float, 256>' -o row_sums.cubin",
+                 MakeCompileCommand},
+    CommandEntry{kCacheCommands, "prewarm", "Compile kernels before they are needed",
+                 "kiln prewarm --model /models/DeepSeek-V3 --tp 8", MakePrewarmCommand},
+    CommandEntry{kCacheCommands, "ls", "List the stored kernels", "kiln ls --json", MakeLsCommand},
+    CommandEntry{kCacheCommands, "pin", "Exempt stored kernels from eviction",
+                 "kiln pin --remove --all", MakePinCommand},
+    CommandEntry{kCacheCommands, "gc", "Evict stored kernels and return their disk space",
+                 "kiln gc --unused-days 30", MakeGcCommand},
+    CommandEntry{kCacheCommands, "verify",
+                 "Check every stored kernel, and set aside what is damaged", "kiln verify",
                  MakeVerifyCommand},
-    CommandEntry{"export", "Write the stored kernels to a bundle", MakeExportCommand},
-    CommandEntry{"import", "Add a bundle's kernels to the store", MakeImportCommand},
-    CommandEntry{"calibrate", "Fit the choice of tiles to this GPU", MakeCalibrateCommand},
-    CommandEntry{"profiles", "List or remove applied calibrations", MakeProfilesCommand},
-    CommandEntry{"doctor", "Check the socket, daemon, toolkit, driver and GPU", MakeDoctorCommand},
-    CommandEntry{"stop", "Stop the daemon, or all of your private ones", MakeStopCommand},
+    CommandEntry{kCacheCommands, "export", "Write the stored kernels to a bundle",
+                 "kiln export --pinned kernels.kiln", MakeExportCommand},
+    CommandEntry{kCacheCommands, "import", "Add a bundle's kernels to the store",
+                 "kiln import --pin kernels.kiln", MakeImportCommand},
+    CommandEntry{kDaemonCommands, "doctor", "Check the socket, daemon, toolkit, driver and GPU",
+                 "kiln doctor", MakeDoctorCommand},
+    CommandEntry{kDaemonCommands, "stats", "Show the daemon's counters", "kiln stats --ready",
+                 MakeStatsCommand},
+    CommandEntry{kDaemonCommands, "stop", "Stop the daemon, or all of your private ones",
+                 "kiln stop", MakeStopCommand},
+    CommandEntry{kTuningCommands, "calibrate", "Fit the choice of tiles to this GPU",
+                 "kiln calibrate --dtype bf16 --apply", MakeCalibrateCommand},
+    CommandEntry{kTuningCommands, "profiles", "List or remove applied calibrations",
+                 "kiln profiles --remove 'NVIDIA H200'", MakeProfilesCommand},
 };
 
 }  // namespace kiln::tools::cli

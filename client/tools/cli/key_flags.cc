@@ -15,6 +15,8 @@
 namespace kiln::tools::cli {
 namespace {
 
+constexpr const char* kKernelGroup = "Which kernel";
+
 void DefaultToLocalGpu(v1::RequestKey& key) {
   const absl::StatusOr<harness::GpuInfo> gpu = harness::DescribeGpu();
   if (!gpu.ok()) return;
@@ -30,6 +32,7 @@ void KeyFlags::AddOptions(CLI::App& app, SmCounts sm_counts) {
   const auto add = [&](const std::string& name, const std::string& help) {
     app.add_option("--" + name, short_forms_[name], help);
   };
+  app.option_defaults()->group(kKernelGroup);
   add("op", "The family, as `kiln families` lists it (default: the first)");
   app.add_option("--set", settings_, "NAME=VALUE, for any parameter of that family; repeatable")
       ->allow_extra_args(false)
@@ -40,6 +43,10 @@ void KeyFlags::AddOptions(CLI::App& app, SmCounts sm_counts) {
   app.add_flag("--accumulate", short_forms_["accumulate"], "Short for --set accumulate=1");
   app.add_flag("--batch-invariant", short_forms_["batch-invariant"],
                "Make a row's result independent of M");
+  add("force-tile",
+      "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)");
+
+  app.option_defaults()->group("Which GPU and compiler");
   add("arch", "Such as sm_90a (default: the local GPU's)");
   const std::string sms_help = "Multiprocessors to use (default: all of the local GPU's)";
   if (sm_counts == SmCounts::kSeveral) {
@@ -49,13 +56,13 @@ void KeyFlags::AddOptions(CLI::App& app, SmCounts sm_counts) {
   }
   add("gpu-model", "The card whose calibration applies (default: the local GPU)");
   add("compiler", "nvrtc (default), nvrtc-no-pch or nvcc");
-  add("force-tile",
-      "For development: use this candidate of `kiln explain` (default: $KILN_FORCE_TILE)");
 }
 
 CLI::Option* KeyFlags::AddShapeOption(CLI::App& app) {
-  return app.add_option("--shape", shape_,
-                        "MxNxK, such as 128x4096x7168, less what the family lacks or --set gives");
+  return app
+      .add_option("--shape", shape_,
+                  "MxNxK, such as 128x4096x7168, less what the family lacks or --set gives")
+      ->group(kKernelGroup);
 }
 
 std::vector<std::string> KeyFlags::Settings() const {

@@ -14,8 +14,7 @@ constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
 int Main(int argc, char** argv) {
-  CLI::App app("Kiln compiles GPU kernels once per node. This command talks to its daemon, kilnd.",
-               "kiln");
+  CLI::App app("Talks to kilnd, the daemon that compiles GPU kernels once per node.", "kiln");
   app.set_version_flag("--version", "kiln " KILN_VERSION);
   app.require_subcommand(0, 1)->fallthrough();
 
@@ -23,23 +22,35 @@ int Main(int argc, char** argv) {
   double timeout_seconds = 600;
   bool json = false;
   const auto add_common_options = [&](CLI::App& to) {
+    to.option_defaults()->group("For every command");
     to.add_option("--socket", socket,
-                  "The daemon's socket (default: $KILN_SOCKET, else the node's or your own)");
+                  "The daemon's socket (default: $KILN_SOCKET, else the node's or your own)")
+        ->type_name("PATH");
     to.add_option("--timeout", timeout_seconds, "Seconds to wait for each answer of the daemon")
+        ->type_name("SECONDS")
         ->capture_default_str();
     to.add_flag("--json", json, "Print the result as JSON");
   };
-  add_common_options(app);
 
   std::vector<std::unique_ptr<Command>> commands;
   Command* chosen = nullptr;
   for (const CommandEntry& entry : kCommands) {
     Command* command = commands.emplace_back(entry.make()).get();
     CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
+    subcommand->group(entry.group);
     command->AddOptions(*subcommand);
+    const std::string note = subcommand->get_footer();
+    subcommand->footer(note + (note.empty() ? "" : "\n\n") + "Examples:\n  " + entry.example);
     add_common_options(*subcommand);
     subcommand->callback([&chosen, command] { chosen = command; });
   }
+  // These come last, because a subcommand inherits the footer and the group of options.
+  add_common_options(app);
+  app.footer(
+      "`kiln COMMAND --help` lists a command's flags.\n\n"
+      "Examples:\n"
+      "  kiln doctor\n"
+      "  kiln prewarm --model /models/DeepSeek-V3 --tp 8");
 
   try {
     const std::vector<std::string> words = RespellNvccFlags({argv + 1, argv + argc});

@@ -12,6 +12,7 @@ constexpr int kHopper = 90;
 }  // namespace
 
 void ModelFlags::AddOptions(CLI::App& app) {
+  app.option_defaults()->group("A model's kernels");
   app.add_option("--model", path_, "A Hugging Face config.json, or its folder");
   app.add_option("--tp", deployment_.tp, "The model's tensor parallelism")->capture_default_str();
   app.add_option("--ep", deployment_.ep, "The model's expert parallelism")->capture_default_str();

@@ -77,6 +77,8 @@ class CalibrateCommand : public Command {
                    "The measurements, as JSON Lines; an existing file is resumed")
         ->capture_default_str();
     app.add_option("--report", report_path_, "The HTML report to write")->capture_default_str();
+
+    app.option_defaults()->group("Fitting");
     app.add_flag("--fit-only", fit_only_, "Measure nothing, and so need no GPU: fit to the record");
     app.add_flag("--refresh-features", refresh_,
                  "Fit with the daemon's features, not the recorded ones");
@@ -84,6 +86,8 @@ class CalibrateCommand : public Command {
                  "Have the daemon use the fit for this model of GPU, if it is sound");
     app.add_option("--cost-model", cost_model_,
                    "Fit and apply only this one of the record's cost models");
+
+    app.option_defaults()->group("What to measure");
     app.add_flag("--retry-failed", retry_failed_, "Measure again what the record has as failed");
     app.add_option("--train", training_path_,
                    "A shapes file to fit to (default: common models' layers)");
@@ -95,6 +99,8 @@ class CalibrateCommand : public Command {
         ->capture_default_str();
     app.add_option("--held-out-candidates", limits_.held_out,
                    "The same for held-out shapes (default: all)");
+
+    app.option_defaults()->group("How to measure");
     app.add_option("--samples", samples_, "Timings of each candidate that is near the fastest")
         ->capture_default_str();
     app.add_option("--cache", cache_,

@@ -116,6 +116,7 @@ class CompileCommand : public Command {
  public:
   void AddOptions(CLI::App& app) override {
     app.add_option("FILE", source_, "CUDA source, or - for standard input")->required();
+    app.option_defaults()->group("What to compile");
     app.add_option("-k,--kernel", kernels_,
                    "Kernel to instantiate, such as 'reduce<float, 256>'; repeatable")
         ->allow_extra_args(false);
@@ -128,6 +129,8 @@ class CompileCommand : public Command {
         ->allow_extra_args(false);
     app.add_option("-D,--define", defines_, "NAME or NAME=VALUE; repeatable")
         ->allow_extra_args(false);
+
+    app.option_defaults()->group("How to compile");
     app.add_option("-X,--option", options_,
                    "Compiler option, as in --option=--use_fast_math; repeatable")
         ->allow_extra_args(false);
@@ -135,6 +138,8 @@ class CompileCommand : public Command {
                    "Such as sm_90a (default: the local GPU's, else sm_90a)");
     app.add_option("--compiler", *request_.mutable_compiler(),
                    "nvrtc, nvrtc-no-pch or nvcc (default: nvrtc, or nvcc if the source needs it)");
+
+    app.option_defaults()->group("Output");
     app.add_flag("--ptx", want_ptx_, "Also write the PTX, beside each cubin");
     app.add_option("-o,--output", output_,
                    "File for one cubin with every kernel, or directory for a cubin each");
