@@ -1,6 +1,6 @@
 # Not 3.25: asked for that, Debian 12's FindCUDAToolkit fails on toolkits that lack nvToolsExt.
 cmake_minimum_required(VERSION 3.24...3.25)
-project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+project(kiln VERSION 0.2.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_TESTS "Build the tests" ON)
 option(KILN_BUILD_BENCHMARKS "Build the benchmarks" ON)

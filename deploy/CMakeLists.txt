@@ -20,6 +20,22 @@ install(FILES systemd/kilnd.service systemd/kilnd.socket systemd/kiln-prewarm.se
 install(FILES systemd/kiln.sysusers DESTINATION lib/sysusers.d RENAME kiln.conf)
 install(FILES kilnd.toml ${PROJECT_SOURCE_DIR}/examples/headline.csv
         DESTINATION ${CMAKE_INSTALL_DATADIR}/kiln)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/NOTICE ${PROJECT_SOURCE_DIR}/README.md
+              ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+
+find_program(HELP2MAN help2man)
+if(HELP2MAN AND NOT SKBUILD)
+  set(man ${CMAKE_CURRENT_BINARY_DIR}/man)
+  add_custom_command(
+    OUTPUT ${man}/man1/kiln.1
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/man/build.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${man}
+    DEPENDS kiln kilnd man/build.sh man/kiln.h2m man/kilnd.h2m
+    VERBATIM)
+  add_custom_target(kiln_man ALL DEPENDS ${man}/man1/kiln.1)
+  install(DIRECTORY ${man}/ TYPE MAN OPTIONAL)
+endif()
+
 foreach(program kiln kilnd)
   install(FILES kiln.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
           RENAME ${program})

@@ -30,13 +30,28 @@ foreach(module IN LISTS modules)
     VERBATIM)
 endforeach()
 list(TRANSFORM modules PREPEND ${site}/)
-add_custom_target(kiln_python ALL DEPENDS ${modules})
+
+# The gRPC stubs are kiln.v1, so they can be imported only if they lie within the package.
+file(GLOB protos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/kiln/v1/*.proto)
+foreach(proto IN LISTS protos)
+  cmake_path(GET proto STEM name)
+  set(stem ${site}/kiln/v1/${name})
+  list(APPEND stubs ${stem}_pb2.py ${stem}_pb2.pyi ${stem}_pb2_grpc.py)
+endforeach()
+add_custom_command(
+  OUTPUT ${stubs}
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto --python_out=${site} --pyi_out=${site}
+          --grpc_out=${site} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin> ${protos}
+  DEPENDS ${protos}
+  VERBATIM)
+add_custom_target(kiln_python ALL DEPENDS ${modules} ${stubs})
 add_dependencies(kiln_python kiln_python_native)
 
 # What the wheel holds beyond the Python sources. An ordinary install leaves it out.
 set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
 set_target_properties(kiln_python_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS kiln_python_native LIBRARY DESTINATION kiln ${in_wheel})
+install(FILES ${stubs} DESTINATION kiln/v1 ${in_wheel})
 install(TARGETS kiln kilnd RUNTIME DESTINATION kiln/bin ${in_wheel})
 # A wheel cannot hold links, so the library goes in under the name that programs ask for.
 install(FILES $<TARGET_FILE:kiln_client> RENAME $<TARGET_SONAME_FILE_NAME:kiln_client>

@@ -2,6 +2,8 @@
 # Packages a finished build for the release of Debian or Ubuntu that it was built on.
 #
 #   deploy/debian/build.sh BUILD_FOLDER OUTPUT_FOLDER
+#
+# As for Debian's own tools, DEBFULLNAME and DEBEMAIL name the package's maintainer.
 set -euo pipefail
 umask 022
 
@@ -23,12 +25,28 @@ echo 'activate-noawait ldconfig' >"$root/DEBIAN/triggers"
 
 version=$("$build/bin/kilnd" --version | cut -d' ' -f2)
 echo "libkiln 0 kiln (>= $version)" >"$root/DEBIAN/shlibs"
+maintainer="${DEBFULLNAME:-Kiln} <${DEBEMAIL:-unset@kiln.invalid}>"
 cp "$here/control" debian/control
 echo "kiln ($version) unstable; urgency=medium
 
-  * Built from source.
+  * CHANGELOG.md lists the changes, and the steps of an upgrade.
 
- -- $(sed -n 's/^Maintainer: //p' debian/control)  $(date -R)" >debian/changelog
-dpkg-shlibdeps -xkiln "$root"/usr/bin/* "$(find "$root" -name libkiln.so.0)"
-dpkg-gencontrol -P"$root"
+ -- $maintainer  $(date -R)" >debian/changelog
+
+doc=$root/usr/share/doc/kiln
+install -m 644 "$here/copyright" debian/changelog "$doc"
+"$here/../notices.sh" >"$doc/THIRD_PARTY_NOTICES"
+gzip -9n "$doc"/{changelog,THIRD_PARTY_NOTICES} "$root"/usr/share/man/man*/*
+install -D -m 644 "$here/lintian-overrides" "$root/usr/share/lintian/overrides/kiln"
+
+programs=()
+while read -r file; do
+  cmp --quiet --bytes=4 "$file" <(printf '\x7fELF') && programs+=("$file")
+done < <(find "$root" -type f)
+# The library is on the system's own path, so nothing needs the one that lets an install move.
+chrpath --delete "${programs[@]}"
+strip --remove-section=.comment "${programs[@]}"
+dpkg-shlibdeps -xkiln "${programs[@]}"
+(cd "$root" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)
+dpkg-gencontrol -P"$root" -DMaintainer="$maintainer"
 dpkg-deb --root-owner-group --build "$root" "$output"

@@ -86,6 +86,22 @@ def test_shell_completion(prefix, work, line, expected):
     assert run("bash", "-c", script, prefix, *line.split()).split() == expected
 
 
+def test_every_command_has_a_man_page_and_an_example_that_uses_its_flags(prefix, work):
+    listing = "".join(re.findall(r" commands:\n(.*?\n)\n", run("kiln", "--help"), re.DOTALL))
+    commands = re.findall(r"^  ([a-z]+) ", listing, re.MULTILINE)
+    assert {"get", "prewarm", "stop", "profiles"} <= set(commands)
+    for words in [["kilnd"], *(["kiln", command] for command in commands)]:
+        described, examples = run(*words, "--help").split("Examples:\n")
+        assert examples.split()[: len(words)] == words
+        flags = set(re.findall(r"--[a-z][a-z-]*", described))
+        assert set(re.findall(r"--[a-z][a-z-]*", examples.split(" -- ")[0])) <= flags
+
+        (page,) = prefix.glob(f"share/man/man?/{'-'.join(words)}.?")
+        text = page.read_text().replace("\\-", "-")
+        assert ".SH EXAMPLES" in text
+        assert [flag for flag in flags if flag not in text] == []
+
+
 def test_the_config_file_documents_every_flag_in_a_form_that_kilnd_reads(prefix, work):
     text = (prefix / "share/kiln/kilnd.toml").read_text()
     settings = dict(re.findall(r"^#([a-z-]+) = (.*)$", text, re.MULTILINE))

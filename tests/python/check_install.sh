@@ -47,6 +47,14 @@ if ldd "$package"/{bin/*,*.so} | grep -E 'not found|=> /(usr/)?lib' |
   echo "the wheel lacks the libraries above" >&2
   exit 1
 fi
+# Many engines' images are Ubuntu 22.04, which has glibc 2.35. A later system cannot build for it.
+if [[ $(getconf GNU_LIBC_VERSION) == "glibc 2.36" ]]; then
+  compgen -G 'dist/*manylinux_2_3[0-5]_*.whl'
+fi
+licences=$(echo "$package"_jit-*.dist-info/licenses)
+grep -q 'Apache License' "$licences/LICENSE"
+grep -q '^======== sqlite3 ' "$licences/THIRD_PARTY_NOTICES"
+[[ -f $package/v1/kernels_pb2_grpc.py ]]
 try from-wheel
 
 install from-git "${options[@]}" "git+file://$root"
