@@ -24,7 +24,7 @@ spec:
       # The kubelet makes host folders for root. Remove this if your nodes come with their own.
       initContainers:
         - name: own-folders
-          image: &image registry.example/kiln:0.1.0
+          image: &image registry.example/kiln:0.2.0
           command: [chown, "10001:10001", /run/kiln, /var/lib/kiln]
           securityContext:
             runAsNonRoot: false
@@ -38,11 +38,19 @@ spec:
       containers:
         - name: kilnd
           image: *image
-          args: [--socket=/run/kiln/kiln.sock, --state-dir=/var/lib/kiln, --max-cache-size=2G]
+          args:
+            - --socket=/run/kiln/kiln.sock
+            - --state-dir=/var/lib/kiln
+            - --max-cache-size=2G
+            - --metrics-address=0.0.0.0
+            - --metrics-port=9464
+          ports:
+            - {name: metrics, containerPort: 9464}
           # It fits its compiles to these limits: eight workers, of which two may compile users'
-          # sources at 4 GiB each. The request covers a daemon that is serving hits.
+          # sources at 4 GiB each. Engines wait for its compiles just when they keep the node busy
+          # starting, and a busy node shares out its cores by the requests.
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
+            requests: {cpu: "2", memory: 2Gi}
             limits: {cpu: "8", memory: 16Gi}
           securityContext:
             allowPrivilegeEscalation: false
