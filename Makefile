@@ -18,7 +18,7 @@ endef
 # Where the build and the daemon find the toolkit that the set-up installs, if it had to.
 export PATH := $(CURDIR)/.toolkit/bin:$(PATH)
 
-.PHONY: all demo deb wheel test test-engines lint format sanitize sanitize-address sanitize-thread clean
+.PHONY: all demo deb wheel test test-engines test-system lint format sanitize sanitize-address sanitize-thread clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +43,10 @@ test:
 test-engines:
 	$(BUILD_EVERYTHING)
 	$(CTEST) --test-dir $(BUILD) -L engines
+
+test-system: all
+	@deploy/setup.sh $@
+	KILN_BUILD=$(BUILD) .venv/bin/python -m pytest -v -rs -p no:cacheprovider tests/system
 
 lint:
 	$(BUILD_EVERYTHING)

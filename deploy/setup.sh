@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12 or Ubuntu 24.04, and does nothing when nothing is.
 #
-#   deploy/setup.sh [build|test|test-engines|sanitize|lint]
+#   deploy/setup.sh [build|test|test-engines|test-system|sanitize|lint]
 #
 # The argument names the `make` target to install for. The default is build.
 #
@@ -83,16 +83,17 @@ level=${1:-build}
 case $level in
   build) install_system_packages build.txt ;;
   test | test-engines) install_system_packages build.txt test.txt ;;
+  test-system) install_system_packages build.txt system.txt ;;
   sanitize | lint)
     install_system_packages build.txt test.txt lint.txt
     if apt-cache show clang-tidy-22 &>/dev/null; then install_system_packages fast-lint.txt; fi
     ;;
   *)
-    echo "usage: $0 [build|test|test-engines|sanitize|lint]" >&2
+    echo "usage: $0 [build|test|test-engines|test-system|sanitize|lint]" >&2
     exit 2
     ;;
 esac
 has_toolkit || install_toolkit
 [[ $level == build || $level == sanitize ]] || install_python_packages
-[[ $level != test* ]] || unpack_wheels cutlass
+[[ $level != test && $level != test-engines ]] || unpack_wheels cutlass
 [[ $level != test-engines ]] || unpack_wheels engines

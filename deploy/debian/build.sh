@@ -26,7 +26,7 @@ echo 'activate-noawait ldconfig' >"$root/DEBIAN/triggers"
 version=$("$build/bin/kilnd" --version | cut -d' ' -f2)
 echo "libkiln 0 kiln (>= $version)" >"$root/DEBIAN/shlibs"
 maintainer="${DEBFULLNAME:-Kiln} <${DEBEMAIL:-unset@kiln.invalid}>"
-cp "$here/control" debian/control
+{ echo "Maintainer: $maintainer" && cat "$here/control"; } >debian/control
 echo "kiln ($version) unstable; urgency=medium
 
   * CHANGELOG.md lists the changes, and the steps of an upgrade.
@@ -48,5 +48,5 @@ chrpath --delete "${programs[@]}"
 strip --remove-section=.comment "${programs[@]}"
 dpkg-shlibdeps -xkiln "${programs[@]}"
 (cd "$root" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)
-dpkg-gencontrol -P"$root" -DMaintainer="$maintainer"
+dpkg-gencontrol -P"$root"
 dpkg-deb --root-owner-group --build "$root" "$output"

@@ -1,4 +1,4 @@
-"""The units, as far as they can be tried with no systemd running."""
+"""The units, as far as they can be tried with no systemd running. tests/system does the rest."""
 
 import ctypes
 import errno

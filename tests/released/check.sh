@@ -4,9 +4,9 @@
 #
 #   tests/released/check.sh BUILD_FOLDER CUDA_INCLUDE_FOLDER
 set -euo pipefail
-readonly release=8664fe2
 build=$1
 here=$(cd "$(dirname "$0")" && pwd)
+release=$(<"$here/commit")
 if ! git -C "$here" cat-file -e "$release^{commit}"; then
   echo "this copy has no history, so the release cannot be built"
   exit 77
