@@ -32,9 +32,9 @@ demo: all
 deb: all
 	deploy/debian/build.sh $(BUILD) dist
 
-wheel:
-	@deploy/setup.sh build
-	client/python/build_wheel.sh
+wheel: all
+	client/python/build_wheel.sh dist --config-settings cmake.source-dir=client/python/prebuilt \
+	  --config-settings cmake.define.KILN_BUILD=$(abspath $(BUILD))
 
 test:
 	$(BUILD_EVERYTHING)

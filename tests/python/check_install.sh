@@ -7,7 +7,7 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 options=()
 if (($# > 0)); then
-  options=(--config-settings cmake.source-dir=tests/python/prebuilt
+  options=(--config-settings cmake.source-dir=client/python/prebuilt
     --config-settings "cmake.define.KILN_BUILD=$(realpath "$1")")
 fi
 work=$(mktemp -d /tmp/kiln-install-XXXXXX)

@@ -44,8 +44,8 @@ def image(package: Path, released_package: Path) -> Path:
         needs.append(
             subprocess.check_output(["dpkg-deb", "-f", each, "Depends"], text=True).strip()
         )
-    install = 'export DEBIAN_FRONTEND=noninteractive; apt-get update -qq && apt-get satisfy -qq --no-install-recommends "$@"'
-    inside = [*NSPAWN, f"--directory={root}"]
+    install = 'apt-get update -qq && apt-get satisfy -qq --no-install-recommends "$@"'
+    inside = [*NSPAWN, f"--directory={root}", "--setenv=DEBIAN_FRONTEND=noninteractive"]
     subprocess.run([*inside, "sh", "-c", install, "sh", *needs], check=True)
     return root
 
