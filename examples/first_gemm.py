@@ -4,9 +4,9 @@ import torch
 
 import kiln
 
-x = torch.randn(64, 7168, device="cuda")
+x = torch.randn(128, 7168, device="cuda")
 weights = torch.randn(4096, 7168, device="cuda")
-y = torch.empty(64, 4096, device="cuda", dtype=torch.bfloat16)
+y = torch.empty(128, 4096, device="cuda", dtype=torch.bfloat16)
 
 kiln.fp8_gemm(*kiln.quantize_activations(x), *kiln.quantize_weights(weights), y)
 
