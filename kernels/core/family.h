@@ -53,6 +53,9 @@ class Problem {
   // Names the registered cost model that prices the candidates, if there is one.
   virtual std::string CostModelName() const { return ""; }
 
+  // A plan's first ranges of M are this wide, and double up to 8.
+  virtual int64_t NarrowestRange() const { return 8; }
+
   const Request request;
 };
 

@@ -55,7 +55,7 @@ double Predict(const std::vector<double>& features, const v1::CostModel& model) 
 // Returns the width of the bucket that follows `m`. The fewer the rows of tiles, the more it
 // matters when another begins and how full the last one is.
 int64_t BucketWidth(int64_t m) {
-  if (m < 64) return 8;
+  if (m < 64) return std::min<int64_t>(m, 8);
   if (m < 128) return 16;
   if (m < 256) return 32;
   if (m < 1024) return 64;
@@ -63,9 +63,9 @@ int64_t BucketWidth(int64_t m) {
 }
 
 // Returns the last M of each bucket, which is where it is priced.
-std::vector<int64_t> BucketEnds() {
+std::vector<int64_t> BucketEnds(int64_t first) {
   std::vector<int64_t> ends;
-  for (int64_t m = 8; m <= int64_t{1} << 20; m += BucketWidth(m)) ends.push_back(m);
+  for (int64_t m = first; m <= int64_t{1} << 20; m += BucketWidth(m)) ends.push_back(m);
   return ends;
 }
 
@@ -132,7 +132,7 @@ const Plan::Segment& Plan::SegmentFor(int64_t m) const {
 
 absl::StatusOr<Plan> MakePlan(const Problem& problem, const v1::CostModel& model) {
   KILN_ASSIGN_OR_RETURN(const Candidates candidates, AllowedCandidates(problem));
-  const std::vector<int64_t> ends = BucketEnds();
+  const std::vector<int64_t> ends = BucketEnds(problem.NarrowestRange());
   CostTable costs(ends.size());
   for (size_t bucket = 0; bucket < ends.size(); ++bucket) {
     for (const auto& candidate : candidates) {

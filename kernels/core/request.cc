@@ -162,6 +162,12 @@ absl::StatusOr<Request> Request::Parse(const v1::RequestKey& key, const v1::Fami
                                                  absl::StrJoin(names, ", ")));
 }
 
+absl::Status Request::RequireHopper() const {
+  if (arch->capability == 90) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat(key.op(), " runs only on sm_90a, not on ", arch->name));
+}
+
 std::string Request::Describe() const {
   return absl::StrCat(key.op(), " ", absl::StrJoin(values_, " ", absl::PairFormatter("=")));
 }

@@ -29,6 +29,9 @@ class Request {
   int64_t Integer(const std::string& name) const { return std::stoll(values_.at(name)); }
   bool Flag(const std::string& name) const { return Integer(name) != 0; }
 
+  // A family calls this if it has kernels for no other GPU.
+  absl::Status RequireHopper() const;
+
   // Returns the family's name and each parameter, as in "row-norm n=4096".
   std::string Describe() const;
 

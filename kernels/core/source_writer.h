@@ -33,10 +33,18 @@ class SourceWriter {
   // Profilers show its `name`.
   void Entry(absl::string_view name, absl::string_view space, int threads, int blocks_per_sm = 1);
 
+  // The members and entries that follow get a new Config, in a namespace of its own.
+  void EndConfig();
+
   KernelSource Finish(std::string label, int effort = 0) const;
 
  private:
+  std::string Namespace() const;
+  std::string OpenConfig() const;
+
   std::string header_;
+  int ended_configs_ = 0;
+  std::string ended_;
   std::string members_;
   std::string entries_;
   std::string first_entry_;

@@ -30,6 +30,16 @@ KILN_DEVICE int Lane() { return threadIdx.x % 32; }
 // The shuffle proves to the compiler that the value is uniform, which wgmma descriptors need.
 KILN_DEVICE int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0) % 32; }
 
+// Returns the sum over this lane and those below it.
+KILN_DEVICE int InclusiveSum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const int below = __shfl_up_sync(kAllLanes, value, distance);
+    if (Lane() >= distance) value += below;
+  }
+  return value;
+}
+
 KILN_DEVICE u32 SharedAddress(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }

@@ -46,12 +46,12 @@ struct Shared {
 };
 
 // A barrier's parity tells one trip round the ring from the next.
-template <class C>
+template <int kStages>
 struct RingPosition {
   KILN_DEVICE void Advance(int stages = 1) {
     stage += stages;
-    if (stage >= C::kStages) {
-      stage -= C::kStages;
+    if (stage >= kStages) {
+      stage -= kStages;
       parity ^= 1;
     }
   }
@@ -124,7 +124,7 @@ class StageWriter {
     next_ += kTurns;
   }
 
-  RingPosition<C> position_;
+  RingPosition<C::kStages> position_;
   int next_;
 };
 

@@ -55,7 +55,7 @@ KILN_DEVICE void Consume(const Parameters<C>& parameters, Shared<C>& shared, int
                             shared.staging + warp * Epilogue::kStagingBytesPerWarp);
     typename MainLoop::Sums sums = {};
     if (ClusterRoles<C>::KSlice() == 0) epilogue.Start(sums, stages.row, 0);
-    MainLoop::Run(stages, tile.k_blocks, sums);
+    MainLoop::Run(parameters.args, tile, stages, sums);
     if constexpr (C::kSplitsK) {
       if (ClusterRoles<C>::KSlices() > 1) return ReduceAcrossCluster(sums, epilogue, shared, warp);
     }

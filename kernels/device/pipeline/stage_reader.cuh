@@ -37,6 +37,8 @@ class StageReader {
     return shared.tiles[position_.stage];
   }
 
+  KILN_DEVICE int next() const { return position_.stage; }
+
   // Returns the next stage once it is full.
   KILN_DEVICE int Await() {
     const int stage = position_.stage;
@@ -73,7 +75,7 @@ class StageReader {
  private:
   const decltype(Describe<C::kSwap>(shared.stages[0], 0)) left_;
   const decltype(Describe<!C::kSwap>(shared.stages[0], 0)) right_;
-  RingPosition<C> position_;
+  RingPosition<C::kStages> position_;
   bool next_is_full_ = false;
 };
 

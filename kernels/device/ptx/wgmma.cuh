@@ -1,6 +1,6 @@
 // What surrounds a warpgroup's matrix instruction. The instruction itself has an operand for each
-// accumulator, which no template can spell, so the host writes it as a member of the kernel's
-// Config.
+// accumulator, which no template can spell, so kernels/core/wgmma_source.h writes it as a member of
+// the kernel's Config.
 #pragma once
 
 #include "kernels/device/prelude.cuh"

@@ -10,18 +10,6 @@
 namespace kiln::kernels::gemm {
 namespace {
 
-constexpr int kScaleBlock = 128;
-constexpr int64_t kMaxGroups = 4096;
-constexpr int kFirstFp8Capability = 89;
-
-constexpr MainLoop kFp8Loop = {.name = "fp8",
-                               .a_bytes = 1,
-                               .b_bytes = 1,
-                               .has_scales = true,
-                               .wgmma_form = "k32.f32.e4m3.e4m3"};
-constexpr MainLoop kBf16Loop = {
-    .name = "bf16", .a_bytes = 2, .b_bytes = 2, .wgmma_form = "k16.f32.bf16.bf16"};
-
 Tensor::Contiguous ContiguousAxis(bool k_major) {
   return k_major ? Tensor::Contiguous::kColumns : Tensor::Contiguous::kRows;
 }
@@ -69,22 +57,6 @@ class GemmProblem : public MatmulProblem {
     }
     return all;
   }
-
-  std::vector<Tiling> Tilings() const override { return path.tilings(matmul); }
-
-  Policies PoliciesFor(const Tiling& tiling) const override {
-    const bool indexed = matmul.grouping == Groups::kIndex;
-    return {.header = absl::StrCat("kernels/families/gemm/", path.space, "/kernel.cuh"),
-            .arguments = "gemm::Arguments",
-            .scheduler = absl::StrCat("gemm::",
-                                      matmul.IsDense() ? "Dense"
-                                      : indexed        ? "Index"
-                                                       : "List",
-                                      "Scheduler"),
-            .main_loop = absl::StrCat("gemm::", path.space,
-                                      matmul.loop.has_scales ? "::Fp8Loop" : "::Bf16Loop"),
-            .epilogue = tiling.store_passes > 0 ? "gemm::sm90::StagedEpilogue" : "gemm::Epilogue"};
-  }
 };
 
 // Tensor cores transpose only 16-bit operands, and FP8's registers leave no room for more.
@@ -102,9 +74,7 @@ absl::Status CheckFp8(const Request& request) {
   if (key.accumulate()) {
     return absl::InvalidArgumentError("only bf16 gemm can accumulate into c; fp8 gemm cannot");
   }
-  if (request.arch->capability >= kFirstFp8Capability) return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrCat("arch ", key.arch(), " has no fp8 tensor cores: use bf16, or sm_89 or later"));
+  return RequireFp8(*request.arch);
 }
 
 absl::StatusOr<std::unique_ptr<Problem>> Parse(Request request) {

@@ -26,27 +26,28 @@ Value CountClusterTiles(const Matmul& matmul, const Tiling& tiling, const Matric
   const int64_t across = CeilDiv(matmul.n, int64_t{tiling.tile_n} * tiling.cluster_n);
   const Value down = CeilDiv(m, int64_t{tiling.tile_m} * tiling.cluster_m);
   switch (matmul.grouping) {
-    case Groups::kNone:
     case Groups::kIndex:
-      return down * matrices.partial_sums * across;
+      return down * across;
+    case Groups::kNone:
     case Groups::kCounts:
-      return down * (matmul.groups * across);
+      return down * matrices.partial_sums * (matmul.groups * across);
     default:  // Each group may end in a partial tile.
       return Min(down + (matmul.groups - 1), m) * across;
   }
 }
 
+void AddView(const View& view, RecipeBuilder& builder) {
+  builder.AddPointer(view.address);
+  builder.AddScalar64(view.batch_stride);
+  builder.AddScalar64(view.row_stride);
+  builder.AddScalar64(view.column_stride);
+}
+
 void AddArguments(const Matmul& matmul, const Tiling& tiling, const Matrices& matrices,
                   RecipeBuilder& builder) {
-  const auto add = [&](const View& view) {
-    builder.AddPointer(view.address);
-    builder.AddScalar64(view.batch_stride);
-    builder.AddScalar64(view.row_stride);
-    builder.AddScalar64(view.column_stride);
-  };
   for (const View& view :
        {matrices.a, matrices.b, matrices.c, matrices.d, matrices.a_scales, matrices.b_scales})
-    add(view);
+    AddView(view, builder);
   builder.AddPointer(matrices.groups);
   builder.AddScalar32(matrices.m());
   builder.AddScalar32(matmul.groups);
@@ -58,7 +59,7 @@ void AddArguments(const Matmul& matmul, const Tiling& tiling, const Matrices& ma
   builder.AddScalar32(builder.ConstantWeights());
   builder.AddScalar32(matmul.zero_padding ? 1 : 0);
 
-  for (const View& view : matrices.further_outputs) add(view);
+  for (const View& view : matrices.further_outputs) AddView(view, builder);
   if (matmul.has_partial_sums) builder.AddScalar32(matrices.partial_sums);
 }
 

@@ -14,4 +14,7 @@ Value CountClusterTiles(const Matmul& matmul, const Tiling& tiling, const Matric
 void AddArguments(const Matmul& matmul, const Tiling& tiling, const Matrices& matrices,
                   RecipeBuilder& builder);
 
+// Appends one View of arguments.cuh.
+void AddView(const View& view, RecipeBuilder& builder);
+
 }  // namespace kiln::kernels::gemm

@@ -16,6 +16,9 @@ namespace kiln::kernels::gemm {
 // Kernels index columns with 32 bits, and add a tile or two to them.
 inline constexpr int64_t kMaxN = int64_t{1} << 24;
 inline constexpr int64_t kMaxK = int64_t{1} << 24;
+inline constexpr int64_t kMaxGroups = 4096;
+// An FP8 scale covers so many columns of A, and so many rows and columns of B.
+inline constexpr int kScaleBlock = 128;
 // Contiguous groups start at multiples of this many rows.
 inline constexpr int kGroupAlignment = 128;
 // A k-block is this many bytes of a row of A.
@@ -33,7 +36,15 @@ struct MainLoop {
   bool left_in_registers = false;
 };
 
-// Everything about a product that decides how it is best tiled.
+inline constexpr MainLoop kFp8Loop = {.name = "fp8",
+                                      .a_bytes = 1,
+                                      .b_bytes = 1,
+                                      .has_scales = true,
+                                      .wgmma_form = "k32.f32.e4m3.e4m3"};
+inline constexpr MainLoop kBf16Loop = {
+    .name = "bf16", .a_bytes = 2, .b_bytes = 2, .wgmma_form = "k16.f32.bf16.bf16"};
+
+// This is everything about a product that decides how it is best tiled.
 struct Matmul {
   int TileK() const { return kSmemRowBytes / loop.a_bytes; }
   int DBytes() const { return fp32_output ? 4 : 2; }
@@ -43,7 +54,7 @@ struct Matmul {
   int sm_count;
   MainLoop loop;
   int64_t n, k;
-  int64_t groups = 1;
+  int64_t groups = 1;  // With no grouping, these are whole products of M rows each.
   Groups grouping = Groups::kNone;
   bool a_k_major = true, b_k_major = true;
   bool fp32_output = false;
@@ -85,6 +96,13 @@ struct Path {
 const Path& Sm80Path();
 const Path& Sm90Path();
 
+absl::Status RequireFp8(const Arch& arch);
+
+// Returns `matmul` with the arch, the SM count and batch invariance of `request`.
+Matmul ForTarget(Matmul matmul, const Request& request);
+
+std::string CostModelName(const Path& path, const MainLoop& loop);
+
 // Returns a shipped cost model. `coefficients` are as `kiln calibrate` prints them.
 v1::CostModel FittedOnH100(const Path& path, const MainLoop& loop,
                            std::span<const double> coefficients);
@@ -94,6 +112,7 @@ class MatmulProblem : public Problem {
   // These name the device's parts, from within namespace kiln.
   struct Policies {
     std::string header, arguments, scheduler, main_loop, epilogue;
+    std::string boxes_of_b = "gemm::sm90::BoxesOfB";  // Only Hopper's loader takes this.
   };
 
   // Takes the arch, the SM count, N, K and batch invariance from `request`.
@@ -105,11 +124,20 @@ class MatmulProblem : public Problem {
   std::string CostModelName() const final;
 
   virtual Matrices DeclareMatrices(RecipeBuilder& builder) const = 0;
-  virtual std::vector<Tiling> Tilings() const = 0;
-  virtual Policies PoliciesFor(const Tiling& tiling) const = 0;
+  // These give the GEMM's own, unless a family says otherwise.
+  virtual std::vector<Tiling> Tilings() const;
+  virtual Policies PoliciesFor(const Tiling& tiling) const;
 
   const Matmul matmul;
   const Path& path;
 };
+
+MatmulProblem::Policies PoliciesOfGemm(const Matmul& matmul, const Path& path,
+                                       const Tiling& tiling);
+
+// Writes a kernel's Config and its entry.
+void WriteKernel(const Matmul& matmul, const Path& path, const Tiling& tiling,
+                 const MatmulProblem::Policies& policies, absl::string_view entry,
+                 SourceWriter& writer);
 
 }  // namespace kiln::kernels::gemm

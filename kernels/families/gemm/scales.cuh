@@ -11,7 +11,7 @@ namespace kiln::gemm {
 template <class C>
 struct alignas(8) Scales {
   // A span's columns share a scale wherever the tile starts.
-  static constexpr int kSpan = PowerOfTwoFactor(C::kTileN, 128);
+  static constexpr int kSpan = C::kScaleSpan;
   static constexpr int kSpans = C::kTileN / kSpan;
 
   float a[C::kTileM];
@@ -26,10 +26,13 @@ using StageScales = Scales<C>[C::kHasScales ? C::kStages : 1];
 template <class C, int kThreads>
 class ScaleLoader {
  public:
-  // Starts at the tile's k-block number `first`.
-  KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread, int first = 0)
+  KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread)
+      : ScaleLoader(args, tile, thread, tile.column + thread * Scales<C>::kSpan, 0) {}
+
+  // This thread's span lies at row `column` of B. Starts at the tile's k-block number `first`.
+  KILN_DEVICE ScaleLoader(const Arguments& args, const Tile& tile, int thread, u32 column,
+                          int first)
       : args_(args), thread_(thread), rows_(tile.rows) {
-    const u32 column = tile.column + thread * Scales<C>::kSpan;
     has_span_ = thread < Scales<C>::kSpans && column < C::kN;
     a_ = args.a_scales.Row(tile.a_batch, tile.row + thread) +
          (tile.first_k_block + first) * args.a_scales.column_stride;

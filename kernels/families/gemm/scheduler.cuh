@@ -125,15 +125,6 @@ class ListScheduler : Raster<C> {
   }
 
  private:
-  KILN_DEVICE static int InclusiveSum(int value) {
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int below = __shfl_up_sync(kAllLanes, value, distance);
-      if (Lane() >= distance) value += below;
-    }
-    return value;
-  }
-
   // Entries are clamped to the rows that exist, so that bad ones cannot reach other memory.
   KILN_DEVICE void AdvanceWindow() {
     window_ += 32;

@@ -1,7 +1,5 @@
 #include "kernels/families/gemm/tiling.h"
 
-#include <numeric>
-
 #include "absl/strings/str_cat.h"
 
 namespace kiln::kernels::gemm {
@@ -18,13 +16,19 @@ std::string Tiling::Name() const {
   return name;
 }
 
+std::string Tiling::CubinName() const {
+  Tiling whole = *this;
+  whole.max_split = 1;
+  return whole.Name() + (max_split > 1 ? "-k" : "");
+}
+
 int OperandBytes(const Matmul& matmul, const Tiling& tiling) {
   const int b_rows = tiling.swap ? 64 * tiling.warpgroups : tiling.tile_n;
   return tiling.tile_k * (tiling.tile_m * matmul.loop.a_bytes + b_rows * matmul.loop.b_bytes);
 }
 
 int ScaleBytes(const Tiling& tiling) {
-  const int scales = tiling.tile_m + tiling.tile_n / std::gcd(tiling.tile_n, 128);
+  const int scales = tiling.tile_m + tiling.tile_n / tiling.ScaleSpan();
   return 4 * (scales + scales % 2);
 }
 

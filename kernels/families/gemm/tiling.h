@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <string>
 
 #include "kernels/families/gemm/matmul.h"
@@ -14,6 +15,12 @@ struct Tiling {
   std::string TileName() const;
   // Returns the tile, and whatever else tells it from its problem's other tilings.
   std::string Name() const;
+  // Only whether K is split is compiled in, and not how far.
+  std::string CubinName() const;
+  // Returns a KernelSource's effort.
+  int Effort() const { return tile_m * tile_n / 128; }
+  // So many neighbouring columns of a tile share an FP8 scale, wherever the tile starts.
+  int ScaleSpan() const { return std::gcd(b_run > 0 ? b_run : tile_n, kScaleBlock); }
 
   int tile_m = 0;
   int tile_n = 0;
@@ -31,6 +38,8 @@ struct Tiling {
   int cluster_n = 1;          // So many blocks share A.
   int store_passes = 0;       // D goes through shared memory in so many; with 0, from registers.
   int max_split = 1;          // Up to so many blocks divide a tile's K.
+  bool loads_a = true;        // Otherwise the main loop fills the stages with A.
+  int b_run = 0;              // If set, the tile's rows of B are neighbours only in such runs.
 
   // Only the sm80 path sets these.
   int warps_m = 0;

@@ -8,10 +8,10 @@ Work::Work(const Matmul& matmul, const Tiling& tiling, int64_t m) {
   m = std::max<int64_t>(m, 1);
   const bool contiguous =
       matmul.grouping == Groups::kIndex || matmul.grouping == Groups::kPrefixSum;
-  const bool masked = matmul.grouping == Groups::kCounts;
+  const bool m_is_per_group = matmul.grouping == Groups::kCounts || matmul.IsDense();
   int64_t groups = matmul.groups;
-  if (!masked) groups = std::min(groups, CeilDiv(m, contiguous ? kGroupAlignment : 1));
-  const int64_t rows = masked ? m * groups : m;
+  if (!m_is_per_group) groups = std::min(groups, CeilDiv(m, contiguous ? kGroupAlignment : 1));
+  const int64_t rows = m_is_per_group ? m * groups : m;
   group_rows = CeilDiv(rows, groups);
 
   const int64_t cluster_rows = int64_t{tiling.tile_m} * tiling.cluster_m;

@@ -14,7 +14,8 @@ struct MainLoop {
   using Sums = hc_prenorm::Sums<Accumulators<1, C::kTileN>>;
 
   // Each batch ends before the next load, because wgmma reads `left` from registers while it runs.
-  KILN_DEVICE static void Run(kiln::sm90::StageReader<C>& stages, int k_blocks, Sums& sums) {
+  KILN_DEVICE static void Run(const auto& /*args*/, kiln::sm90::WorkTile tile,
+                              kiln::sm90::StageReader<C>& stages, Sums& sums) {
     wgmma::Pin(sums.values[0]);
 #pragma unroll 1
     do {
@@ -33,7 +34,7 @@ struct MainLoop {
       stages.LookAhead();
       wgmma::Wait<0>();
       stages.Release(stage);
-    } while (--k_blocks > 0);
+    } while (--tile.k_blocks > 0);
     wgmma::Pin(sums.values[0]);
   }
 };

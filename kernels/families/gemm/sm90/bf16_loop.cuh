@@ -10,7 +10,8 @@ struct Bf16Loop {
   using Sums = Accumulators<1, kRightRows<C>>;
 
   // One batch of instructions stays in flight, so a stage goes back one turn late.
-  KILN_DEVICE static void Run(StageReader<C>& stages, int k_blocks, Sums& sums) {
+  KILN_DEVICE static void Run(const auto& /*args*/, WorkTile tile, StageReader<C>& stages,
+                              Sums& sums) {
     int in_use = -1;
     wgmma::Pin(sums.values[0]);
 #pragma unroll 1
@@ -25,7 +26,7 @@ struct Bf16Loop {
       wgmma::Wait<1>();
       if (in_use >= 0) stages.Release(in_use);
       in_use = stage;
-    } while (--k_blocks > 0);
+    } while (--tile.k_blocks > 0);
     wgmma::Wait<0>();
     stages.Release(in_use);
     wgmma::Pin(sums.values[0]);

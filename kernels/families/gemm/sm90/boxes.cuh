@@ -27,6 +27,9 @@ struct Boxes {
   static constexpr int kSmemRows = Operand::kKMajor ? kRows : Operand::kSmemRows;
   static constexpr int kBoxRows = CeilDiv(kSmemRows, kSharers* kSwizzleRows) * kSwizzleRows;
 
+  // Returns which row of the operand lies `offset` rows into the tile that starts at `first`.
+  KILN_DEVICE static int RowOf(int first, int offset) { return first + offset; }
+
   KILN_DEVICE void Load(Operand& to, int k_block, Barrier& landed) const {
 #pragma unroll
     for (int panel = 0; panel < Operand::kPanels; ++panel) {
@@ -72,7 +75,7 @@ struct HalfBoxes {
   KILN_DEVICE void Load(typename Stage<C>::A& to, int k_block, Barrier& landed) const {
     const auto load_from = [&](int first) {
       tma::Load(SharedAddress(&to) + first * kSmemRowBytes, map,
-                {k_block * C::kTileK, row + first, 0}, landed);
+                {k_block * C::kTileK, row + first, batch}, landed);
     };
     load_from(0);
     if (rows > kBoxRows) load_from(CeilDiv(rows, kSwizzleRows) * kSwizzleRows - kBoxRows);
@@ -81,13 +84,24 @@ struct HalfBoxes {
   KILN_DEVICE int Bytes() const { return CeilDiv(rows, kBoxRows) * kBoxRows * kSmemRowBytes; }
 
   const TensorMap& map;
-  int row, rows;
+  int row, rows, batch;
+};
+
+// Some main loops fill A themselves.
+struct NoBoxes {
+  KILN_DEVICE void Load(auto& /*to*/, int /*k_block*/, Barrier& /*landed*/) const {}
+  KILN_DEVICE int Bytes() const { return 0; }
 };
 
 template <class C>
+using BoxesOfB = Boxes<C, typename Stage<C>::B, C::kTileN, C::kClusterM>;
+
+template <class C>
 KILN_DEVICE auto BoxesOfA(const TensorMap& map, const Tile& tile) {
-  if constexpr (C::kAInHalves) {
-    return HalfBoxes<C>{map, tile.row, tile.rows};
+  if constexpr (!C::kLoadsA) {
+    return NoBoxes{};
+  } else if constexpr (C::kAInHalves) {
+    return HalfBoxes<C>{map, tile.row, tile.rows, tile.a_batch};
   } else {
     return Boxes<C, typename Stage<C>::A, C::kTileM, C::kClusterN>{map, tile.row, tile.a_batch,
                                                                    false};

@@ -13,14 +13,15 @@ class Fp8Loop {
  public:
   using Sums = Accumulators<1, kRightRows<C>>;
 
-  KILN_DEVICE static void Run(StageReader<C>& stages, int k_blocks, Sums& sums) {
+  KILN_DEVICE static void Run(const auto& /*args*/, WorkTile tile, StageReader<C>& stages,
+                              Sums& sums) {
     Fp8Loop loop(stages, sums);
     if constexpr (C::kTwoProducts) {
-      loop.RunOverlapped(k_blocks);
+      loop.RunOverlapped(tile.k_blocks);
     } else if constexpr (kParts > 1 || C::kWarpgroups == 1) {
-      loop.RunOneAhead(k_blocks);
+      loop.RunOneAhead(tile.k_blocks);
     } else {
-      loop.RunInTurn(k_blocks);
+      loop.RunInTurn(tile.k_blocks);
     }
   }
 
@@ -119,7 +120,7 @@ class Fp8Loop {
     const auto left = stages_.Left(block.stage);
     const auto right = stages_.Right(block.stage, part * C::kMmaN);
     wgmma::Begin();
-    C::MultiplyKBlock(product, left, right);
+    C::Multiply(product, left, right);
     wgmma::Commit();
   }
 

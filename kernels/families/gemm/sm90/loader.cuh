@@ -7,7 +7,7 @@
 
 namespace kiln::gemm::sm90 {
 
-template <class C>
+template <class C, template <class> class Weights>
 class Loader {
  public:
   static constexpr bool kHasHelpers = C::kHasScales;
@@ -25,16 +25,21 @@ class Loader {
   }
 
  private:
-  using BoxesOfB = Boxes<C, typename Stage<C>::B, C::kTileN, C::kClusterM>;
+  using BoxesOfB = Weights<C>;
   // The pipeline has then not waited for the predecessor.
   static constexpr bool kStartsEarly = !C::Scheduler::kReadsMemory;
+
+  // The producers then need not wait at all, and fill the whole ring while the predecessor runs.
+  KILN_DEVICE static bool LoadsOnlyConstants(const Arguments& args) {
+    return !C::kLoadsA && args.constant_weights;
+  }
 
   KILN_DEVICE static void LoadOperands(const Parameters<C>& parameters, StageWriter<C>& stages,
                                        const Tile& tile, bool first, bool top) {
     // An edge tile has no cache policy, which would slow the rows past the edge.
     const bool streamed = tile.streams_weights && tile.column + C::kTileN <= C::kN;
     const auto a = BoxesOfA<C>(parameters.maps[0], tile);
-    const BoxesOfB b{parameters.maps[1], tile.column, tile.b_batch, streamed};
+    const BoxesOfB b{parameters.maps[C::kLoadsA ? 1 : 0], tile.column, tile.b_batch, streamed};
     bool has_weights = kStartsEarly && first && RunAhead(parameters.args, stages, tile, b, top);
     stages.FillStages(tile, [&](int stage) {
       if (ElectOne()) {
@@ -48,10 +53,11 @@ class Loader {
     });
   }
 
-  KILN_DEVICE static void LoadScales(const Arguments& args, StageWriter<C>& stages,
-                                     const Tile& tile) {
-    ScaleLoader<C, 32> scales(args, tile, Lane(), stages.next());
-    if constexpr (kStartsEarly) WaitForPredecessor();
+  KILN_DEVICE static void LoadScales(const Arguments& args, StageWriter<C>& stages, Tile tile) {
+    if constexpr (!C::kLoadsA) tile.rows = 0;
+    const u32 row_of_b = BoxesOfB::RowOf(tile.column, Lane() * Scales<C>::kSpan);
+    ScaleLoader<C, 32> scales(args, tile, Lane(), row_of_b, stages.next());
+    if (kStartsEarly && !LoadsOnlyConstants(args)) WaitForPredecessor();
     stages.FillStages(tile, [&](int stage) {
       scales.LoadNext(stages.shared.extras[stage], stages.kTurns);
       stages.shared.full[stage].ArriveAfterCopies();
@@ -63,6 +69,7 @@ class Loader {
   // Returns whether this warp's first stage has its weights too, as it may if they are constant.
   KILN_DEVICE static bool RunAhead(const Arguments& args, StageWriter<C>& stages, const Tile& tile,
                                    const BoxesOfB& b, bool top) {
+    if (LoadsOnlyConstants(args)) return false;
     constexpr int kGapBytes = 40 * 1024;
     constexpr int kGapBlocks = CeilDiv(kGapBytes, BoxesOfB::Bytes());
     // The tiles below the top ones have the same weights, and asking again only clogs L2.

@@ -55,25 +55,36 @@ Value SplitOf(const Matmul& matmul, const Tiling& c, Value cluster_tiles) {
 
 }  // namespace
 
-void AddLaunch(const Matmul& matmul, const Tiling& c, const Matrices& matrices,
-               RecipeBuilder& builder) {
-  builder.AddTensorMap(OperandMap(matmul, matrices.a, matmul.a_k_major, matmul.loop.a_bytes,
-                                  c.tile_m, LoadsAInHalves(matmul, c) ? 2 : c.cluster_n));
-  builder.AddTensorMap(
-      OperandMap(matmul, matrices.b, matmul.b_k_major, matmul.loop.b_bytes, c.tile_n, c.cluster_m));
+RecipeBuilder::TensorMap MapOfB(const Matmul& matmul, const Tiling& c, const View& b) {
+  return OperandMap(matmul, b, matmul.b_k_major, matmul.loop.b_bytes, c.tile_n, c.cluster_m);
+}
+
+void AddParameters(const Matmul& matmul, const Tiling& c, const Matrices& matrices,
+                   const RecipeBuilder::TensorMap& map_of_b, RecipeBuilder& builder) {
+  if (c.loads_a) {
+    builder.AddTensorMap(OperandMap(matmul, matrices.a, matmul.a_k_major, matmul.loop.a_bytes,
+                                    c.tile_m, LoadsAInHalves(matmul, c) ? 2 : c.cluster_n));
+  }
+  builder.AddTensorMap(map_of_b);
   if (c.store_passes > 0) {
     builder.AddTensorMap(
         MatrixMap(matrices.d, /*k_major=*/true, matmul.DBytes(), StoreBoxColumns(c), 16));
   }
   AddArguments(matmul, c, matrices, builder);
+}
 
-  const Value cluster_tiles = CountClusterTiles(matmul, c, matrices);
+RecipeBuilder::Launch LaunchOver(const Matmul& matmul, const Tiling& c, Value cluster_tiles) {
   const Value cluster = SplitOf(matmul, c, cluster_tiles) * MulticastPeers(c);
-  const Value grid = Min(cluster_tiles, ResidentClusters(matmul, MulticastPeers(c))) * cluster;
-  builder.AddLaunch({.grid_blocks = grid,
-                     .cluster_blocks = cluster,
-                     .block_threads = c.Threads(),
-                     .shared_bytes = c.shared_bytes});
+  return {.grid_blocks = Min(cluster_tiles, ResidentClusters(matmul, MulticastPeers(c))) * cluster,
+          .cluster_blocks = cluster,
+          .block_threads = c.Threads(),
+          .shared_bytes = c.shared_bytes};
+}
+
+void AddLaunch(const Matmul& matmul, const Tiling& c, const Matrices& matrices,
+               RecipeBuilder& builder) {
+  AddParameters(matmul, c, matrices, MapOfB(matmul, c, matrices.b), builder);
+  builder.AddLaunch(LaunchOver(matmul, c, CountClusterTiles(matmul, c, matrices)));
 }
 
 }  // namespace kiln::kernels::gemm::sm90

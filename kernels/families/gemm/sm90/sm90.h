@@ -16,6 +16,12 @@ void AddLaunch(const Matmul& matmul, const Tiling& tiling, const Matrices& matri
 std::span<const char* const> FeatureNames();
 std::vector<double> Features(const Matmul& matmul, const Tiling& tiling, int64_t m);
 
+// These are the steps of AddLaunch, for a family that has a step of its own.
+RecipeBuilder::TensorMap MapOfB(const Matmul& matmul, const Tiling& tiling, const View& b);
+void AddParameters(const Matmul& matmul, const Tiling& tiling, const Matrices& matrices,
+                   const RecipeBuilder::TensorMap& map_of_b, RecipeBuilder& builder);
+RecipeBuilder::Launch LaunchOver(const Matmul& matmul, const Tiling& tiling, Value cluster_tiles);
+
 // Split-K may use up to so many blocks, if that many multicast groups fit a cluster.
 inline constexpr int kLargestCluster = 8;
 inline constexpr std::array kMaxSplits = {2, 3, 4, 6, kLargestCluster};
@@ -31,7 +37,7 @@ inline int RightRows(const Tiling& c) { return c.swap ? c.tile_m : c.tile_n; }
 
 // So many columns of an FP8 product share their scales; see block_scales.cuh.
 inline int ScaleRunColumns(const Tiling& c) {
-  return c.swap ? 8 : std::gcd(c.mma_n, std::gcd(c.tile_n, 128));
+  return c.swap ? 8 : std::gcd(c.mma_n, c.ScaleSpan());
 }
 
 // This mirrors staged_epilogue.cuh.

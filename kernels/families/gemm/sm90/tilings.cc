@@ -84,7 +84,7 @@ std::set<int> SwappedWidths(const Matmul& matmul) {
   std::set<int> widths = {64, kWidest};
   if (!matmul.IsDense()) return widths;
   for (const int split : {1, 2, 3, 4}) {
-    const int64_t tiles = ResidentClusters(matmul, split);
+    const int64_t tiles = ResidentClusters(matmul, split) / matmul.groups;
     if (tiles == 0) break;
     const int64_t waves = split == 1 ? CeilDiv(matmul.n, tiles * kWidest) : 1;
     const int64_t width = CeilDiv(matmul.n, tiles * waves * 8) * 8;
@@ -102,8 +102,6 @@ std::vector<Tiling> Tiles(const Matmul& matmul) {
   for (const int tile_m : {64, 128, 192}) {
     for (int tile_n = tile_m > 128 ? 64 : 16; tile_n <= 256; tile_n += 16) {
       tiles.push_back(Tile(matmul, tile_m, tile_n));
-      // FP8 holds an instruction's product beside the sums, so a wide tile takes two.
-      if (matmul.loop.has_scales && tile_n > 192) tiles.back().mma_n /= 2;
     }
   }
   return tiles;
@@ -157,11 +155,13 @@ int64_t ResidentClusters(const Matmul& matmul, int size) {
 }
 
 Tiling Tile(const Matmul& matmul, int tile_m, int tile_n, bool swap) {
+  // FP8 holds an instruction's product beside the sums, so a wide tile takes two.
+  const int instructions = matmul.loop.has_scales && tile_n > 192 ? 2 : 1;
   return {.tile_m = tile_m,
           .tile_n = tile_n,
           .tile_k = matmul.TileK(),
           .warpgroups = static_cast<int>(CeilDiv(swap ? tile_n : tile_m, 64)),
-          .mma_n = swap ? tile_m : tile_n,
+          .mma_n = swap ? tile_m : tile_n / instructions,
           .swap = swap};
 }
 
