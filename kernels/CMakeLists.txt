@@ -2,6 +2,8 @@
 set(KILN_FAMILIES
     kernels/families/gemm
     kernels/families/hc_prenorm
+    kernels/families/batched
+    kernels/families/mqa_logits
     CACHE INTERNAL "")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

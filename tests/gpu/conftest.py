@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "bench" / "gemm"))
+sys.path[:0] = [
+    str(Path(__file__).parents[2] / "bench" / name) for name in ("gemm", "attention", "layers")
+]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -54,6 +54,26 @@ def test_a_parameter_with_a_field_of_its_own_reaches_the_launch():
     assert plain.arguments() != zeroing.arguments()
 
 
+def test_logits_of_any_length_and_batch_size_share_one_kernel():
+    ragged, paged = kiln.op("mqa-logits", form="compressed"), kiln.op("paged-mqa-logits", next_n=2)
+    ragged.prepare()
+    paged.prepare()
+    rpcs = kiln.default_client().stats().rpcs
+    fp8, fp32, int32 = torch.float8_e4m3fn, torch.float32, torch.int32
+    for m, n in ((2, 1), (2000, 100_000)):
+        weights, logits = empty(fp32, m, 64), empty(fp32, m, 256)
+        keys, ranges = (empty(fp8, n, 128), empty(fp32, n)), (empty(int32, m),) * 2
+        launch = launch_of(ragged, empty(fp8, m, 64, 128), *keys, weights, *ranges, logits)
+        assert launch.grid[0] == min(n, 132)
+
+        q, cache = empty(fp8, m // 2, 2, 64, 128), empty(torch.uint8, 3, 64, 1, 132)
+        requests = empty(int32, m // 2, 2), empty(int32, m // 2, 1)
+        assert launch_of(paged, q, cache, weights, *requests, logits).grid[0] == min(m // 2, 132)
+    assert kiln.default_client().stats().rpcs == rpcs
+    with pytest.raises(kiln.InvalidArgumentError, match="page of cache must be contiguous"):
+        paged(q, empty(torch.uint8, 3, 64, 1, 136)[..., :132], weights, *requests, logits)
+
+
 def test_refusals_name_the_cause():
     norm = kiln.op("row-norm", n=100)
     x, y = rows(7)

@@ -1,0 +1,4 @@
+#pragma once
+
+#include "kernels/families/batched/scheduler.cuh"
+#include "kernels/families/gemm/sm80/kernel.cuh"
