@@ -1,4 +1,4 @@
-"""Runs each of the stand-in's GEMMs through the real DeepGEMM as well, and compares the two.
+"""Runs each of the stand-in's kernels through the real DeepGEMM as well, and compares the two.
 
 The findings stay on the GPU, so the check is captured in the engine's graphs and repeats in every
 replay.
@@ -53,6 +53,10 @@ class Checker:
         for name, function in list(vars(deep_gemm).items()):
             if name == "tf32_hc_prenorm_gemm":
                 setattr(deep_gemm, name, self._checked_prenorm(function))
+            elif name == "fp8_einsum":
+                setattr(deep_gemm, name, self._checked_einsum(function))
+            elif name in ("fp8_fp4_mqa_logits", "fp8_fp4_paged_mqa_logits"):
+                setattr(deep_gemm, name, self._checked_logits(function, "paged" in name))
             elif _GEMM.fullmatch(name) and not name.startswith("k_grouped"):
                 setattr(deep_gemm, name, self._checked(name, function))
 
@@ -80,6 +84,30 @@ class Checker:
                 # Each library cuts K into partial sums its own way.
                 ours, theirs = (x.sum(0) if d.dim() == 3 else x for x in pair)
                 self._compare(ours, theirs, rows)
+
+        return call
+
+    def _checked_einsum(self, stand_in: Any) -> Callable[..., None]:
+        @functools.wraps(stand_in)
+        def call(expr: str, a: Any, b: Any, d: torch.Tensor, *args: Any, **kwargs: Any) -> None:
+            theirs = d.clone()
+            stand_in.__wrapped__(expr, a, b, theirs, *args, **kwargs)
+            stand_in(expr, a, b, d, *args, **kwargs)
+            self._compare(d, theirs, d.new_ones(d.shape[:-1], dtype=torch.bool))
+
+        return call
+
+    def _checked_logits(self, stand_in: Any, is_paged: bool) -> Callable[..., torch.Tensor]:
+        """vLLM passes the operands in order, and each row's logits start at its first column."""
+
+        @functools.wraps(stand_in)
+        def call(*args: Any, **kwargs: Any) -> torch.Tensor:
+            theirs = stand_in.__wrapped__(*args, **kwargs)
+            ours: torch.Tensor = stand_in(*args, **kwargs)
+            lengths = args[3].flatten() if is_paged else args[4] - args[3]
+            defined = torch.arange(ours.shape[1], device=ours.device) < lengths[:, None]
+            self._compare(ours.where(defined, 0), theirs.where(defined, 0), lengths > 0)
+            return ours
 
         return call
 

@@ -51,3 +51,23 @@ def groups(layout):
 def hc_prenorm(*splits):
     shapes = (24, K), (*splits, M, 24), (*splits, M)
     return empty(torch.bfloat16, M, K), *(empty(torch.float32, *shape) for shape in shapes)
+
+
+def ragged(keys=300):
+    """The operands of DeepGEMM's logits, as are those of `paged`."""
+    kv = empty(torch.float8_e4m3fn, keys, 128), empty(torch.float32, keys)
+    ranges = empty(torch.int32, 5), empty(torch.int32, 5)
+    return empty(torch.float8_e4m3fn, 5, 64, 128), kv, empty(torch.float32, 5, 64), *ranges
+
+
+def paged(tokens=2):
+    q, cache = empty(torch.float8_e4m3fn, 3, tokens, 64, 128), empty(torch.uint8, 7, 64, 1, 132)
+    requests = empty(torch.int32, 3, tokens), empty(torch.int32, 3, 4)
+    return q, cache, empty(torch.float32, 3 * tokens, 64), *requests
+
+
+def einsum(tokens=3):
+    """As vLLM lays them out, with the tokens of one group together."""
+    _, _, b, b_scales, _ = fp8("index")
+    a, a_scales = (x.transpose(0, 1) for x in fp8("counts", tokens)[:2])
+    return (a, a_scales), (b, b_scales), empty(torch.bfloat16, tokens, GROUPS, N)

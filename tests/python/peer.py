@@ -14,10 +14,11 @@ def _recorder(name):
         calls.append((name, args, kwargs))
         return name
     return record
-for _name in '''fp8_fp4_gemm_nt bf16_gemm_nt m_grouped_fp8_gemm_nt_masked fp8_einsum set_num_sms
+for _name in '''fp8_fp4_gemm_nt bf16_gemm_nt m_grouped_fp8_gemm_nt_masked einsum set_num_sms
         m_grouped_fp8_gemm_nt_contiguous set_pdl set_mk_alignment_for_contiguous_layout
         use_deterministic_algorithms transform_sf_into_required_layout
-        get_mn_major_tma_aligned_tensor'''.split():
+        get_mn_major_tma_aligned_tensor fp8_fp4_paged_mqa_logits
+        get_paged_mqa_logits_metadata'''.split():
     globals()[_name] = _recorder(_name)
 def fp8_gemm_nt(a, b, d, c=None, recipe=None, alpha=None):
     return _recorder("fp8_gemm_nt")(a, b, d, recipe=recipe)

@@ -166,10 +166,10 @@ def test_with_no_deep_gemm_what_kiln_lacks_is_an_error(import_stand_in):
     dg = import_stand_in()
     dense = paired(*operands.fp8())
     masked = *paired(*operands.fp8("counts")), operands.groups("counts"), 1
-    logits = dg.fp8_mqa_logits
+    einsum = dg.einsum
     launches = launch_count()
     for call, cause in (
-        (logits, "fp8_mqa_logits"),
+        (einsum, "einsum"),
         (lambda: dg.fp8_gemm_nt(*dense, recipe=(1, 1, 128)), "recipe must be"),
         (lambda: dg.fp8_gemm_nt(*dense, recipe_b=(1, 32)), "recipe_b must be"),
         (lambda: dg.fp8_gemm_nt(*dense, c=dense[2]), "does not add c"),

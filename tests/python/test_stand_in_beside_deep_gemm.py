@@ -88,7 +88,7 @@ def test_what_kiln_lacks_is_forwarded_logged_once_and_counted(import_stand_in, c
     assert [line.count("recipe must be") for line in warnings(caplog)] == [1]
     assert dg.fp8_fp4_gemm_nt((a[0].view(torch.int8), a[1]), b, d) == "fp8_fp4_gemm_nt"
     assert dg.fp8_m_grouped_gemm_nt_masked("anything") == "m_grouped_fp8_gemm_nt_masked"
-    assert dg.fp8_einsum() == "fp8_einsum"
+    assert dg.einsum() == "einsum"
     assert launch_count() == launches
 
     assert stats().served == {"fp8_gemm_nt": 1}
@@ -96,7 +96,7 @@ def test_what_kiln_lacks_is_forwarded_logged_once_and_counted(import_stand_in, c
         ("fp8_gemm_nt", "unsupported"): 3,
         ("fp8_gemm_nt", "operands"): 1,
         ("m_grouped_fp8_gemm_nt_masked", "operands"): 1,
-        ("fp8_einsum", "no-kernel"): 1,
+        ("einsum", "no-kernel"): 1,
     }
     assert dg.forwarded_calls()["fp8_gemm_nt"] == 4
     wait_until(lambda: "no-kernel" in run([KILN, "stats"]))

@@ -91,3 +91,15 @@ def test_loading_a_weight_starts_its_compiles(vllm):
     )
     assert loaded is scales
     wait_until(lambda: daemon_stats()["compiles"] > before)
+
+
+def test_the_wrappers_logits_and_einsum_are_kilns(vllm):
+    q, *rest = operands.ragged()
+    assert launch_of(vllm.fp8_fp4_mqa_logits, (q, None), *rest, 100).uses(rest[-1])
+    q, *rest = operands.paged(tokens=4)
+    schedule = vllm.get_paged_mqa_logits_metadata(rest[2], 64, 132)
+    assert launch_of(vllm.fp8_fp4_paged_mqa_logits, (q, None), *rest, schedule, 200).uses(rest[2])
+    a, b, d = operands.einsum()
+    keywords = {"recipe": (1, 128, 128), "use_128x4_sfd_layout": False}
+    assert launch_of(vllm.fp8_einsum, "bhr,hdr->bhd", a, b, d, **keywords).uses(d)
+    assert not wheels.counts().forwarded

@@ -9,13 +9,14 @@ from typing import Any
 
 import kiln
 from kiln._fp8 import ceil_div, tma_aligned_size
-from kiln.stand_in import _dispatch, _engines, _real, _scales, _settings
+from kiln.stand_in import _attention, _dispatch, _engines, _real, _scales, _settings
 from kiln.stand_in._counts import forwarded_calls
 from kiln.stand_in._dispatch import Function, log
 from kiln.stand_in._gemm import GEMMS
 
 _SERVED: tuple[Function, ...] = (
     *GEMMS,
+    *_attention.ATTENTION,
     _scales.get_mn_major_tma_aligned_tensor,
     _scales.transform_sf_into_required_layout,
 )
@@ -36,16 +37,8 @@ _KERNEL = re.compile(
     r"(?!get_|set_|transform_)\w*(gemm|einsum|logits)\w*|(b?f\w+_|nvfp4_)?mega_\w+"
 )
 # Engines bind these whatever the model, so with no DeepGEMM they exist, and fail when called.
-_BOUND_BY_ENGINES = (
-    "einsum",
-    "fp8_einsum",
-    "fp8_fp4_mqa_logits",
-    "fp8_fp4_paged_mqa_logits",
-    "fp8_mqa_logits",
-    "fp8_paged_mqa_logits",
-    "get_mn_major_tma_aligned_packed_ue8m0_tensor",
-    "get_paged_mqa_logits_metadata",
-)
+_BOUND_BY_ENGINES = ("einsum", "get_mn_major_tma_aligned_packed_ue8m0_tensor")
+_SCHEDULER = _attention.get_paged_mqa_logits_metadata.__name__
 
 
 def align(count: int, size: int) -> int:
@@ -57,8 +50,9 @@ def _synonyms(name: str) -> list[str]:
 
 
 def _spellings(name: str) -> list[str]:
-    """The synonyms of a name, and the one under which DeepGEMM also takes FP4."""
-    return _synonyms(name) + ([name.replace("fp8", "fp8_fp4")] if "fp8" in name else [])
+    """The synonyms of a name, and the one under which a GEMM of DeepGEMM also takes FP4."""
+    is_fp8_gemm = "fp8_gemm" in name
+    return _synonyms(name) + ([name.replace("fp8", "fp8_fp4")] if is_fp8_gemm else [])
 
 
 def _own_names() -> dict[str, Function]:
@@ -94,6 +88,10 @@ def _setter_of_both(ours: Function, theirs: Function) -> Function:
     return call
 
 
+def _reads_schedules(name: str) -> bool:
+    return bool(_KERNEL.fullmatch(name)) and "paged_mqa_logits" in name
+
+
 def _replacements(real: ModuleType) -> dict[str, Function]:
     """What takes the place of the real package's functions. Engines probe for features by name, so
     a kernel that it lacks stays absent."""
@@ -107,7 +105,12 @@ def _replacements(real: ModuleType) -> dict[str, Function]:
         for name in _spellings(ours.__name__):
             has_synonym = present and name in _synonyms(ours.__name__)
             if theirs := getattr(real, name, present[0] if has_synonym else None):
+                if ours in _attention.PAGED_LOGITS:
+                    theirs = _attention.with_own_schedule(theirs, getattr(real, _SCHEDULER))
                 names[name] = _dispatch.served_or_forwarded(ours, theirs)
+    # A kernel that Kiln does not know would read a blank schedule as its own.
+    if set(filter(_reads_schedules, vars(real))) - {f.__name__ for f in _attention.PAGED_LOGITS}:
+        names.pop(_SCHEDULER, None)
     for ours in _settings.SETTERS:
         if theirs := getattr(real, ours.__name__, None):
             names[ours.__name__] = _setter_of_both(ours, theirs)

@@ -7,7 +7,7 @@ from kiln import UnsupportedError
 Recipe: TypeAlias = tuple[int, ...] | None
 
 # They change the result only when they are set.
-_OPTIONAL = ("alpha", "epilogue", "enable_overlap", "signal")
+_OPTIONAL = ("alpha", "epilogue", "enable_overlap", "signal", "use_128x4_sfd_layout")
 
 
 def check_recipes(recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 import kiln
+from kiln import _native
 from kiln._client import FETCH_PLAN, NO_FETCH, options
 from kiln.stand_in import _counts
 from kiln.stand_in._settings import current, is_batch_invariant
@@ -49,6 +50,7 @@ class _Failures:
 
 _failures = _Failures()
 _announced: set[object] = set()
+_launchers: dict[tuple[str, str], Callable[..., None]] = {}
 
 
 @functools.cache
@@ -113,8 +115,13 @@ def _fetch(request: Callable[[], None], problem: object) -> None:
         raise
 
 
-def launch(kernel: Callable[..., None], b: torch.Tensor, *operands: Any, flags: int = 0) -> None:
-    """Calls a launcher of `_native` under the current settings. `b` is the weights among them."""
+def _launch(
+    kernel: Callable[..., None],
+    operands: tuple[Any, ...],
+    flags: int,
+    on_gpu: torch.Tensor,
+    shape: tuple[int, ...],
+) -> None:
     invariant, load_only = is_batch_invariant(), current.compile_mode == 1
     handle, settings, sm_count, _ = options(
         _client(), current.pdl, False, invariant, current.sm_count, None, load_only
@@ -123,15 +130,36 @@ def launch(kernel: Callable[..., None], b: torch.Tensor, *operands: Any, flags: 
     try:
         return kernel((handle, flags | NO_FETCH, sm_count, None), *operands)
     except kiln.NotPreparedError:
-        check_gpu(b)
+        check_gpu(on_gpu)
     # Compile mode is about to sweep over M. Under batch invariance Kiln serves every M or none.
     if load_only or invariant:
         flags |= FETCH_PLAN
     forms = [(x.dtype, x.stride()[-1:] == (1,)) for x in operands if isinstance(x, torch.Tensor)]
     _fetch(
         lambda: kernel((handle, flags, sm_count, None), *operands),
-        problem=(kernel, b.shape, b.get_device(), invariant, sm_count, *forms),
+        problem=(kernel, shape, on_gpu.get_device(), invariant, sm_count, *forms),
     )
+
+
+def launch(kernel: Callable[..., None], b: torch.Tensor, *operands: Any, flags: int = 0) -> None:
+    """Calls a launcher of `_native` under the current settings. `b` is the weights among them."""
+    _launch(kernel, operands, flags, b, b.shape)
+
+
+def _open(family: str, parameters: str) -> None:
+    handle = kiln.Op(family, parameters, _client())._handle
+    _launchers[family, parameters] = lambda settings, *operands: _native.launch_op(
+        settings, handle, operands, (), 0
+    )
+
+
+def launch_op(family: str, parameters: str, *operands: torch.Tensor) -> None:
+    """Does the same for any family by name. Its `parameters` say all that fixes its kernels."""
+    problem = family, parameters
+    if problem not in _launchers:
+        check_gpu(operands[0])
+        _fetch(lambda: _open(*problem), problem)
+    _launch(_launchers[problem], operands, 0, operands[0], ())
 
 
 def announce(n: int, k: int, groups: int, device: int) -> None:

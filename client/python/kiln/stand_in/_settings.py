@@ -22,6 +22,7 @@ class Settings:
     deterministic: bool = False
     compile_mode: int = 0
     group_alignment: int = GROUP_ALIGNMENT
+    schedules_are_blank: bool = False  # Whether Kiln has ever made the paged logits' metadata.
 
 
 current = Settings()
