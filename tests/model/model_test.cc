@@ -51,6 +51,10 @@ std::vector<std::string> Problems(const std::string& config, const Deployment& d
   if (!list.ok()) return {list.status().ToString()};
   std::vector<std::string> problems;
   for (const auto& [layers, key, m, kernels] : list->requests) {
+    if (!key.has_shape()) {
+      problems.push_back(absl::StrCat(key.op(), " ", key.parameters()));
+      continue;
+    }
     problems.push_back(absl::StrCat(key.group_layout().empty() ? key.op() : key.group_layout(), " ",
                                     key.dtype(), " ", key.shape().n(), "x", key.shape().k(),
                                     key.groups() > 1 ? absl::StrCat(" g", key.groups()) : "",
@@ -166,8 +170,22 @@ TEST(Model, TheIndexerIsWholeOnEveryRank) {
   const std::string config =
       Json(kLatentMoe, kFp8, R"("index_n_heads": 64, "index_head_dim": 128,)");
   EXPECT_THAT(Problems(config, {.tp = 8}),
-              IsSupersetOf({"gemm fp8 8192x1536", "gemm fp8 128x7168"}));
-  EXPECT_THAT(Notes(config, {.ep = 8}), ElementsAre(HasSubstr("MQA logits")));
+              IsSupersetOf({"gemm fp8 8192x1536", "gemm fp8 128x7168",
+                            "mqa-logits heads=64,head_dim=128,form=compressed",
+                            "mqa-logits heads=64,head_dim=128,form=plain",
+                            "paged-mqa-logits heads=64,head_dim=128,next_n=1"}));
+  EXPECT_THAT(Notes(config, {.ep = 8}), IsEmpty());
+}
+
+TEST(Model, LogitsFollowTheDraftLayersAndAreSkippedWhereKilnHasNone) {
+  const std::string indexer = absl::StrCat(kLatentMoe, kFp8, R"("index_n_heads": 32,
+      "index_head_dim": 128,)");
+  const auto drafts = Contains("paged-mqa-logits heads=32,head_dim=128,next_n=4");
+  EXPECT_THAT(Problems(Json(indexer)), Not(drafts));
+  EXPECT_THAT(Problems(Json(indexer, R"("num_nextn_predict_layers": 1,)")), drafts);
+  const auto skipped = Contains(HasSubstr("MQA logits"));
+  EXPECT_THAT(Notes(Json(indexer), {.on_hopper = false}), skipped);
+  EXPECT_THAT(Notes(Json(indexer, R"("index_n_heads": 8,)")), skipped);
 }
 
 TEST(Model, AttentionWithALowRankOutput) {
@@ -175,12 +193,12 @@ TEST(Model, AttentionWithALowRankOutput) {
       "model_type": "deepseek_v4", "head_dim": 512, "q_lora_rank": 1024, "o_lora_rank": 1024,
       "o_groups": 8, "hc_mult": 4, "expert_dtype": "fp4",)");
   EXPECT_THAT(Problems(config, {.tp = 8}),
-              ElementsAre("gemm fp8 1536x4096", "gemm fp8 4096x1024", "hc-prenorm tf32 24x16384",
-                          "hc-prenorm tf32 24x4096"));
-  EXPECT_THAT(Problems(config, {.tp = 2}),
-              IsSupersetOf({"gemm fp8 16384x1024", "gemm fp8 4096x4096"}));
-  EXPECT_THAT(Notes(config), ElementsAre(HasSubstr("batched FP8"), HasSubstr("compressors"),
-                                         HasSubstr("routed experts")));
+              ElementsAre("gemm fp8 1536x4096", "gemm fp8 4096x1024", "batched fp8 1024x4096",
+                          "hc-prenorm tf32 24x16384", "hc-prenorm tf32 24x4096"));
+  EXPECT_THAT(
+      Problems(config, {.tp = 2}),
+      IsSupersetOf({"gemm fp8 16384x1024", "gemm fp8 4096x4096", "batched fp8 1024x4096 g4"}));
+  EXPECT_THAT(Notes(config), ElementsAre(HasSubstr("compressors"), HasSubstr("routed experts")));
 }
 
 TEST(Model, SlidingWindowLayersHaveTheirOwnHeads) {

@@ -27,7 +27,8 @@ void ModelFlags::AddOptions(CLI::App& app) {
 
 absl::StatusOr<RequestList> ModelFlags::Requests(const v1::RequestKey& flags) const {
   if (!has_model()) {
-    const auto& [tp, ep, redundant_experts, dp_attention, max_tokens, dtype] = deployment_;
+    const auto& [tp, ep, redundant_experts, dp_attention, max_tokens, dtype, on_hopper] =
+        deployment_;
     if (tp == 1 && ep == 1 && redundant_experts == 0 && !dp_attention && max_tokens == 0)
       return RequestList();
     return absl::InvalidArgumentError(
@@ -35,8 +36,9 @@ absl::StatusOr<RequestList> ModelFlags::Requests(const v1::RequestKey& flags) co
   }
   model::Deployment deployment = deployment_;
   deployment.dtype = flags.dtype();
+  deployment.on_hopper = flags.arch().empty() || NamesCapability(flags.arch(), kHopper);
   KILN_ASSIGN_OR_RETURN(RequestList list, model::ReadModel(path_, deployment));
-  if (!flags.arch().empty() && !NamesCapability(flags.arch(), kHopper)) {
+  if (!deployment.on_hopper) {
     list.notes.push_back(absl::StrCat(
         "by default, vLLM and SGLang call Kiln only on Hopper, and so not on ", flags.arch()));
   }

@@ -96,7 +96,11 @@ absl::Status AddLowRankOutput(const Config& config, int64_t hidden, Rank& rank) 
   rank.AddLocal("wq_b", q, q_rank);
   rank.AddLocal("wo_b", hidden, own_groups * o_rank);
   if (draft_layers > 0) rank.AddLocal("draft e_proj, draft h_proj", hidden, hidden);
-  rank.Skip("attention's wo_a", "Kiln has no batched FP8 kernel for `fp8_einsum`");
+  if (rank.deployment().dtype == "fp8") {
+    rank.AddBatched("wo_a", o_rank, heads * head / groups, own_groups);
+  } else {
+    rank.Skip("attention's wo_a", "Kiln's batched product is only for FP8");
+  }
   rank.Skip("attention's compressors", "engines run them on their own kernels");
   return absl::OkStatus();
 }
@@ -123,16 +127,36 @@ absl::Status AddSoftmaxAttention(const Config& config, int64_t hidden, Rank& ran
                             AddGroupedQuery(config, "swa_", hidden, rank));
 }
 
+absl::Status AddLogits(const Config& config, int64_t heads, int64_t head, Rank& rank) {
+  constexpr char kLayer[] = "indexer logits";
+  if (!rank.deployment().on_hopper || (heads != 32 && heads != 64) ||
+      (head != 32 && head != 64 && head != 128)) {
+    rank.Skip("the indexer's MQA logits",
+              "Kiln has them on Hopper, for 32 or 64 heads of 32, 64 or 128");
+    return absl::OkStatus();
+  }
+  const std::string sizes = absl::StrCat("heads=", heads, ",head_dim=", head);
+  // vLLM's prefill compresses its rows, and most of SGLang's does not.
+  for (const char* form : {"compressed", "plain"}) {
+    rank.AddOp(kLayer, "mqa-logits", absl::StrCat(sizes, ",form=", form));
+  }
+  // Speculative decoding checks several tokens of a request at once.
+  KILN_ASSIGN_OR_RETURN(const int64_t draft_layers, config.Size("num_nextn_predict_layers", 0));
+  for (int tokens = 1; tokens <= (draft_layers > 0 ? 4 : 1); tokens *= 2) {
+    rank.AddOp(kLayer, "paged-mqa-logits", absl::StrCat(sizes, ",next_n=", tokens));
+  }
+  return absl::OkStatus();
+}
+
 // Every rank holds the whole indexer.
 absl::Status AddIndexer(const Config& config, int64_t hidden, Rank& rank) {
-  rank.Skip("the indexer's MQA logits", "Kiln has no kernel for them");
   KILN_ASSIGN_OR_RETURN(const int64_t heads, config.Size("index_n_heads"));
   KILN_ASSIGN_OR_RETURN(const int64_t head, config.Size("index_head_dim"));
   KILN_ASSIGN_OR_RETURN(const int64_t q_rank, config.Size("q_lora_rank"));
   rank.AddLocal("indexer wq_b", heads * head, q_rank);
   // Only SGLang runs this in FP8, and DeepSeek-V4 has a compressor in its place.
   if (!config.Has("o_lora_rank")) rank.AddLocal("indexer wk", head, hidden);
-  return absl::OkStatus();
+  return AddLogits(config, heads, head, rank);
 }
 
 // Adds Gated DeltaNet, as in Qwen3-Next.

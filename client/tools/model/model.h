@@ -24,6 +24,8 @@ struct Deployment {
   int64_t max_tokens = 0;
   // An engine may convert the weights to "fp8" or "bf16". If this is empty, the config decides.
   std::string dtype;
+  // Some families have kernels for no other GPU.
+  bool on_hopper = true;
 };
 
 // Returns what one rank launches. No two requests are alike, and each has as its origin the layers

@@ -54,6 +54,17 @@ void Rank::AddLocal(absl::string_view layer, int64_t n, int64_t k) {
   Add(layer, ProductKey("gemm", deployment_.dtype, n, k), deployment_.max_tokens);
 }
 
+void Rank::AddBatched(absl::string_view layer, int64_t n, int64_t k, int64_t groups) {
+  Add(layer, ProductKey("batched", "fp8", n, k, groups), deployment_.max_tokens);
+}
+
+void Rank::AddOp(absl::string_view layer, const std::string& op, const std::string& parameters) {
+  v1::RequestKey key;
+  key.set_op(op);
+  key.set_parameters(parameters);
+  Add(layer, key, deployment_.max_tokens);
+}
+
 void Rank::AddHyperConnection(int64_t n, int64_t k) {
   Add("hyper-connection", ProductKey("hc-prenorm", "tf32", n, k), deployment_.max_tokens);
 }

@@ -39,7 +39,11 @@ class Rank {
   void AddLocal(absl::string_view layer, int64_t n, int64_t k);
   // Adds a dense layer that is split over the ranks, and so sees the batches of them all.
   void AddGathered(absl::string_view layer, int64_t n, int64_t k);
+  // Adds a local FP8 layer that has its own matrix for each of `groups` parts of a row.
+  void AddBatched(absl::string_view layer, int64_t n, int64_t k, int64_t groups);
   void AddHyperConnection(int64_t n, int64_t k);
+  // Adds a family that is no matrix product, and whose `parameters` say all.
+  void AddOp(absl::string_view layer, const std::string& op, const std::string& parameters);
   // Adds contiguous groups for prefill and masked ones for decode.
   void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
 
