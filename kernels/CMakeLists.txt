@@ -4,6 +4,8 @@ set(KILN_FAMILIES
     kernels/families/hc_prenorm
     kernels/families/batched
     kernels/families/mqa_logits
+    kernels/families/linear
+    kernels/families/moe
     CACHE INTERNAL "")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

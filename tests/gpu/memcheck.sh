@@ -12,8 +12,8 @@ export PATH=$build/bin:$PATH PYTHONPATH=$build/python
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1
 pytest=(python3 -m pytest -q -p no:cacheprovider --rootdir=.)
 
-tests=$("${pytest[@]}" --collect-only test_families.py test_headline.py \
-  -k 'test_is_right or planned' | grep ::) || {
+tests=$("${pytest[@]}" --collect-only test_{families,headline,logits,batched,linear,moe}.py \
+  -k 'test_is_right or planned or any_ or own_product' | grep ::) || {
   echo "memcheck: no test to run; it needs a GPU, PyTorch and pytest" >&2
   exit 1
 }

@@ -59,7 +59,7 @@ class KernelCompileTest : public ::testing::Test {
   static void ExpectClean(const std::string& name, const absl::StatusOr<compiler::Output>& output) {
     ASSERT_TRUE(output.ok()) << name << ": " << output.status();
     EXPECT_GT(output->registers, 0) << name;
-    EXPECT_EQ(output->spill_bytes, 0) << name;
+    for (const auto& kernel : output->kernels) EXPECT_EQ(kernel.spill_bytes, 0) << name;
     // ptxas says so when it has to serialise wgmma or ignore setmaxnreg.
     EXPECT_EQ(output->log.find("Performance Loss"), std::string::npos) << name << output->log;
   }
@@ -88,6 +88,35 @@ TEST_F(KernelCompileTest, EveryFamilyWithoutThePch) {
 TEST_F(KernelCompileTest, EveryFamilyOnBothPathsUnderNvcc) {
   AddOneOfEachFamily(*ParseArch("sm_90a").value(), Backend::kNvcc);
   AddOneOfEachFamily(*ParseArch("sm_120").value(), Backend::kNvcc);
+  ExpectAllCompileCleanly();
+}
+
+TEST_F(KernelCompileTest, TheFamiliesOfSparseAttention) {
+  const Arch& hopper = *ParseArch("sm_90a").value();
+  for (const char* text :
+       {"op: 'mqa-logits'", "op: 'mqa-logits' parameters: 'heads=32,head_dim=32,out_dtype=bf16'",
+        "op: 'paged-mqa-logits' parameters: 'next_n=2'",
+        "op: 'paged-mqa-logits' parameters: 'next_n=4,page_size=32,head_dim=64'",
+        "op: 'batched' groups: 8 shape { n: 1024 k: 4096 }",
+        "op: 'batched' groups: 3 shape { n: 1001 k: 700 } force_tile: 'mma'"}) {
+    Add(hopper, DefaultPlan(Key(text))->sources.front(), Backend::kNvrtc);
+  }
+  ExpectAllCompileCleanly();
+}
+
+TEST_F(KernelCompileTest, EachFormOfAWholeLayer) {
+  const Arch& hopper = *ParseArch("sm_90a").value();
+  const auto add = [&](absl::string_view op, absl::string_view parameters, absl::string_view tile) {
+    const v1::RequestKey key =
+        Key(absl::StrCat("op: '", op, "' parameters: '", parameters, "' force_tile: '", tile, "'"));
+    Add(hopper, DefaultPlan(key)->sources.front(), Backend::kNvrtc);
+  };
+  add("linear", "n=1001,k=4096,bias=1", "8x64x128");
+  add("linear", "n=1001,k=4096,bias=1", "128x256x128");
+  add("linear", "n=512,k=4096,gated=1,out_dtype=fp8,scales=ue8m0", "32x128x128");
+  add("linear", "n=512,k=4096,gated=1", "128x256x128");
+  for (const char* tile : {"pairs", "sorted-32x128x128", "sorted-64x256x128", "sorted-128x256x128"})
+    add("moe", "hidden=2048,width=768,experts=128,top_k=8", tile);
   ExpectAllCompileCleanly();
 }
 

@@ -26,6 +26,7 @@ from kiln._gemm import (
     fp8_grouped_gemm,
     hc_prenorm_gemm,
 )
+from kiln._layers import fp8_linear, fp8_moe
 from kiln._op import Op, Operand, op
 from kiln._own_kernels import Kernel, Module, compile, tensor_map
 from kiln._prepare import prepare
@@ -58,6 +59,8 @@ __all__ = [
     "dequantize",
     "fp8_gemm",
     "fp8_grouped_gemm",
+    "fp8_linear",
+    "fp8_moe",
     "hc_prenorm_gemm",
     "op",
     "prepare",

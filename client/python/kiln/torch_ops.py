@@ -5,12 +5,13 @@ Kiln's functions do so themselves under `torch.compile`. Import it to load an ex
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from kiln import _native
+from kiln import _layers, _native
 from kiln._client import options
 from kiln._gemm import layout_code
 from kiln._op import find_or_open
@@ -77,4 +78,17 @@ _define(
     "hc_prenorm_gemm",
     "Tensor a, Tensor b, Tensor(d!) d, Tensor(s!) square_sums",
     _native.hc_prenorm_gemm,
+)
+_define(
+    "fp8_linear",
+    "Tensor x, Tensor weights, Tensor weight_scales, Tensor? bias, Tensor(d!) out, "
+    "Tensor(s!)? out_scales, Tensor(w!)? workspace, bool gated, bool power_of_two_scales",
+    functools.partial(_layers.launch_linear, None),
+)
+_define(
+    "fp8_moe",
+    "Tensor x, Tensor ids, Tensor routing_weights, Tensor gate_up, Tensor gate_up_scales, "
+    "Tensor down, Tensor down_scales, Tensor(d!) out, Tensor? expert_map, Tensor(w!)? workspace, "
+    "bool power_of_two_scales",
+    functools.partial(_layers.launch_moe, None),
 )

@@ -1,0 +1,162 @@
+"""Whole block-FP8 layers, from BF16 to BF16. Their options are `fp8_gemm`'s."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from kiln import _native
+from kiln._arrays import Array
+from kiln._client import Client, options
+from kiln._compile import custom_ops, is_tracing
+from kiln._errors import InvalidArgumentError
+from kiln._op import Op
+
+# These are by family and parameters. Any client can launch an op that another has opened.
+_opened: dict[tuple[str, str], Op] = {}
+
+
+def _shape(name: str, array: Any, rank: int) -> tuple[int, ...]:
+    if len(array.shape) != rank:
+        raise InvalidArgumentError(f"{name} must have {rank} axes, but has {len(array.shape)}")
+    return tuple(array.shape)
+
+
+def _launch(
+    client: Client | None,
+    launch: _native.Options,
+    problem: tuple[str, str],
+    operands: list[Any],
+    workspace: Array | None,
+) -> None:
+    op = _opened.get(problem) or _opened.setdefault(problem, Op(*problem, client))
+    if workspace is None:
+        x, stream = operands[0], launch[3]
+        # The allocator would reuse the memory while another stream's launch still needs it.
+        if stream is not None or not hasattr(x, "new_empty"):
+            raise InvalidArgumentError("workspace is needed, except on torch's current stream")
+        workspace = x.new_empty(op.workspace_bytes(len(x)), dtype=sys.modules["torch"].uint8)
+    _native.launch_op(launch, op._handle, (*operands, workspace), (), 0)
+
+
+def _scales(power_of_two: bool) -> str:
+    return "scales=power-of-two" if power_of_two else "scales=plain"
+
+
+def launch_linear(
+    client: Client | None,
+    launch: _native.Options,
+    x: Array,
+    weights: Array,
+    weight_scales: Array,
+    bias: Array | None,
+    out: Array,
+    out_scales: Array | None,
+    workspace: Array | None,
+    gated: bool,
+    power_of_two_scales: bool,
+) -> None:
+    n, k = _shape("weights", weights, 2)
+    parameters = (
+        f"n={n},k={k},bias={bias is not None:d},gated={gated:d},"
+        f"out_dtype={'bf16' if out_scales is None else 'fp8'},{_scales(power_of_two_scales)}"
+    )
+    optional = [its for its in (bias, out, out_scales) if its is not None]
+    operands = [x, weights, weight_scales, *optional]
+    _launch(client, launch, ("linear", parameters), operands, workspace)
+
+
+def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) -> None:
+    *operands, workspace, power_of_two_scales = arguments
+    _, ids, _, _, _, down, _, _, expert_map = operands
+    experts, hidden, width = _shape("down", down, 3)
+    all_experts = 0 if expert_map is None else _shape("expert_map", expert_map, 1)[0]
+    parameters = (
+        f"hidden={hidden},width={width},experts={experts},all_experts={all_experts},"
+        f"top_k={_shape('ids', ids, 2)[1]},{_scales(power_of_two_scales)}"
+    )
+    _launch(client, launch, ("moe", parameters), operands, workspace)
+
+
+def fp8_linear(
+    x: Array,
+    weights: Array,
+    weight_scales: Array,
+    out: Array,
+    *,
+    bias: Array | None = None,
+    gated: bool = False,
+    out_scales: Array | None = None,
+    power_of_two_scales: bool = False,
+    workspace: Array | None = None,
+    pdl: bool = False,
+    constant_weights: bool = False,
+    batch_invariant: bool = False,
+    sm_count: int | None = None,
+    stream: int | None = None,
+    client: Client | None = None,
+) -> None:
+    """Quantises `x` in blocks of 1 x 128, and computes `out = x @ weights.T + bias`.
+
+    Args:
+        x: bfloat16 [M, K], where K is a multiple of 128.
+        weights: float8_e4m3fn [N, K].
+        weight_scales: float32 [ceil(N/128), K/128], with any strides.
+        out: bfloat16 [M, N], or [M, N/2] if `gated`.
+        bias: bfloat16 [N].
+        gated: The weights are gate and then up, and `out` is `silu(gate) * up`.
+        out_scales: float32 [M, N/256]. With it, a gated layer's `out` is float8_e4m3fn.
+        power_of_two_scales: Round each scale up to a power of two.
+        workspace: uint8, as long as `Op.workspace_bytes` says. Default: from torch's allocator.
+    """
+    arguments = (x, weights, weight_scales, bias, out, out_scales, workspace)
+    settings = (pdl, constant_weights, batch_invariant, sm_count)
+    if is_tracing():
+        custom_ops(client, stream).fp8_linear(*arguments, gated, power_of_two_scales, *settings)
+    else:
+        launch = options(client, *settings, stream)
+        launch_linear(client, launch, *arguments, gated, power_of_two_scales)
+
+
+def fp8_moe(
+    x: Array,
+    ids: Array,
+    routing_weights: Array,
+    gate_up: Array,
+    gate_up_scales: Array,
+    down: Array,
+    down_scales: Array,
+    out: Array,
+    *,
+    expert_map: Array | None = None,
+    power_of_two_scales: bool = False,
+    workspace: Array | None = None,
+    pdl: bool = False,
+    constant_weights: bool = False,
+    batch_invariant: bool = False,
+    sm_count: int | None = None,
+    stream: int | None = None,
+    client: Client | None = None,
+) -> None:
+    """Sends each token through its experts' gated MLPs, and adds up their weighted results.
+
+    Args:
+        x: bfloat16 [M, H].
+        ids: int32 [M, top_k]. An id that names no expert here, such as -1, adds nothing.
+        routing_weights: float32 [M, top_k].
+        gate_up: float8_e4m3fn [E, 2 I, H], each expert's gate and then its up.
+        gate_up_scales: float32 [E, 2 I/128, H/128].
+        down: float8_e4m3fn [E, H, I].
+        down_scales: float32 [E, H/128, I/128].
+        out: bfloat16 [M, H], which may be `x`.
+        expert_map: int32, with the expert here for each id, or -1.
+        power_of_two_scales: As for `fp8_linear`.
+        workspace: As for `fp8_linear`.
+    """
+    weights = (gate_up, gate_up_scales, down, down_scales)
+    arguments = (x, ids, routing_weights, *weights, out, expert_map, workspace, power_of_two_scales)
+    settings = (pdl, constant_weights, batch_invariant, sm_count)
+    if is_tracing():
+        custom_ops(client, stream).fp8_moe(*arguments, *settings)
+    else:
+        launch_moe(client, options(client, *settings, stream), *arguments)

@@ -1,0 +1,91 @@
+"""The linear layer on seeded random shapes, against fp64 and against its separate steps."""
+
+import random
+
+import pytest
+from cases import TOLERANCE, relative_error, round_up
+from checks import POISON, hopper_only, kiln, torch
+from layers import exact_linear, quantise, random_activations, random_weights
+
+pytestmark = hopper_only
+GATED_TOLERANCE = 3e-3
+ROWS = (0, 1, 7, 19, 100, 700)
+TILES = [None, "8x64x128", "32x128x128", "64x128x128", "128x256x128"]
+
+
+def framed(rows, columns):
+    size = (rows + 2, round_up(columns + 1, 8))
+    frame = torch.full(size, POISON, dtype=torch.bfloat16, device="cuda")
+    return frame, frame[1:-1, :columns]
+
+
+def run(x, weights, columns, **options):
+    """The layer's result, after a check that it wrote nothing else."""
+    frame, out = framed(len(x), columns)
+    kiln.fp8_linear(x, weights[0][0], weights[1][0], out, **options)
+    assert int((frame != POISON).sum()) == out.numel()
+    return out
+
+
+@pytest.mark.parametrize("tile", TILES)
+@pytest.mark.parametrize(("n", "k", "form"), [(1001, 4608, "bias"), (2304, 2688, "gated")])
+def test_a_layer_with_any_rows(n, k, form, tile):
+    rng, client = random.Random(f"{form} {tile}"), kiln.Client(force_tile=tile)
+    weights, gated = random_weights(1, n, k), form == "gated"
+    bias = None if gated else torch.randn(n, device="cuda").bfloat16()
+    for rows in ROWS:
+        x = random_activations(rows, k + 128)[:, :k]
+        options = {name: rng.random() < 0.5 for name in ("pdl", "constant_weights")}
+        torch.cuda.synchronize()
+        out = run(
+            x, weights, n // 2 if gated else n, bias=bias, gated=gated, client=client, **options
+        )
+        exact = exact_linear(x, weights, 0, gated) + (0 if gated else bias)
+        assert rows == 0 or relative_error(out, exact) <= (GATED_TOLERANCE if gated else TOLERANCE)
+
+
+@pytest.mark.parametrize("power_of_two", [False, True])
+def test_it_quantises_to_the_engines_bits_whatever_the_batch(power_of_two):
+    n, k = 384, 2304
+    x, weights = random_activations(300, k), random_weights(1, n, k)
+    x[1, :128] = 0
+    in_steps = x.new_empty(len(x), n)
+    matrix = weights[0][0], weights[1][0]
+    kiln.fp8_gemm(*quantise(x, power_of_two), *matrix, in_steps, batch_invariant=True)
+    for rows in (1, 8, 300):
+        out = run(x[:rows], weights, n, power_of_two_scales=power_of_two, batch_invariant=True)
+        assert out.equal(in_steps[:rows]), rows
+
+
+@pytest.mark.parametrize("tile", ["8x64x128", "64x256x128", "128x256x128"])
+def test_an_fp8_output_is_the_bf16_one_quantised(tile):
+    n, k, rows = 1536, 1024, 333
+    x, weights = random_activations(rows, k), random_weights(1, n, k)
+    options = {"gated": True, "batch_invariant": True}
+    values, scales = quantise(run(x, weights, n // 2, **options))
+    out, out_scales = torch.empty_like(values), torch.empty_like(scales.T).contiguous().T
+    client = kiln.Client(force_tile=tile)
+    matrix = weights[0][0], weights[1][0]
+    kiln.fp8_linear(x, *matrix, out, out_scales=out_scales, client=client, **options)
+    assert out_scales.equal(scales) and out.float().equal(values.float())
+
+
+def test_a_chain_of_layers_under_pdl_in_a_graph():
+    size = 2048
+    weights = random_weights(1, size, size)
+
+    def chain(x, **options):
+        for _ in range(6):
+            x, before = torch.empty_like(x), x
+            kiln.fp8_linear(before, weights[0][0], weights[1][0], x, **options)
+        return x
+
+    for rows in (2, 40):
+        x = random_activations(rows, size)
+        expected, graph = chain(x), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            out = chain(x, pdl=True, constant_weights=True)
+        for _ in range(20):
+            out.zero_()
+            graph.replay()
+            assert out.equal(expected)
