@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "base/sha256.h"
 #include "base/status_macros.h"
 #include "base/unique_fd.h"
 
@@ -44,6 +45,15 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes) 
     return absl::OutOfRangeError(absl::StrCat(path, " is longer than ", max_bytes, " bytes"));
   }
   return content;
+}
+
+absl::StatusOr<std::string> Sha256OfFile(const std::string& path) {
+  Sha256 hash;
+  KILN_RETURN_IF_ERROR(ReadPieces(path, [&](absl::string_view piece) {
+    hash.Add(piece);
+    return true;
+  }));
+  return hash.Finish();
 }
 
 bool WriteAll(int fd, absl::string_view bytes) {

@@ -21,6 +21,9 @@ absl::Status ReadPieces(const std::string& path,
 absl::StatusOr<std::string> ReadFile(const std::string& path,
                                      size_t max_bytes = std::numeric_limits<size_t>::max());
 
+// Returns it in hexadecimal.
+absl::StatusOr<std::string> Sha256OfFile(const std::string& path);
+
 // Returns false, with errno set, if `fd` does not take all of `bytes`.
 bool WriteAll(int fd, absl::string_view bytes);
 

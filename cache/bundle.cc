@@ -154,19 +154,28 @@ absl::StatusOr<v1::Artifact> Bundle::Read(const v1::BundleIndex::Entry& entry) c
   return artifact;
 }
 
-std::optional<v1::Artifact> Bundle::Get(const Query& query) const {
-  std::optional<v1::Artifact> best;
-  const auto found = by_source_key_.find(query.source_key);
-  if (found == by_source_key_.end()) return best;
+std::vector<v1::Artifact> Bundle::GetAll(const std::string& source_key) const {
+  std::vector<v1::Artifact> artifacts;
+  const auto found = by_source_key_.find(source_key);
+  if (found == by_source_key_.end()) return artifacts;
   for (const v1::BundleIndex::Entry* entry : found->second) {
-    absl::StatusOr<v1::Artifact> artifact = Read(*entry);
-    if (!artifact.ok()) {
+    if (absl::StatusOr<v1::Artifact> artifact = Read(*entry); artifact.ok()) {
+      artifacts.push_back(*std::move(artifact));
+    } else {
       damaged_ = true;
       log::Error("bundle_entry_unreadable",
-                 {{"source_key", query.source_key}, {"cause", artifact.status().message()}});
-    } else if (DriverLoads(query.driver_version, artifact->metadata().toolkit_version()) &&
-               (!best || best->metadata().compiler_build() != query.compiler_build)) {
-      best = *std::move(artifact);
+                 {{"source_key", source_key}, {"cause", artifact.status().message()}});
+    }
+  }
+  return artifacts;
+}
+
+std::optional<v1::Artifact> Bundle::Get(const Query& query) const {
+  std::optional<v1::Artifact> best;
+  for (v1::Artifact& artifact : GetAll(query.source_key)) {
+    if (DriverLoads(query.driver_version, artifact.metadata().toolkit_version()) &&
+        (!best || best->metadata().compiler_build() != query.compiler_build)) {
+      best = std::move(artifact);
     }
   }
   return best;

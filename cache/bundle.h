@@ -57,6 +57,8 @@ class Bundle {
   absl::StatusOr<v1::Artifact> Read(const v1::BundleIndex::Entry& entry) const;
   // Prefers an entry from the query's own compiler build, and else the last. Trouble is a miss.
   std::optional<v1::Artifact> Get(const Query& query) const;
+  // Returns the sound entries of a source key, in the file's order.
+  std::vector<v1::Artifact> GetAll(const std::string& source_key) const;
 
   // Reads every entry again, and returns the first error.
   absl::Status Verify() const;

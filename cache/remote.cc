@@ -83,6 +83,29 @@ absl::Status Remote::Publish(Redis& redis, const Query& query, const std::string
   return status;
 }
 
+absl::StatusOr<std::optional<v1::Artifact>> Remote::ReadEntry(Redis& redis, const Query& query,
+                                                              bool& rejected) {
+  KILN_ASSIGN_OR_RETURN(const auto value, redis.Call({"GETRANGE", EntryName(query), "0",
+                                                      absl::StrCat(kMaxArtifactBytes)}));
+  if (!value || value->empty()) return std::optional<v1::Artifact>();
+  std::optional<v1::Artifact> artifact = Authenticate(query, *value);
+  if (!artifact && !std::exchange(rejected, true)) {
+    ++rejections_;
+    log::Warning("remote_entry_rejected", {{"source_key", query.source_key}});
+  }
+  return artifact;
+}
+
+absl::StatusOr<bool> Remote::TrySetLease(Redis& redis, const Query& query,
+                                         const std::string& token) const {
+  const auto granted = redis.Call(
+      {"SET", LeaseName(query), token, "NX", "PX", absl::StrCat(options_.lease.count())});
+  // A server that is full or read-only gives nobody a lease, so nobody waits.
+  if (absl::IsFailedPrecondition(granted.status())) return true;
+  KILN_RETURN_IF_ERROR(granted.status());
+  return granted->has_value();
+}
+
 absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& redis,
                                                                       const Query& query,
                                                                       const std::string& token) {
@@ -91,25 +114,10 @@ absl::StatusOr<std::optional<v1::Artifact>> Remote::AwaitEntryOrLease(Redis& red
   bool rejected = false;
   for (;;) {
     // Look again after winning the lease: its last holder may have published just before.
-    KILN_ASSIGN_OR_RETURN(const auto value, redis.Call({"GETRANGE", EntryName(query), "0",
-                                                        absl::StrCat(kMaxArtifactBytes)}));
-    if (value && !value->empty()) {
-      if (std::optional<v1::Artifact> artifact = Authenticate(query, *value)) {
-        if (leased) ReleaseLease(redis, query, token).IgnoreError();  // It also expires.
-        return artifact;
-      }
-      if (!std::exchange(rejected, true)) {
-        ++rejections_;
-        log::Warning("remote_entry_rejected", {{"source_key", query.source_key}});
-      }
-    }
-    if (leased || std::chrono::steady_clock::now() > deadline) return std::optional<v1::Artifact>();
-    const auto granted = redis.Call(
-        {"SET", LeaseName(query), token, "NX", "PX", absl::StrCat(options_.lease.count())});
-    // A server that is full or read-only gives nobody a lease, so nobody waits.
-    if (absl::IsFailedPrecondition(granted.status())) return std::optional<v1::Artifact>();
-    KILN_RETURN_IF_ERROR(granted.status());
-    leased = granted->has_value();
+    KILN_ASSIGN_OR_RETURN(auto artifact, ReadEntry(redis, query, rejected));
+    if (artifact && leased) ReleaseLease(redis, query, token).IgnoreError();  // It also expires.
+    if (artifact || leased || std::chrono::steady_clock::now() > deadline) return artifact;
+    KILN_ASSIGN_OR_RETURN(leased, TrySetLease(redis, query, token));
     if (leased) continue;
     std::this_thread::sleep_for(kLeasePoll);
     redis.BeginExchange();
@@ -130,18 +138,63 @@ absl::StatusOr<v1::Artifact> Remote::GetOrBuild(
     return *std::move(shared);
   }
   absl::StatusOr<v1::Artifact> built = build();
+  Release(query, token, built.ok() ? &*built : nullptr);
+  return built;
+}
+
+std::optional<v1::Artifact> Remote::Get(const Query& query,
+                                        absl::FunctionRef<bool(const v1::Artifact&)> wanted) {
+  std::optional<v1::Artifact> shared;
+  Talk([&](Redis& redis) {
+    bool rejected = false;
+    KILN_ASSIGN_OR_RETURN(shared, ReadEntry(redis, query, rejected));
+    return absl::OkStatus();
+  });
+  if (!shared || !wanted(*shared)) return std::nullopt;
+  ++hits_;
+  return shared;
+}
+
+bool Remote::TakeLease(const Query& query, const std::string& token) {
+  bool ours = true;
+  Talk([&](Redis& redis) {
+    KILN_ASSIGN_OR_RETURN(ours, TrySetLease(redis, query, token));
+    return absl::OkStatus();
+  });
+  return ours;
+}
+
+void Remote::RenewLease(const Query& query, const std::string& token) {
+  Talk([&](Redis& redis) {
+    KILN_ASSIGN_OR_RETURN(const auto holder, redis.Call({"GET", LeaseName(query)}));
+    if (holder != token) return absl::OkStatus();
+    return redis.Call({"PEXPIRE", LeaseName(query), absl::StrCat(options_.lease.count())}).status();
+  });
+}
+
+void Remote::AwaitRelease(const Query& query, absl::FunctionRef<bool()> give_up) {
+  Talk([&](Redis& redis) {
+    for (;;) {
+      std::this_thread::sleep_for(kLeasePoll);
+      redis.BeginExchange();
+      KILN_ASSIGN_OR_RETURN(const auto holder, redis.Call({"GET", LeaseName(query)}));
+      if (!holder || give_up()) return absl::OkStatus();
+    }
+  });
+}
+
+void Remote::Release(const Query& query, const std::string& token, const v1::Artifact* built) {
   std::string value;
-  if (built.ok()) {
+  if (built != nullptr) {
     const std::string packed = Pack(*built);
     value = Mac(query, packed) + packed;
   }
   Talk([&](Redis& redis) {
-    absl::Status published = built.ok() ? Publish(redis, query, value) : absl::OkStatus();
+    absl::Status published = built != nullptr ? Publish(redis, query, value) : absl::OkStatus();
     // After a silence, the next reply on this connection might be the late one.
     if (!absl::IsUnavailable(published)) published.Update(ReleaseLease(redis, query, token));
     return published;
   });
-  return built;
 }
 
 void Remote::Ping() {

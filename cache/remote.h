@@ -25,7 +25,7 @@ class Remote {
     std::string secret;
     // This is the longest that the server may be silent. See Redis::kTimeoutsPerExchange.
     std::chrono::milliseconds timeout{250};
-    // This is how long one node may take over a build before the others stop waiting.
+    // This is how long a lease lasts unless it is renewed.
     std::chrono::milliseconds lease{20'000};
     // This is how long the server is left alone after it has not answered.
     std::chrono::milliseconds pause{10'000};
@@ -37,6 +37,16 @@ class Remote {
   // it publishes and returns what `build` does.
   absl::StatusOr<v1::Artifact> GetOrBuild(const Query& query,
                                           absl::FunctionRef<absl::StatusOr<v1::Artifact>()> build);
+
+  // These are the same in steps, for a build that runs elsewhere and may take long. Trouble means
+  // that there is no entry and that nobody else holds the lease.
+  std::optional<v1::Artifact> Get(const Query& query,
+                                  absl::FunctionRef<bool(const v1::Artifact&)> wanted);
+  bool TakeLease(const Query& query, const std::string& token);
+  void RenewLease(const Query& query, const std::string& token);
+  void AwaitRelease(const Query& query, absl::FunctionRef<bool()> give_up);
+  // Publishes `built` first, unless it is null.
+  void Release(const Query& query, const std::string& token, const v1::Artifact* built);
 
   // Makes an exchange only to bring Problem() up to date.
   void Ping();
@@ -53,6 +63,11 @@ class Remote {
   // Nothing means that the build falls to us.
   absl::StatusOr<std::optional<v1::Artifact>> AwaitEntryOrLease(Redis& redis, const Query& query,
                                                                 const std::string& token);
+  // An entry that fails authentication is counted, unless `rejected` says that it already was.
+  absl::StatusOr<std::optional<v1::Artifact>> ReadEntry(Redis& redis, const Query& query,
+                                                        bool& rejected);
+  absl::StatusOr<bool> TrySetLease(Redis& redis, const Query& query,
+                                   const std::string& token) const;
   absl::Status Publish(Redis& redis, const Query& query, const std::string& value);
   std::optional<v1::Artifact> Authenticate(const Query& query, absl::string_view value) const;
   std::string Mac(const Query& query, absl::string_view packed) const;

@@ -245,6 +245,28 @@ bool Store::Holds(const std::string& source_key) {
   return FindsRow(database_, "SELECT 1 FROM entries WHERE source_key = ? LIMIT 1", {source_key});
 }
 
+std::vector<std::string> Store::Builds(const std::string& source_key, const std::string& prefix) {
+  std::vector<std::string> builds;
+  const auto add = [&](const sql::Row& row) { builds.push_back(row.Bytes(0)); };
+  database_
+      .ForEach(R"sql(
+        SELECT compiler_build FROM entries
+        WHERE source_key = ? AND (imported OR instr(compiler_build, ?) = 1)
+        ORDER BY imported, last_used_us DESC)sql",
+               {source_key, prefix}, add)
+      .IgnoreError();  // Trouble is a miss.
+  return builds;
+}
+
+int64_t Store::PinnedBuilds(const std::string& source_key) {
+  int64_t count = 0;
+  database_
+      .ForEach("SELECT count(*) FROM entries WHERE source_key = ?1 AND ?1 IN pins", {source_key},
+               [&](const sql::Row& row) { count = row.Int(0); })
+      .IgnoreError();
+  return count;
+}
+
 std::string Store::Problem(const Totals& totals) {
   if (std::string problem = database_.Problem(); !problem.empty()) return problem;
   // A small write may succeed where a kernel's does not.
@@ -330,6 +352,7 @@ absl::Status Store::EraseSources(int64_t before_us) {
     std::optional<v1::Artifact> artifact = Decode(*row);
     if (!artifact) continue;
     RemoveSourceText(*artifact);
+    artifact->clear_record();
     const Encoded entry(*artifact, row->imported);
     if (entry.digest == row->digest) continue;
     KILN_RETURN_IF_ERROR(database_.Transact(
@@ -390,20 +413,25 @@ absl::StatusOr<v1::ListResponse> Store::List(const v1::ListRequest& request, con
   return page;
 }
 
-absl::StatusOr<std::vector<Query>> Store::Current(bool pinned_only) {
+absl::StatusOr<std::vector<Query>> Store::Current(bool pinned_only, const ScopeFilter& wanted) {
   FlushUses();
   std::vector<Query> current;
   std::set<std::pair<std::string, int>> seen;  // Each is a source key and a CUDA major version.
   const auto add = [&](const sql::Row& row) {
     v1::ArtifactMetadata metadata;
     if (!metadata.ParseFromString(row.Bytes(2))) metadata.Clear();
-    if (seen.emplace(row.Bytes(0), metadata.toolkit_version() / 1000).second) {
-      current.push_back({row.Bytes(0), row.Bytes(1)});
-    }
+    // The key says whose a result is, since the digest covers that and not the listed metadata.
+    const std::string build = row.Bytes(1);
+    const size_t scope_end = build.find(':');
+    const bool is_current =
+        scope_end == std::string::npos
+            ? seen.emplace(row.Bytes(0), metadata.toolkit_version() / 1000).second
+            : row.Int(3) != 0 || (wanted && wanted(build.substr(0, scope_end)));
+    if (is_current) current.push_back({row.Bytes(0), build});
   };
   KILN_RETURN_IF_ERROR(database_.ForEach(R"sql(
-        SELECT source_key, compiler_build, metadata FROM entries WHERE NOT ? OR source_key IN pins
-        ORDER BY last_used_us DESC, id DESC)sql",
+        SELECT source_key, compiler_build, metadata, imported FROM entries
+        WHERE NOT ? OR source_key IN pins ORDER BY last_used_us DESC, id DESC)sql",
                                          {int64_t{pinned_only}}, add));
   std::ranges::reverse(current);
   return current;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -49,6 +50,11 @@ class Store {
   void Prefer(const Query& query);
   // Returns true if any compiler build's entry has this key.
   bool Holds(const std::string& source_key);
+  // Returns the compiler builds of a source key that start with `prefix`, and then the imported
+  // ones. Within each, the latest used is first.
+  std::vector<std::string> Builds(const std::string& source_key, const std::string& prefix);
+  // Returns how many entries a pin on this key holds.
+  int64_t PinnedBuilds(const std::string& source_key);
 
   // A pin is on a source key, so it outlasts a repair or a new compiler, and may precede a Put.
   absl::Status SetPinned(const std::string& source_key, bool pinned);
@@ -58,11 +64,13 @@ class Store {
 
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Viewer& viewer = {});
   // Returns the entries that the node would serve now, least recently used first. One that a later
-  // compiler build has superseded is left out, unless other drivers load it.
-  absl::StatusOr<std::vector<Query>> Current(bool pinned_only);
+  // compiler build has superseded is left out, unless other drivers load it. Every variant of a
+  // command's result is current, if its scope is among those wanted.
+  using ScopeFilter = std::function<bool(const std::string& scope)>;
+  absl::StatusOr<std::vector<Query>> Current(bool pinned_only, const ScopeFilter& wanted = {});
   // Needs disk space before it returns any: see Database::ReleaseReserve.
   absl::StatusOr<v1::GcResponse> Gc(const v1::GcRequest& request);
-  // Applies RemoveSourceText to every user's kernel that was last used before a time.
+  // Removes the source text and the record of every user's entry that was last used before a time.
   absl::Status EraseSources(int64_t before_us);
   absl::StatusOr<v1::VerifyResponse> Verify();
   absl::StatusOr<Totals> GetTotals();

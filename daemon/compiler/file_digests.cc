@@ -1,6 +1,5 @@
 #include "daemon/compiler/file_digests.h"
 
-#include <chrono>
 #include <iomanip>
 #include <sstream>
 #include <utility>
@@ -11,30 +10,6 @@
 #include "base/status_macros.h"
 
 namespace kiln::compiler {
-namespace {
-
-int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
-
-}  // namespace
-
-FileStamp::FileStamp(const struct stat& status)
-    : inode(status.st_ino),
-      size(status.st_size),
-      modified_ns(Nanoseconds(status.st_mtim)),
-      changed_ns(Nanoseconds(status.st_ctim)) {}
-
-FileStamp FileStamp::Of(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? FileStamp(status) : FileStamp();
-}
-
-bool FileStamp::Settled() const {
-  constexpr std::chrono::seconds kCoarsestFileTime(2);
-  const auto age =
-      std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_ns);
-  // An edit made now cannot reproduce a time that lies well in the future, either.
-  return std::chrono::abs(age) > kCoarsestFileTime;
-}
 
 // The memo is a line with the digest of the rest, then a line for each file.
 FileDigests::FileDigests(std::string memo_path) : memo_path_(std::move(memo_path)) {
@@ -57,12 +32,7 @@ absl::StatusOr<std::string> FileDigests::Digest(const std::string& path, const F
     if (known != entries_.end() && known->second.stamp == stamp) return known->second.digest;
   }
   const bool settled = stamp.Settled();
-  Sha256 hash;
-  KILN_RETURN_IF_ERROR(ReadPieces(path, [&](absl::string_view piece) {
-    hash.Add(piece);
-    return true;
-  }));
-  std::string digest = hash.Finish();
+  KILN_ASSIGN_OR_RETURN(std::string digest, Sha256OfFile(path));
   if (settled) {
     const std::lock_guard lock(mutex_);
     entries_[path] = {stamp, digest};

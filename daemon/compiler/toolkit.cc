@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "proto/shadow_toolkit.h"
 
 namespace kiln::compiler {
 namespace {
@@ -77,6 +78,7 @@ Paths DefaultLocations() {
                      PrefixOf(FindOnPath("python3")), home.empty() ? "" : home + "/.local",
                      "/usr/local"};
   std::erase(locations, "");
+  std::ranges::transform(locations, locations.begin(), Unshadowed);
   return locations;
 }
 

@@ -45,7 +45,7 @@ void AddSize(CLI::App& app, const std::string& flag, int64_t& target, const std:
   };
   app.add_option_function<std::string>(flag, read, help)
       ->type_name("SIZE")
-      ->default_str(std::to_string(target >> 30) + "G");
+      ->default_str(target > 0 ? std::to_string(target >> 30) + "G" : "");
 }
 
 void AddSeconds(CLI::App& app, const std::string& flag, double& target, const std::string& help) {
@@ -62,6 +62,7 @@ void AddServiceFlags(CLI::App& app, Config& config) {
       ->capture_default_str();
   AddGroup(app, "--socket-group", config.socket_group, "Group that may connect");
   AddGroup(app, "--admin-group", config.admin_group, "Group that may make admin calls");
+  app.add_flag("--local-admins", config.local_admins, "Take no admin call from another container");
   AddSeconds(app, "--drain-timeout", config.drain_seconds, "Time for calls to end after SIGTERM");
   AddSeconds(app, "--idle-exit", config.idle_exit_seconds, "Exit after this long idle; 0: never");
   app.add_option("--metrics-port", config.metrics_port, "Serve Prometheus metrics; 0: any port")
@@ -144,6 +145,14 @@ void AddSourcesFlags(CLI::App& app, Config& config) {
       ->default_str("on");
 }
 
+void AddCommandsFlags(CLI::App& app, commands::Resources& budget) {
+  app.option_defaults()->group("Other JITs' compiles, under kiln exec");
+  app.add_option("--command-cores", budget.cores, "Cores for them all; default: the node's")
+      ->check(CLI::Range(0, 65536).description(""));
+  AddSize(app, "--command-memory", budget.memory_bytes,
+          "Memory for them all; default: half of the node's", /*least=*/"64M");
+}
+
 }  // namespace
 
 std::variant<Config, int> ParseConfig(int argc, char** argv) {
@@ -162,6 +171,7 @@ std::variant<Config, int> ParseConfig(int argc, char** argv) {
   AddCacheFlags(app, config);
   AddCompilerFlags(app, config, timeout_seconds);
   AddSourcesFlags(app, config);
+  AddCommandsFlags(app, config.command_budget);
   try {
     app.parse(argc, argv);
     if (!config.remote.empty() && config.remote_key_file.empty()) {

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "daemon/compiler/start.h"
+#include "daemon/frontends/commands/leases.h"
 #include "daemon/frontends/sources/settings.h"
 
 namespace kiln::daemon {
@@ -19,6 +20,7 @@ struct Config {
   std::string socket = "/run/kiln/kiln.sock";
   std::optional<gid_t> socket_group;
   std::optional<gid_t> admin_group;
+  bool local_admins = false;
   std::string state_dir = "/var/lib/kiln";
   int64_t max_cache_bytes = int64_t{2} << 30;
   std::vector<std::string> bundles;
@@ -33,6 +35,7 @@ struct Config {
   std::string kernel_headers;
   compiler::Options compiler;
   sources::Settings sources;
+  commands::Resources command_budget;
 };
 
 // Reads the command line and the config file that it names. After --help or a mistake, which it

@@ -59,11 +59,16 @@ class StatsCollector : public prometheus::Collectable {
     counter("repairs", stats.repairs(), "Damaged entries and databases set aside.");
     counter("store_errors", stats.store_errors(), "Failed reads and writes of the store.");
     counter("refusals", stats.refusals(), "Requests refused by a full queue.");
+    counter("commands", stats.commands(), "Other JITs' compiles that ran.");
+    counter("command_hits", stats.command_hits(), "Other JITs' compiles that were spared.");
+    counter("saved_seconds", stats.seconds_saved(), "Time that the spared compiles had taken.");
     families.push_back(CallsFamily(stats));
     gauge("ready", stats.ready(), "1 if a miss can be compiled, or the node serves only bundles.");
     gauge("workers", stats.workers(), "Compiles that can run at once.");
     gauge("queue_depth", stats.queue_depth(), "Compiles waiting for a worker.");
     gauge("running_compiles", stats.running_compiles(), "Compiles under way.");
+    gauge("running_commands", stats.running_commands(), "Other JITs' compiles under a lease.");
+    gauge("queued_commands", stats.queued_commands(), "Other JITs' compiles waiting for room.");
     gauge("store_entries", stats.entries(), "Cubins in the store.");
     gauge("store_bytes", stats.bytes(), "Size of the store's entries.");
     gauge("store_max_bytes", stats.max_bytes(), "The store's cap.");

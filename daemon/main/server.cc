@@ -30,19 +30,20 @@ constexpr std::chrono::milliseconds kLinger(250);
 
 Server::Server(const Config& config, Tiers& tiers, compiler::Compiler& compiler,
                compiler::Headers headers, const Provider::Limits& limits)
-    : gate_(config.admin_group),
+    : gate_(config.admin_group, config.local_admins),
       provider_(tiers, compiler, limits),
       cost_models_(tiers),
       planner_(cost_models_, std::move(headers)),
       kernels_(planner_, provider_, tiers.history),
       sources_(config.sources, compiler, provider_, tiers.history),
-      monitor_(tiers, compiler, provider_, calls_),
+      commands_(tiers, {.budget = config.command_budget}),
+      monitor_(tiers, compiler, provider_, commands_, calls_),
       administration_(tiers, compiler,
                       {{BuiltinKernels::kHistoryKind, &kernels_},
                        {sources::UserSources::kHistoryKind, &sources_}},
                       config.state_dir),
-      services_(MakeServices(
-          {gate_, kernels_, sources_, cost_models_, calls_, monitor_, administration_})) {
+      services_(MakeServices({gate_, kernels_, sources_, commands_, cost_models_, calls_, monitor_,
+                              administration_})) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

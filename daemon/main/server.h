@@ -45,6 +45,7 @@ class Server {
   Planner planner_;
   BuiltinKernels kernels_;
   sources::UserSources sources_;
+  commands::Commands commands_;
   CallCounts calls_;
   Monitor monitor_;
   Administration administration_;

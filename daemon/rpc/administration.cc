@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "daemon/frontends/builtin/builtin_kernels.h"
+#include "daemon/frontends/commands/results.h"
 
 namespace kiln::daemon {
 namespace {
@@ -52,9 +53,11 @@ absl::Status CheckComplete(Tiers& tiers, bool pinned_only) {
 
 // Adds every entry that is current at the start, or fails. Those that eviction would take first go
 // first, and the last of a source key is the one that a bundle serves.
-absl::Status AddStore(Tiers& tiers, bool pinned_only, cache::BundleWriter& bundle) {
+absl::Status AddStore(Tiers& tiers, bool pinned_only, const cache::Store::ScopeFilter& wanted,
+                      cache::BundleWriter& bundle) {
   const int64_t repairs_before = tiers.database.repairs();
-  KILN_ASSIGN_OR_RETURN(const std::vector<cache::Query> queries, tiers.store.Current(pinned_only));
+  KILN_ASSIGN_OR_RETURN(const std::vector<cache::Query> queries,
+                        tiers.store.Current(pinned_only, wanted));
   for (const cache::Query& query : queries) {
     std::optional<v1::Artifact> artifact = tiers.store.Get(query, cache::Store::Use::kPeek);
     if (!artifact || artifact->metadata().compiler_build() != query.compiler_build) {
@@ -69,6 +72,7 @@ absl::Status AddStore(Tiers& tiers, bool pinned_only, cache::BundleWriter& bundl
     }
     artifact->mutable_metadata()->clear_use_count();
     artifact->mutable_metadata()->clear_last_used_unix_seconds();
+    commands::OpenToAllScopes(*artifact);
     KILN_RETURN_IF_ERROR(bundle.Add(*artifact));
   }
   return absl::OkStatus();
@@ -146,6 +150,8 @@ absl::StatusOr<v1::HistoryResponse> Administration::History(const Caller& caller
   KILN_ASSIGN_OR_RETURN(const auto entries, tiers_.history.List(kOpenKind, ViewerOf(caller)));
   v1::HistoryResponse response;
   for (const cache::History::Entry& entry : entries) {
+    // Only a client can replay a command, and only within its scope.
+    if (entry.kind == commands::kHistoryKind) continue;
     v1::HistoryResponse::Entry& out = *response.add_entries();
     out.set_id(entry.id);
     out.set_label(entry.label);
@@ -182,7 +188,19 @@ absl::StatusOr<v1::ReplayResponse> Administration::Replay(const v1::ReplayReques
 }
 
 absl::Status Administration::Export(const v1::ExportRequest& request,
-                                    absl::FunctionRef<bool(const v1::ExportResponse&)> write) {
+                                    absl::FunctionRef<bool(const v1::ExportResponse&)> write,
+                                    const Caller& caller) {
+  std::vector<std::string> scopes(request.other_scopes().begin(), request.other_scopes().end());
+  if (request.has_own_scope()) {
+    KILN_ASSIGN_OR_RETURN(scopes.emplace_back(), commands::ScopeOf(request.own_scope(), caller));
+  }
+  int64_t left_out = 0;
+  const auto wanted = [&](const std::string& scope) {
+    const auto names_it = [&](const std::string& start) { return scope.starts_with(start); };
+    const bool named = std::ranges::any_of(scopes, names_it);
+    left_out += named ? 0 : 1;
+    return named;
+  };
   v1::ExportResponse message;
   const auto send = [&] {
     return write(message) ? absl::OkStatus() : absl::CancelledError("the caller has left");
@@ -195,12 +213,13 @@ absl::Status Administration::Export(const v1::ExportRequest& request,
     return absl::OkStatus();
   });
   KILN_RETURN_IF_ERROR(CheckComplete(tiers_, request.pinned_only()));
-  KILN_RETURN_IF_ERROR(AddStore(tiers_, request.pinned_only(), bundle));
+  KILN_RETURN_IF_ERROR(AddStore(tiers_, request.pinned_only(), wanted, bundle));
   KILN_ASSIGN_OR_RETURN(const std::vector<v1::Profile> profiles, tiers_.profiles.ListWhole());
   for (const v1::Profile& profile : profiles) bundle.Add(profile);
   KILN_RETURN_IF_ERROR(bundle.Finish());
   message.clear_chunk();
   *message.mutable_summary() = Summarize(bundle.index(), static_cast<int64_t>(bundle.bytes()));
+  message.mutable_summary()->set_left_out(left_out);
   return send();
 }
 
@@ -214,7 +233,9 @@ absl::StatusOr<v1::ImportResponse> Administration::Import(
   for (const v1::BundleIndex::Entry& entry : index.entries()) {
     KILN_ASSIGN_OR_RETURN(const v1::Artifact artifact, bundle->Read(entry));
     if (spool.pin) KILN_RETURN_IF_ERROR(store.SetPinned(entry.source_key(), true));
-    const cache::Claim claim = {artifact.details().empty() ? cache::kBuiltIn : cache::kUnknownUser};
+    const bool built_in = artifact.details().empty() && artifact.metadata().scope().empty();
+    const cache::Claim claim = {built_in ? cache::kBuiltIn : cache::kUnknownUser};
+    commands::NoteRecord(tiers_.history, artifact, claim.owner);
     KILN_RETURN_IF_ERROR(store.Put(artifact, cache::Store::Origin::kImported, claim).status());
   }
   KILN_RETURN_IF_ERROR(tiers_.profiles.Put({index.profiles().begin(), index.profiles().end()}));

@@ -32,7 +32,8 @@ class Administration {
 
   // `write` and `read` return false at the end of their stream.
   absl::Status Export(const v1::ExportRequest& request,
-                      absl::FunctionRef<bool(const v1::ExportResponse&)> write);
+                      absl::FunctionRef<bool(const v1::ExportResponse&)> write,
+                      const Caller& caller = {});
   absl::StatusOr<v1::ImportResponse> Import(absl::FunctionRef<bool(v1::ImportRequest*)> read);
 
  private:

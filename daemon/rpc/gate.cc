@@ -30,10 +30,12 @@ absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
                          absl::FunctionRef<absl::Status(const Caller&)> handle) const {
   KILN_ASSIGN_OR_RETURN(const Peer peer, Peer::Of(*context));
   const uid_t uid = peer.account.uid;
+  const bool privileged =
+      uid == 0 || uid == geteuid() || (admin_group_ && peer.IsInGroup(*admin_group_));
   const Caller caller = {
       .process = peer.account.process,
       .uid = uid,
-      .admin = uid == 0 || uid == geteuid() || (admin_group_ && peer.IsInGroup(*admin_group_)),
+      .admin = privileged && (!local_admins_ || peer.IsInOurContainer()),
       .gone = [context] { return context->IsCancelled(); },
   };
   if (access == Access::kAdmin) {
@@ -42,6 +44,10 @@ absl::Status Gate::Admit(grpc::ServerContext* context, Access access,
     if (caller.gone()) return absl::CancelledError("the caller has left");
     if (!caller.admin) {
       log::Warning("admin_call_denied", {{"uid", caller.uid}});
+      if (privileged) {
+        return absl::PermissionDeniedError(
+            "kilnd runs with --local-admins, so this call must come from its own container");
+      }
       return absl::PermissionDeniedError(
           absl::StrCat("this call is for root, kilnd's own user (uid ", geteuid(),
                        ") and members of its --admin-group; the caller is uid ", caller.uid));

@@ -23,8 +23,10 @@ enum class Access { kAnyone, kAdmin };
 // calls in flight, and turns an absl::Status into one that gRPC can carry. It is thread-safe.
 class Gate {
  public:
-  // Root and the daemon's own user are always admins.
-  explicit Gate(std::optional<gid_t> admin_group) : admin_group_(admin_group) {}
+  // Root and the daemon's own user are admins too. With `local_admins`, nobody is one from another
+  // container, since a pod chooses its own user and groups.
+  Gate(std::optional<gid_t> admin_group, bool local_admins)
+      : admin_group_(admin_group), local_admins_(local_admins) {}
 
   grpc::Status Serve(grpc::ServerContext* context, Access access,
                      absl::FunctionRef<absl::Status(const Caller&)> handle);
@@ -53,6 +55,7 @@ class Gate {
                      absl::FunctionRef<absl::Status(const Caller&)> handle) const;
 
   const std::optional<gid_t> admin_group_;
+  const bool local_admins_;
   std::mutex mutex_;  // Guards the members below.
   bool closed_ = false;
   int in_flight_ = 0;

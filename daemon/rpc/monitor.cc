@@ -93,6 +93,7 @@ v1::StatsResponse Monitor::Stats(const v1::StatsRequest& request, const Caller& 
   stats.set_queue_depth(load.queued);
   stats.set_running_compiles(load.running);
   AddCounters(provider_.counters(), stats);
+  commands_.AddTo(stats);
   for (auto& count : calls_.List()) *stats.add_calls() = std::move(count);
   if (request.probe_remote() && tiers_.remote) tiers_.remote->Ping();
   AddTiers(tiers_, stats);

@@ -5,6 +5,7 @@
 #include "daemon/build/provider.h"
 #include "daemon/build/readiness.h"
 #include "daemon/build/tiers.h"
+#include "daemon/frontends/commands/commands.h"
 #include "daemon/rpc/call_counts.h"
 #include "kiln/v1/admin.pb.h"
 
@@ -14,10 +15,12 @@ namespace kiln::daemon {
 // It is thread-safe.
 class Monitor {
  public:
-  Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider, CallCounts& calls)
+  Monitor(Tiers& tiers, compiler::Compiler& compiler, Provider& provider,
+          commands::Commands& commands, CallCounts& calls)
       : tiers_(tiers),
         compiler_(compiler),
         provider_(provider),
+        commands_(commands),
         calls_(calls),
         readiness_(tiers, compiler, provider) {}
 
@@ -29,6 +32,7 @@ class Monitor {
   Tiers& tiers_;
   compiler::Compiler& compiler_;
   Provider& provider_;
+  commands::Commands& commands_;
   CallCounts& calls_;
   Readiness readiness_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

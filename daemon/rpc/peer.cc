@@ -5,9 +5,11 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <fstream>
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/unique_fd.h"
 
@@ -57,6 +59,15 @@ bool Peer::IsInGroup(gid_t group) const {
   std::vector<gid_t> groups(bytes / sizeof(gid_t));
   return getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) == 0 &&
          std::ranges::count(groups, group) > 0;
+}
+
+bool Peer::IsInOurContainer() const {
+  // A process in a container beside ours has no PID here, and one in a nested container has two.
+  std::ifstream status(absl::StrCat("/proc/", account.process, "/status"));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("NSpid:")) return std::ranges::count(line, '\t') == 1;
+  }
+  return status.is_open();
 }
 
 }  // namespace kiln::daemon

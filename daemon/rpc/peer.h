@@ -14,6 +14,8 @@ struct Peer {
   static absl::StatusOr<Peer> Of(const grpc::ServerContextBase& context);
 
   bool IsInGroup(gid_t group) const;
+  // Returns true if it is in the daemon's own PID namespace, and false if that cannot be told.
+  bool IsInOurContainer() const;
 
   int fd;  // gRPC keeps it open while the call lives.
   Account account;

@@ -6,6 +6,7 @@
 
 #include "kiln/v1/admin.grpc.pb.h"
 #include "kiln/v1/calibration.grpc.pb.h"
+#include "kiln/v1/commands.grpc.pb.h"
 #include "kiln/v1/kernels.grpc.pb.h"
 #include "kiln/v1/sources.grpc.pb.h"
 
@@ -41,6 +42,15 @@ struct SourcesService final : Handled<v1::Sources> {
   KILN_UNARY(Compile, kAnyone, sources.Compile(request, caller))
 };
 
+struct CommandsService final : Handled<v1::Commands> {
+  using Handled::Handled;
+  KILN_UNARY(Acquire, kAnyone, commands.Acquire(request, caller))
+  KILN_UNARY(Accept, kAnyone, commands.Accept(request, caller))
+  KILN_UNARY(Renew, kAnyone, commands.Renew(request, caller))
+  KILN_UNARY(Finish, kAnyone, commands.Finish(request, caller))
+  KILN_UNARY(Records, kAnyone, commands.Records(request, caller))
+};
+
 struct CalibrationService final : Handled<v1::Calibration> {
   using Handled::Handled;
   KILN_UNARY(ApplyProfiles, kAdmin, cost_models.Apply(request))
@@ -66,9 +76,9 @@ struct AdminService final : Handled<v1::Admin> {
 
   grpc::Status Export(grpc::ServerContext* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::ExportResponse>* stream) override {
-    return gate.Serve(context, Access::kAdmin, [&](const Caller&) {
-      return administration.Export(*request,
-                                   [&](const auto& message) { return stream->Write(message); });
+    return gate.Serve(context, Access::kAdmin, [&](const Caller& caller) {
+      return administration.Export(
+          *request, [&](const auto& message) { return stream->Write(message); }, caller);
     });
   }
 
@@ -88,6 +98,7 @@ std::vector<std::unique_ptr<grpc::Service>> MakeServices(const Handlers& handler
   std::vector<std::unique_ptr<grpc::Service>> services;
   services.push_back(std::make_unique<KernelsService>(handlers));
   services.push_back(std::make_unique<SourcesService>(handlers));
+  services.push_back(std::make_unique<CommandsService>(handlers));
   services.push_back(std::make_unique<CalibrationService>(handlers));
   services.push_back(std::make_unique<AdminService>(handlers));
   return services;

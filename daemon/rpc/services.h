@@ -7,6 +7,7 @@
 
 #include "daemon/frontends/builtin/builtin_kernels.h"
 #include "daemon/frontends/builtin/cost_models.h"
+#include "daemon/frontends/commands/commands.h"
 #include "daemon/frontends/sources/user_sources.h"
 #include "daemon/rpc/administration.h"
 #include "daemon/rpc/call_counts.h"
@@ -20,6 +21,7 @@ struct Handlers {
   Gate& gate;
   BuiltinKernels& kernels;
   sources::UserSources& sources;
+  commands::Commands& commands;
   CostModels& cost_models;
   CallCounts& calls;
   Monitor& monitor;

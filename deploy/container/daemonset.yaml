@@ -38,10 +38,12 @@ spec:
       containers:
         - name: kilnd
           image: *image
+          # Any pod can run as root, so admin calls are taken only from this container.
           args:
             - --socket=/run/kiln/kiln.sock
             - --state-dir=/var/lib/kiln
             - --max-cache-size=2G
+            - --local-admins
             - --metrics-address=0.0.0.0
             - --metrics-port=9464
           ports:

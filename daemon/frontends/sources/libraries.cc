@@ -21,8 +21,6 @@
 namespace kiln::sources {
 namespace {
 
-using compiler::FileStamp;
-
 constexpr size_t kMaxTreeEntries = 200'000;
 
 // These are the files under a directory, by relative name.
