@@ -1,11 +1,10 @@
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
-#include <sstream>
 #include <string>
 
 #include "client/autostart/autostart.h"
+#include "client/autostart/environment.h"
 #include "client/autostart/folder.h"
 #include "proto/restart.h"
 
@@ -13,22 +12,6 @@ namespace kiln::autostart {
 namespace {
 
 constexpr char kNodeSocket[] = "/run/kiln/kiln.sock";
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-// Returns the real path of `program`, or else its name, for the error when it is run.
-std::string Locate(const std::string& program) {
-  std::istringstream folders(program.find('/') == std::string::npos ? Variable("PATH") : ".");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::error_code absent;
-    std::string found = std::filesystem::canonical(std::filesystem::path(folder) / program, absent);
-    if (!absent && access(found.c_str(), X_OK) == 0) return found;
-  }
-  return program;
-}
 
 // The daemon serves other processes too, so it gets only what leads it to a toolkit.
 std::vector<std::string> DaemonEnvironment() {
@@ -63,23 +46,15 @@ Endpoint PrivateEndpoint(const std::filesystem::path& folder, const std::string&
 Endpoint ChooseEndpoint(const std::string& named, const std::string& kilnd) {
   if (!named.empty()) return {named};
   if (const std::string socket = Variable("KILN_SOCKET"); !socket.empty()) return {socket};
-  const std::string forbidden = Variable("KILN_NO_AUTOSTART");
-  if (!forbidden.empty() && forbidden != "0") return {kNodeSocket};
+  if (IsSwitchedOn("KILN_NO_AUTOSTART")) return {kNodeSocket};
   // A service that we may not use is still there, and the user should hear so.
   if (access(kNodeSocket, F_OK) == 0 || errno == EACCES || IsRestarting(kNodeSocket)) {
     return {kNodeSocket};
   }
 
-  using std::filesystem::path;
-  const path cache = Variable("XDG_CACHE_HOME");
-  const path usual = (cache.is_absolute() ? cache : path(Variable("HOME")) / ".cache") / "kiln";
-  const std::string detour = ClaimFolder(usual);
-  if (detour.empty()) return PrivateEndpoint(usual, kilnd, detour);
-  const std::string ours = "kiln-" + std::to_string(geteuid());
-  for (const path& folder : {path(Variable("TMPDIR")) / ours, path("/tmp") / ours}) {
-    if (ClaimFolder(folder).empty()) return PrivateEndpoint(folder, kilnd, detour);
-  }
-  return {kNodeSocket};
+  const UserFolder folder = FindUserFolder();
+  if (folder.path.empty()) return {kNodeSocket};
+  return PrivateEndpoint(folder.path, kilnd, folder.detour);
 }
 
 std::vector<std::string> PrivateSockets(const Endpoint& endpoint) {
@@ -92,11 +67,6 @@ std::vector<std::string> PrivateSockets(const Endpoint& endpoint) {
   return sockets;
 }
 
-std::string KilndBesideThisProgram() {
-  std::error_code error;
-  const std::string kilnd =
-      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("kilnd");
-  return !error && access(kilnd.c_str(), X_OK) == 0 ? kilnd : "kilnd";
-}
+std::string KilndBesideThisProgram() { return BesideThisProgram("kilnd"); }
 
 }  // namespace kiln::autostart

@@ -11,6 +11,7 @@
 
 #include "base/network_file_systems.h"
 #include "base/unix_socket.h"
+#include "client/autostart/environment.h"
 
 namespace kiln::autostart {
 
@@ -34,6 +35,22 @@ std::string ClaimFolder(const std::filesystem::path& folder) {
   if (link.st_uid != geteuid() || target.st_uid != geteuid()) return name + " is another user's";
   if (!S_ISDIR(target.st_mode)) return name + " is not a folder";
   return chmod(folder.c_str(), S_IRWXU) == 0 ? "" : unusable();
+}
+
+std::filesystem::path OwnFolderIn(const std::filesystem::path& parent) {
+  return parent / ("kiln-" + std::to_string(geteuid()));
+}
+
+UserFolder FindUserFolder() {
+  using std::filesystem::path;
+  const path cache = Variable("XDG_CACHE_HOME");
+  const path usual = (cache.is_absolute() ? cache : path(Variable("HOME")) / ".cache") / "kiln";
+  const std::string detour = ClaimFolder(usual);
+  if (detour.empty()) return {usual};
+  for (const path& folder : {OwnFolderIn(Variable("TMPDIR")), OwnFolderIn("/tmp")}) {
+    if (ClaimFolder(folder).empty()) return {folder, detour};
+  }
+  return {"", detour};
 }
 
 std::string ShortName(const std::string& text, const char* extension) {

@@ -10,7 +10,7 @@ set(site ${PROJECT_BINARY_DIR}/python)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 add_library(kiln_python_native MODULE ${sources})
 target_include_directories(kiln_python_native SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
-target_link_libraries(kiln_python_native PRIVATE kiln_client kiln_driver kiln_autostart)
+target_link_libraries(kiln_python_native PRIVATE kiln_client kiln_driver kiln_commands)
 set_target_properties(kiln_python_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${site}/kiln

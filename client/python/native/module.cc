@@ -8,6 +8,7 @@
 
 #include "client/python/native/call.h"
 #include "client/python/native/clients.h"
+#include "client/python/native/commands.h"
 #include "client/python/native/ops.h"
 #include "client/python/native/own_kernels.h"
 #include "kiln/kiln.h"
@@ -159,6 +160,10 @@ PyObject* CreateModule() {
       Method<CompileModule, 8>("compile_module"),
       Method<LaunchKernel, 6>("launch_kernel"),
       Method<EncodeTensorMap, 4>("encode_tensor_map"),
+      Method<OpenSession, 4>("open_session"),
+      Method<AskSession, 1>("ask"),
+      Method<AcceptOffer, 1>("accept"),
+      Method<FinishSession, 4>("finish"),
       {},
   };
   static PyModuleDef module = {PyModuleDef_HEAD_INIT, "kiln._native", nullptr, -1, methods};

@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "client/tools/support/daemon.h"
@@ -21,6 +22,9 @@ struct Context {
   Daemon& daemon;
   // Standard output is then one JSON document. Notes and progress go to standard error either way.
   bool json;
+  bool socket_was_named;
+  // For a command that takes one, these are the words after "--".
+  std::vector<std::string> command_line;
 };
 
 class Command {
@@ -30,6 +34,8 @@ class Command {
   // Binds the command's own options to its members. `--socket`, `--timeout` and `--json` are added
   // for it.
   virtual void AddOptions(CLI::App& /*app*/) {}
+
+  virtual bool TakesCommandLine() const { return false; }
 
   // An invalid-argument error exits with 2, as bad usage does; any other error with 1.
   virtual absl::Status Run(const Context& context) = 0;

@@ -8,6 +8,7 @@
 namespace kiln::tools::cli {
 
 // Each is defined in the file of its name under commands/.
+std::unique_ptr<Command> MakeExecCommand();
 std::unique_ptr<Command> MakeFamiliesCommand();
 std::unique_ptr<Command> MakeGetCommand();
 std::unique_ptr<Command> MakePrewarmCommand();
@@ -36,6 +37,7 @@ struct CommandEntry {
 };
 
 // Shell completion and the man pages find the commands under headings that end in "commands".
+inline constexpr const char* kEngineCommands = "Engine commands";
 inline constexpr const char* kKernelCommands = "Kernel commands";
 inline constexpr const char* kCacheCommands = "Cache commands";
 inline constexpr const char* kDaemonCommands = "Daemon commands";
@@ -43,12 +45,14 @@ inline constexpr const char* kTuningCommands = "Tuning commands";
 
 // `kiln --help` lists them in this order.
 inline constexpr std::array kCommands = {
+    CommandEntry{kEngineCommands, "exec", "Run a command with Kiln under all of its JITs",
+                 "kiln exec -- vllm serve Qwen/Qwen3-8B-FP8", MakeExecCommand},
     CommandEntry{kKernelCommands, "families", "List the families of kernels, and their parameters",
                  "kiln families --json", MakeFamiliesCommand},
     CommandEntry{kKernelCommands, "get", "Fetch one kernel's cubin, compiling it if need be",
                  "kiln get --shape 128x4096x7168 --dtype bf16 -o gemm.cubin", MakeGetCommand},
     CommandEntry{kKernelCommands, "explain",
-                 "Show which kernel a request gets, why, and what was hashed",
+                 "Show which kernel a request gets, or why an nvcc command misses",
                  "kiln explain --shape 128x4096x7168 --all", MakeExplainCommand},
     CommandEntry{kKernelCommands, "run", "Launch kernels on the GPU, check them and time them",
                  "kiln run --shape 1..4096x4096x7168", MakeRunCommand},

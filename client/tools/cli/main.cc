@@ -1,6 +1,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <exception>
 #include <iostream>
 
@@ -12,6 +13,22 @@ namespace {
 
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
+
+// Takes the words after "--" out of `words`, if the subcommand runs or reads another command line.
+// CLI11 would find subcommands and lists in them.
+std::vector<std::string> TakeCommandLine(std::vector<std::string>& words,
+                                         const std::vector<std::unique_ptr<Command>>& commands) {
+  const auto dashes = std::ranges::find(words, "--");
+  for (auto word = words.begin(); word != dashes && dashes != words.end(); ++word) {
+    const auto entry = std::ranges::find(kCommands, *word, &CommandEntry::name);
+    if (entry == kCommands.end()) continue;
+    if (!commands[entry - kCommands.begin()]->TakesCommandLine()) break;
+    std::vector<std::string> command_line(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+    return command_line;
+  }
+  return {};
+}
 
 int Main(int argc, char** argv) {
   CLI::App app("Talks to kilnd, the daemon that compiles GPU kernels once per node.", "kiln");
@@ -52,8 +69,9 @@ int Main(int argc, char** argv) {
       "  kiln doctor\n"
       "  kiln prewarm --model /models/DeepSeek-V3 --tp 8");
 
+  std::vector<std::string> words = RespellNvccFlags({argv + 1, argv + argc});
+  const std::vector<std::string> command_line = TakeCommandLine(words, commands);
   try {
-    const std::vector<std::string> words = RespellNvccFlags({argv + 1, argv + argc});
     app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 reads from the back.
     if (!(timeout_seconds > 0 && timeout_seconds <= 86400)) {
       throw CLI::ValidationError("--timeout", "must be more than 0 and at most 86400");
@@ -67,7 +85,7 @@ int Main(int argc, char** argv) {
   }
 
   Daemon daemon(socket, absl::Seconds(timeout_seconds));
-  absl::Status status = chosen->Run({daemon, json});
+  absl::Status status = chosen->Run({daemon, json, !socket.empty(), command_line});
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return 0;
   std::cerr << "kiln: " << status.message() << '\n';

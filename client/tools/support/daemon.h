@@ -51,6 +51,7 @@ class Daemon {
   // Fails, with the cause and the remedy, unless something accepts connections at the socket.
   absl::Status Connect();
 
+  const autostart::Endpoint& endpoint() const { return endpoint_; }
   const std::string& socket() const { return endpoint_.socket; }
   bool is_private() const { return endpoint_.is_private; }
   absl::Duration timeout() const { return timeout_; }

@@ -1,9 +1,12 @@
+#include <algorithm>
+#include <array>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/key_flags.h"
+#include "client/tools/cli/nvcc_misses.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/key.h"
 #include "client/tools/support/text.h"
@@ -55,13 +58,24 @@ void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidate
 class ExplainCommand : public Command {
  public:
   void AddOptions(CLI::App& app) override {
-    key_.AddShapeOption(app)->required();
+    app.footer(
+        "With an nvcc command after --, says whether `kiln exec` has it cached, or why not.");
+    key_.AddShapeOption(app);
+    app.add_flag("--misses", misses_, "Say why each recorded nvcc command had to compile");
     app.add_flag("--all", all_, "List every candidate");
     app.add_flag("--source", source_, "Print only the source that would be compiled");
     key_.AddOptions(app);
   }
 
+  bool TakesCommandLine() const override { return true; }
+
   absl::Status Run(const Context& context) override {
+    const std::array forms = {key_.has_shape(), misses_, !context.command_line.empty()};
+    if (std::ranges::count(forms, true) != 1) {
+      return absl::InvalidArgumentError("one of --shape, --misses and `-- nvcc ...` is required");
+    }
+    if (misses_) return ExplainPastMisses(context);
+    if (!context.command_line.empty()) return ExplainNvccCommand(context);
     v1::ExplainRequest request;
     KILN_ASSIGN_OR_RETURN(*request.mutable_key(), key_.KeyWithShape(context.daemon));
     KILN_ASSIGN_OR_RETURN(const auto explanation,
@@ -80,6 +94,7 @@ class ExplainCommand : public Command {
  private:
   KeyFlags key_;
   bool all_ = false;
+  bool misses_ = false;
   bool source_ = false;
 };
 

@@ -9,15 +9,19 @@ namespace {
 
 void PrintEntries(const std::vector<v1::ListResponse::Entry>& entries) {
   constexpr size_t kKeyDigits = 12;
+  constexpr size_t kScopeDigits = 20;  // `kiln export --scope` needs that many.
   std::vector<Row> rows;
   for (const auto& entry : entries) {
     const v1::ArtifactMetadata& metadata = entry.metadata();
-    rows.push_back({metadata.source_key().substr(0, kKeyDigits), metadata.arch(),
-                    metadata.compiler(), FormatBytes(metadata.cubin_bytes()),
-                    absl::StrCat(metadata.registers()), absl::StrCat(metadata.use_count()),
-                    FormatDate(metadata.last_used_unix_seconds()),
-                    absl::StrCat(metadata.label(), entry.pinned() ? " (pinned)" : "",
-                                 entry.imported() ? " (imported)" : "")});
+    const std::string scope = metadata.scope().substr(0, kScopeDigits);
+    rows.push_back(
+        {metadata.source_key().substr(0, kKeyDigits), metadata.arch(), metadata.compiler(),
+         FormatBytes(metadata.cubin_bytes()),
+         scope.empty() ? absl::StrCat(metadata.registers()) : "",
+         absl::StrCat(metadata.use_count()), FormatDate(metadata.last_used_unix_seconds()),
+         absl::StrCat(metadata.label(), entry.pinned() ? " (pinned)" : "",
+                      entry.imported() ? " (imported)" : "",
+                      entry.imported() || scope.empty() ? "" : " (scope " + scope + ")")});
   }
   PrintTable({"key", "arch", "compiler", "size", "registers", "uses", "last used", "kernel"}, rows);
 }

@@ -1,11 +1,15 @@
+#include <functional>
 #include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/shims/shadow.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/key_flags.h"
 #include "client/tools/cli/model_flags.h"
+#include "client/tools/cli/nvcc_records.h"
+#include "client/tools/cli/parts.h"
 #include "client/tools/cli/requests.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/key.h"
@@ -19,10 +23,11 @@ namespace {
 
 using Artifacts = google::protobuf::RepeatedPtrField<v1::Artifact>;
 
-// A job compiles a plan, or if `history_id` is set an entry of the daemon's history.
+// A job compiles a plan, unless one of the other members is set.
 struct PrewarmJob {
   Request request;
   int64_t history_id = 0;
+  std::function<absl::StatusOr<v1::Artifact>()> replay_nvcc;
 };
 
 struct PrewarmOutcome {
@@ -42,7 +47,36 @@ absl::StatusOr<std::vector<PrewarmJob>> HistoryJobs(Daemon& daemon) {
   return jobs;
 }
 
+// These run here and not in the daemon, with this image's toolkit and packages.
+absl::Status AddNvccJobs(Daemon& daemon, std::vector<PrewarmJob>& jobs) {
+  const absl::StatusOr<std::vector<RecordedCommand>> commands = FetchRecords(daemon);
+  // A user who can have no scope, or a daemon that knows none, has nothing recorded.
+  if (absl::IsNotFound(commands.status()) || absl::IsUnimplemented(commands.status())) {
+    return absl::OkStatus();
+  }
+  if (!commands.ok() || commands->empty()) return commands.status();
+  const absl::StatusOr<std::string> toolkit = nvcc::FindToolkit();
+  if (!toolkit.ok()) {
+    Note(absl::StrCat("left out ", Count(std::ssize(*commands), "nvcc command"), ": ",
+                      toolkit.status().message()));
+    return absl::OkStatus();
+  }
+  const nvcc::Installation here = {*toolkit, PythonFolders()};
+  for (const RecordedCommand& command : *commands) {
+    const v1::NvccRecord& record = command.record;
+    jobs.push_back(
+        {.request = {.origin = "nvcc " + Printable(record.source_name()), .kernels = 1},
+         .replay_nvcc = [&daemon, record, here] { return ReplayRecord(daemon, record, here); }});
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Artifacts> CompileJob(Daemon& daemon, const PrewarmJob& job) {
+  if (job.replay_nvcc) {
+    Artifacts artifacts;
+    KILN_ASSIGN_OR_RETURN(*artifacts.Add(), job.replay_nvcc());
+    return artifacts;
+  }
   if (job.history_id != 0) {
     v1::ReplayRequest replay;
     replay.set_id(job.history_id);
@@ -125,7 +159,7 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
   const auto shown = [](int64_t number) { return number == 0 ? "-" : absl::StrCat(number); };
   std::vector<Json> problems;
   std::vector<Row> rows;
-  for (const auto& [request, history_id] : jobs) {
+  for (const auto& [request, history_id, replay_nvcc] : jobs) {
     const v1::RequestKey& key = request.key;
     problems.emplace_back(key).update(Json::object({{"n", key.shape().n()},
                                                     {"k", key.shape().k()},
@@ -133,7 +167,8 @@ void PrintJobs(const std::vector<PrewarmJob>& jobs, const std::vector<std::strin
                                                     {"last_m", request.m.last},
                                                     {"origin", request.origin}}));
     const bool built_in = !key.op().empty();
-    rows.push_back({built_in ? DescribeOperation(key) : "a user's kernel",
+    const char* other = replay_nvcc ? "another JIT's command" : "a user's kernel";
+    rows.push_back({built_in ? DescribeOperation(key) : other,
                     built_in ? FormatRange(request.m) : "-", shown(key.shape().n()),
                     shown(key.shape().k()), shown(key.sm_count()), request.origin});
   }
@@ -169,6 +204,7 @@ class PrewarmCommand : public Command {
                    "A table whose columns are m, op and the parameters in `kiln families`");
     key_.AddShapeOption(app);
     app.add_flag("--history", history_, "Replay what this node has been asked for");
+    app.add_flag("--without-nvcc", without_nvcc_, "Leave other JITs' commands out of --history");
     app.add_flag("--pin", pin_, "Exempt the kernels from eviction");
     app.add_flag("--dry-run", dry_run_, "List the problems and compile nothing");
     model_.AddOptions(app);
@@ -222,6 +258,7 @@ class PrewarmCommand : public Command {
     std::vector<PrewarmJob> jobs;
     if (history_) {
       KILN_ASSIGN_OR_RETURN(jobs, HistoryJobs(daemon));
+      if (!without_nvcc_) KILN_RETURN_IF_ERROR(AddNvccJobs(daemon, jobs));
     }
     for (Request& request : requests) jobs.push_back({std::move(request)});
     return jobs;
@@ -232,6 +269,7 @@ class PrewarmCommand : public Command {
   std::vector<std::string> notes_;
   std::string shapes_path_;
   bool history_ = false;
+  bool without_nvcc_ = false;
   bool pin_ = false;
   bool dry_run_ = false;
 };

@@ -25,6 +25,12 @@ void PrintStats(const v1::StatsResponse& s) {
                                 FormatSeconds(static_cast<double>(s.compile_microseconds()) / 1e6),
                                 " (", s.pch_hits(), " with a PCH)")},
   };
+  if (s.commands() + s.command_hits() + s.running_commands() > 0) {
+    fields.push_back({"other JITs", absl::StrCat(s.commands(), " compiled and ", s.command_hits(),
+                                                 " from the cache, which saved ", s.seconds_saved(),
+                                                 " s (", s.running_commands(), " compiling and ",
+                                                 s.queued_commands(), " queued)")});
+  }
   for (const auto& [name, count] : {std::pair{"failed compiles", s.compile_failures()},
                                     {"unprepared launches", s.launch_path_requests()},
                                     {"refusals", s.refusals()},

@@ -1,0 +1,283 @@
+#include "client/shims/inputs.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <ctime>
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/file_stamp.h"
+#include "base/files.h"
+#include "base/sha256.h"
+#include "base/status_macros.h"
+#include "client/shims/header_uses.h"
+
+namespace kiln::nvcc {
+namespace {
+
+namespace fs = std::filesystem;
+using FileId = std::pair<dev_t, ino_t>;
+
+constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
+
+// A path that ends with a slash finds only a folder, and any other only a file, as for a compiler.
+std::optional<struct stat> Look(const std::string& path) {
+  struct stat about = {};
+  if (stat(path.c_str(), &about) != 0 || S_ISDIR(about.st_mode) != path.ends_with('/')) {
+    return std::nullopt;
+  }
+  return about;
+}
+
+FileId IdOf(const struct stat& about) { return {about.st_dev, about.st_ino}; }
+
+Place Beside(const Place& file, const std::string& name) {
+  return {file.folder, file.name.substr(0, file.name.rfind('/') + 1) + name};
+}
+
+// Follows the includes of a compile as its compiler did, guided by which files it read.
+class Tracer {
+ public:
+  Tracer(const Compilation& compilation, int64_t start)
+      : compilation_(compilation), folders_(compilation.folders), start_(start) {}
+
+  absl::StatusOr<Inputs> Run(const Words& paths) && {
+    for (const std::string& path : paths) {
+      const std::optional<struct stat> about = Look(path);
+      if (!about) return absl::UnimplementedError("the compiler read " + path + ", which is gone");
+      unreached_.insert(IdOf(*about));
+      looks_read_.emplace(about->st_size, about->st_mtime);
+    }
+    KILN_RETURN_IF_ERROR(FollowCommand());
+    for (const std::string& path : paths) KILN_RETURN_IF_ERROR(FollowIfUnreached(path));
+    for (const auto& [word, asker] : probed_words_) {
+      const auto [first, last] = header_macros_.equal_range(word);
+      for (auto macro = first; macro != last; ++macro) {
+        KILN_RETURN_IF_ERROR(Follow(macro->second, asker, /*probe=*/true));
+      }
+    }
+    return std::move(inputs_);
+  }
+
+ private:
+  const std::optional<struct stat>& LookAt(const Place& place) {
+    const auto [look, is_new] = looks_.try_emplace(folders_.PathOf(place));
+    if (is_new) look->second = Look(look->first);
+    return look->second;
+  }
+
+  // GCC takes a file of the same size and time for a possible copy of one with `#pragma once`, and
+  // then may skip it without listing it.
+  bool WasRead(const Place& place) {
+    const std::optional<struct stat>& about = LookAt(place);
+    return about && looks_read_.contains({about->st_size, about->st_mtime});
+  }
+
+  // A file server's clock may be ahead, so a time well in the future tells of no edit.
+  absl::Status CheckUnchanged(const std::string& path) const {
+    const int64_t changed = FileStamp::Of(path).changed_ns;
+    if (changed <= start_ || changed > FileClockNow() + 2 * kNanosecondsPerSecond) {
+      return absl::OkStatus();
+    }
+    return absl::AbortedError(path + " changed during the compile");
+  }
+
+  // One missing folder stands for every name under it, which spares a hit most of its looks.
+  Place ShortestMissing(const Place& place) {
+    for (size_t end = 0; (end = place.name.find('/', end)) != std::string::npos;) {
+      Place folder = {place.folder, place.name.substr(0, ++end)};
+      if (!LookAt(folder)) return folder;
+    }
+    return LookAt(place) ? Place() : place;
+  }
+
+  v1::NvccInput* AddInput(const Place& place, v1::NvccInput::State state) {
+    if (!noted_.insert(place).second) return nullptr;
+    v1::NvccInput* input = inputs_.Add();
+    input->set_folder(place.folder);
+    input->set_name(place.name);
+    input->set_state(state);
+    return input;
+  }
+
+  absl::Status Note(const Place& place) {
+    if (const Place missing = ShortestMissing(place); !missing.name.empty()) {
+      AddInput(missing, v1::NvccInput::ABSENT);
+      return absl::OkStatus();
+    }
+    v1::NvccInput* input = AddInput(place, v1::NvccInput::PRESENT);
+    if (input == nullptr) return absl::OkStatus();
+    const struct stat about = *LookAt(place);
+    const std::string path = folders_.PathOf(place);
+    if (!S_ISREG(about.st_mode)) return absl::UnimplementedError(path + " is not a regular file");
+    KILN_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+    KILN_RETURN_IF_ERROR(CheckUnchanged(path));
+    input->set_sha256(Sha256Hex(text));
+    if (unreached_.erase(IdOf(about)) > 0) input->set_state(v1::NvccInput::READ);
+    // Through "..", the same file has no end of names.
+    const std::optional<struct stat>& folder = LookAt(Beside(place, "./"));
+    if (!WasRead(place) || !folder || !scanned_.emplace(IdOf(*folder), IdOf(about)).second) {
+      return absl::OkStatus();
+    }
+    return Scan(place, text);
+  }
+
+  absl::Status Scan(const Place& file, absl::string_view text) {
+    absl::StatusOr<HeaderUses> uses = HeaderUses::In(text);
+    if (!uses.ok()) {
+      return absl::UnimplementedError(absl::StrCat(file.name, ": ", uses.status().message()));
+    }
+    if (uses->includes_by_macro) macro_includers_.push_back(file);
+    for (const std::string& word : uses->probed_words) probed_words_.emplace(word, file);
+    header_macros_.merge(uses->header_macros);
+    unfollowed_.emplace_back(file, *std::move(uses));
+    return absl::OkStatus();
+  }
+
+  std::vector<Place> Candidates(const HeaderName& header, const Place& asker) const {
+    if (const auto marked = Folders::ReadMark(header.name)) {
+      return marked->folder < folders_.all.size() ? std::vector{*marked} : std::vector<Place>();
+    }
+    if (header.name.starts_with('/')) return {{Folders::kRoot, header.name.substr(1)}};
+    std::vector<Place> candidates;
+    if (header.quoted) candidates.push_back(Beside(asker, header.name));
+    for (uint32_t i = folders_.first_searched; i < folders_.all.size(); ++i) {
+      candidates.push_back({i, header.name});
+    }
+    return candidates;
+  }
+
+  // The search goes as far as the last file that was read, since #include_next passes the first. An
+  // include that led to no such file was not in force.
+  absl::Status Follow(const HeaderName& header, const Place& asker, bool probe = false) {
+    const Place origin = header.quoted ? Beside(asker, header.name) : Place{~0U, header.name};
+    if (header.name.ends_with('/') || !followed_.emplace(origin, probe).second) {
+      return absl::OkStatus();
+    }
+    std::vector<Place> candidates = Candidates(header, asker);
+    while (!probe && !candidates.empty() && !WasRead(candidates.back())) candidates.pop_back();
+    for (const Place& candidate : candidates) KILN_RETURN_IF_ERROR(Note(candidate));
+    return absl::OkStatus();
+  }
+
+  absl::Status FollowScanned() {
+    for (; !unfollowed_.empty(); unfollowed_.pop_front()) {
+      const auto& [file, uses] = unfollowed_.front();
+      for (const HeaderName& header : uses.included) KILN_RETURN_IF_ERROR(Follow(header, file));
+      for (const HeaderName& header : uses.probed) KILN_RETURN_IF_ERROR(Follow(header, file, true));
+    }
+    return absl::OkStatus();
+  }
+
+  // The options come to the same as a file of directives in the working folder.
+  absl::Status FollowCommand() {
+    std::string options = "#include <stdc-predef.h>\n#include \"cuda_runtime.h\"\n";
+    for (const std::string& header : compilation_.pre_includes) {
+      absl::StrAppend(&options, "#include \"", header, "\"\n");
+    }
+    for (const std::string& macro : compilation_.arguments.ValuesOf("define-macro")) {
+      absl::StrAppend(&options, "#define ", absl::StrReplaceAll(macro, {{"=", " "}, {"\\", ""}}),
+                      "\n");
+    }
+    KILN_RETURN_IF_ERROR(Scan({Folders::kWorking, "the command line"}, options));
+
+    const std::string& path = compilation_.arguments.source;
+    KILN_ASSIGN_OR_RETURN(const std::string source, ReadFile(path));
+    KILN_RETURN_IF_ERROR(CheckUnchanged(path));
+    // The key was taken before the wait for a lease, which may have been long.
+    if (source != folders_.Unmark(compilation_.source)) {
+      return absl::AbortedError(path + " changed before the compile");
+    }
+    const Place file = {Folders::kSources, compilation_.SourceName()};
+    if (const std::optional<struct stat>& about = LookAt(file)) unreached_.erase(IdOf(*about));
+    KILN_RETURN_IF_ERROR(Scan(file, compilation_.source));
+    return FollowScanned();
+  }
+
+  // A macro named this file, so it gets each name under which an includer could have found it.
+  absl::Status FollowIfUnreached(const std::string& path) {
+    const std::optional<struct stat> about = Look(path);
+    if (!about || !unreached_.contains(IdOf(*about))) return absl::OkStatus();
+    const std::vector<Place> includers = macro_includers_;
+    std::set<Place> bases;
+    for (const Place& includer : includers) bases.insert(Beside(includer, "."));
+    for (uint32_t i = folders_.first_searched; i < folders_.all.size(); ++i) bases.insert({i, "."});
+    std::error_code error;
+    const fs::path spelled = fs::absolute(path, error);
+    for (const Place& base : bases) {
+      const fs::path folder = fs::absolute(folders_.PathOf(base), error);
+      for (const fs::path& name :
+           {spelled.lexically_normal().lexically_relative(folder.lexically_normal()),
+            fs::relative(spelled, folder, error)}) {
+        if (name.empty() || *name.begin() == "..") continue;
+        for (const Place& includer : includers) {
+          KILN_RETURN_IF_ERROR(Follow({name, /*quoted=*/true}, includer));
+        }
+      }
+    }
+    if (unreached_.contains(IdOf(*about))) {
+      KILN_RETURN_IF_ERROR(Note(path.starts_with('/') ? Place{Folders::kRoot, path.substr(1)}
+                                                      : Place{Folders::kWorking, path}));
+    }
+    return FollowScanned();
+  }
+
+  const Compilation& compilation_;
+  const Folders& folders_;
+  const int64_t start_;
+  Inputs inputs_;
+  // These were read, and are not yet among the inputs.
+  std::set<FileId> unreached_;
+  // Each is the size and the modification time of a file that was read.
+  std::set<std::pair<off_t, time_t>> looks_read_;
+  std::unordered_map<std::string, std::optional<struct stat>> looks_;
+  std::set<Place> noted_;
+  std::set<std::pair<Place, bool>> followed_;
+  // Each is a folder and a file in it.
+  std::set<std::pair<FileId, FileId>> scanned_;
+  std::deque<std::pair<Place, HeaderUses>> unfollowed_;
+  std::vector<Place> macro_includers_;
+  std::set<std::pair<std::string, Place>> probed_words_;
+  std::multimap<std::string, HeaderName> header_macros_;
+};
+
+}  // namespace
+
+int64_t FileClockNow() {
+  timespec now = {};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return now.tv_sec * kNanosecondsPerSecond + now.tv_nsec;
+}
+
+absl::StatusOr<Inputs> TraceInputs(const Compilation& compilation, const Words& paths,
+                                   int64_t start) {
+  return Tracer(compilation, start).Run(paths);
+}
+
+absl::Status CheckInputs(const Inputs& inputs, const Folders& folders) {
+  std::map<FileId, std::string> digests;
+  for (const v1::NvccInput& input : inputs) {
+    if (input.folder() >= folders.all.size()) return absl::DataLossError("it names no folder");
+    const std::string path = folders.PathOf({input.folder(), input.name()});
+    const std::optional<struct stat> about = Look(path);
+    if (input.state() == v1::NvccInput::ABSENT) {
+      if (about) return absl::FailedPreconditionError(path + " is new");
+      continue;
+    }
+    if (!about || !S_ISREG(about->st_mode)) return absl::FailedPreconditionError(path + " is gone");
+    std::string& digest = digests[IdOf(*about)];
+    if (digest.empty()) {
+      KILN_ASSIGN_OR_RETURN(digest, Sha256OfFile(path));
+    }
+    if (digest != input.sha256()) return absl::FailedPreconditionError(path + " has changed");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kiln::nvcc

@@ -1,0 +1,105 @@
+#include "client/tools/cli/parts.h"
+
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/sha256.h"
+#include "base/status_macros.h"
+#include "client/autostart/environment.h"
+#include "client/shims/scratch.h"
+#include "client/shims/shadow.h"
+
+namespace kiln::tools::cli {
+namespace {
+
+using autostart::Variable;
+
+enum class ListEnd { kFront, kBack };
+
+// An entry that is there already is moved, so a `kiln exec` within another changes nothing.
+absl::Status AddToList(Setup& setup, const char* name, const std::string& entry, ListEnd end) {
+  if (entry.find(':') != std::string::npos) {
+    return absl::InvalidArgumentError(entry + " has a colon, so it cannot go on " + name);
+  }
+  std::string& list = setup.variables.emplace(name, Variable(name)).first->second;
+  std::vector<std::string> entries;
+  if (!list.empty()) entries = absl::StrSplit(list, ':');
+  std::erase(entries, entry);
+  entries.insert(end == ListEnd::kFront ? entries.begin() : entries.end(), entry);
+  list = absl::StrJoin(entries, ":");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::filesystem::path> FindPythonPackage() {
+  const auto is_package = [](const std::filesystem::path& folder) {
+    return access((folder / "triton_cache.py").c_str(), R_OK) == 0;
+  };
+  // This program is in the wheel's kiln/bin, or in a build folder's bin.
+  const std::filesystem::path prefix =
+      std::filesystem::path(autostart::Locate("/proc/self/exe")).parent_path().parent_path();
+  for (const std::filesystem::path& folder : {prefix, prefix / "python/kiln"}) {
+    if (is_package(folder)) return folder;
+  }
+  for (const std::filesystem::path folder : PythonFolders()) {
+    if (is_package(folder / "kiln")) return autostart::Locate(folder / "kiln");
+  }
+  return absl::NotFoundError("it needs Kiln's Python package: pip install kiln-jit");
+}
+
+// The command may run another Python than the one that has Kiln, and must get nothing else of that
+// one's. So it gets a folder with a link to the package alone.
+absl::StatusOr<std::filesystem::path> ExposePythonPackage(Setup& setup) {
+  static const absl::StatusOr<std::filesystem::path> package = FindPythonPackage();
+  KILN_RETURN_IF_ERROR(package.status());
+  const std::string folder =
+      setup.folder / ("python-" + Sha256Hex(package->native()).substr(0, 12));
+  KILN_RETURN_IF_ERROR(nvcc::SetLink(folder + "/kiln", *package));
+  KILN_RETURN_IF_ERROR(AddToList(setup, "PYTHONPATH", folder, ListEnd::kBack));
+  return package;
+}
+
+absl::Status TurnOnDeepGemm(Setup& setup) {
+  KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
+  return AddToList(setup, "PYTHONPATH", package / "stand_in/site", ListEnd::kFront);
+}
+
+absl::Status TurnOnNvcc(Setup& setup) {
+  KILN_ASSIGN_OR_RETURN(const std::string toolkit, nvcc::FindToolkit());
+  KILN_ASSIGN_OR_RETURN(const std::string stand_in, nvcc::FindStandIn());
+  KILN_ASSIGN_OR_RETURN(const auto shadow, nvcc::Shadow::Make(setup.folder, toolkit, stand_in));
+  KILN_RETURN_IF_ERROR(AddToList(setup, "PATH", shadow.path_entry, ListEnd::kFront));
+  setup.variables["CUDA_HOME"] = shadow.home;
+  if (!Variable("CUDA_PATH").empty()) setup.variables["CUDA_PATH"] = shadow.home;
+  return absl::OkStatus();
+}
+
+absl::Status TurnOnTriton(Setup& setup) {
+  constexpr const char* kManager = "kiln.triton_cache:KilnCacheManager";
+  if (const std::string own = Variable("TRITON_CACHE_MANAGER"); !own.empty() && own != kManager) {
+    return absl::AlreadyExistsError("TRITON_CACHE_MANAGER names another manager");
+  }
+  KILN_RETURN_IF_ERROR(ExposePythonPackage(setup).status());
+  setup.variables["TRITON_CACHE_MANAGER"] = kManager;
+  return absl::OkStatus();
+}
+
+constexpr std::array kParts = {
+    Part{"deep-gemm", TurnOnDeepGemm},
+    Part{"nvcc", TurnOnNvcc},
+    Part{"triton", TurnOnTriton},
+};
+
+}  // namespace
+
+std::span<const Part> AllParts() { return kParts; }
+
+std::vector<std::string> PythonFolders() {
+  const absl::StatusOr<nvcc::Scratch> scratch = nvcc::Scratch::Create();
+  if (!scratch.ok()) return {};
+  const absl::StatusOr<nvcc::Ending> ending =
+      scratch->Run({"python3", "-c", "import sys; print(*sys.path, sep='\\n')"});
+  return absl::StrSplit(ending.value_or(nvcc::Ending()).standard_output, '\n', absl::SkipEmpty());
+}
+
+}  // namespace kiln::tools::cli

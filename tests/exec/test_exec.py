@@ -1,0 +1,101 @@
+"""`kiln exec` as a wrapper: what the command sees, and how it ends."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from nodes import BIN, TOOLKIT, finish, kernel, wait_until, write
+
+
+def test_the_command_gets_its_words_and_gives_its_status(node):
+    words = ["stats", "--json", "[a,b]", "", "--", "$HOME"]
+    ended = node.exec("sh", "-c", 'printf "<%s>" "$@"; exit 7', "sh", *words, status=7)
+    assert ended.stdout == "".join(f"<{word}>" for word in words)
+    assert "0 from the cache, 0 compiled" in ended.stderr
+    node.exec("sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
+    assert "cannot run no-such-program" in node.exec("no-such-program", status=127).stderr
+
+
+def test_signals_reach_the_command_and_it_does_not_outlive_a_kill(node):
+    script = "trap 'exit 5' TERM; echo $$; while :; do sleep 0.02; done"
+    running = node.start_exec("sh", "-c", script)
+    running.stdout.readline()
+    running.terminate()
+    finish(running, 5)
+
+    running = node.start_exec("sh", "-c", script)
+    running.stdout.readline()
+    running.kill()
+    finish(running, -signal.SIGKILL)  # The pipes close only when the shell has gone too.
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "cause"),
+    [
+        ([], {}, "after two dashes"),
+        (["ls", "-l"], {}, "after two dashes"),
+        (["--print-env", "--", "true"], {}, "either"),
+        (["--without", "nvcc,linker", "--", "true"], {}, "linker"),
+        (["--", "true"], {"KILN_SCOPE": "short"}, "KILN_SCOPE must hold a secret of 16"),
+        (["--", "true"], {"KILN_SCOPE_FILE": "/no/such"}, "cannot open /no/such"),
+    ],
+)
+def test_bad_usage_is_named(node, words, variables, cause):
+    assert cause in node.kiln("exec", *words, status=2, **variables).stderr
+
+
+def test_printed_variables_are_those_of_a_run_and_can_be_applied_twice(node):
+    printed = node.json("exec", "--print-env")
+    assert set(printed) == {"CUDA_HOME", "PATH", "PYTHONPATH", "TRITON_CACHE_MANAGER"}
+    seen = node.exec(sys.executable, "-c", "import os, json; print(json.dumps({**os.environ}))")
+    assert printed.items() <= json.loads(seen.stdout).items()
+    assert node.json("exec", "--print-env", **printed) == printed
+    assert set(node.json("exec", "--print-env", "--without", "nvcc,triton")) == {"PYTHONPATH"}
+
+    odd = node.folder / "it's a folder"
+    script = f'set -a; eval "$({BIN}/kiln exec --print-env --folder "$1")"; command -v nvcc'
+    assert finish(node.start("sh", "-c", script, "sh", odd)).stdout.startswith(str(odd))
+
+
+def test_the_shadow_is_the_toolkit_but_for_compiles(node):
+    shadow = Path(node.json("exec", "--print-env")["CUDA_HOME"])
+    assert (shadow / "include/cuda_runtime.h").samefile(TOOLKIT / "include/cuda_runtime.h")
+    real = finish(node.start(TOOLKIT / "bin/nvcc", "--version"))
+    assert finish(node.start(shadow / "bin/nvcc", "--version")).stdout == real.stdout
+
+
+def test_python_finds_the_stand_in_with_no_kiln_of_its_own(node):
+    script = "import deep_gemm; print(deep_gemm.__version__)"
+    assert "+kiln" in node.exec(sys.executable, "-c", script, PYTHONPATH=None).stdout
+
+
+def test_a_part_that_cannot_work_is_left_off_with_a_note(node):
+    script = "echo $CUDA_HOME $TRITON_CACHE_MANAGER"
+    ended = node.exec("sh", "-c", script, CUDA_HOME="/nowhere", TRITON_CACHE_MANAGER="own:Own")
+    assert ended.stdout == "/nowhere own:Own\n"
+    assert "nvcc is off: /nowhere has no bin/nvcc" in ended.stderr
+    assert "triton is off: TRITON_CACHE_MANAGER names another" in ended.stderr
+
+
+def test_disabled_it_changes_nothing(node):
+    write(node.folder, {"k.cu": kernel(1)})
+    assert node.exec("true", KILN_DISABLE=1).stderr == ""
+    node.exec("env", "KILN_DISABLE=1", "nvcc", "-ptx", "k.cu")
+    assert (node.compiles(), node.stats()["commands"]) == (1, 0)
+
+
+def test_a_private_daemon_starts_under_it_and_sees_through_the_shadow(node):
+    write(node.folder, {"k.cu": kernel(1)})
+    private = {"KILN_SOCKET": None, "XDG_CACHE_HOME": node.folder, "CUDA_HOME": TOOLKIT}
+    if Path("/run/kiln/kiln.sock").exists():
+        pytest.skip("this machine has a service")
+    try:
+        ended = node.exec("sh", "-c", "nvcc -ptx k.cu && nvcc -ptx k.cu", **private)
+        assert "1 from the cache, 1 compiled" in ended.stderr
+        assert node.json("stats", **private)["command_hits"] == 1
+        node.exec(BIN / "kiln", "get", "--shape", "8x128x128", "--compiler", "nvcc", **private)
+    finally:
+        node.kiln("stop", **private)
+        wait_until(lambda: not list(node.folder.glob("kiln/*.sock")))

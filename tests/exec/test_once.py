@@ -1,0 +1,66 @@
+"""Leases: who compiles, who waits, and what happens when one of them dies."""
+
+import os
+import signal
+
+import pytest
+from nodes import SECRET, finish, kernel, wait_until, write
+
+
+def start_compile(node, name, value=111, product="-ptx", **variables):
+    home = write(node.folder / name, {"k.cu": kernel(value)})
+    return node.start_exec("nvcc", product, "k.cu", "-o", "out", cwd=home, **variables)
+
+
+def output(node, name):
+    return (node.folder / name / "out").read_text()
+
+
+def holder_of(node):
+    wait_until(lambda: node.compiles() == 1)
+    return int(node.variables["COMPILE_LOG"].read_text())
+
+
+@pytest.mark.parametrize("daemons", [1, 2])
+def test_eight_at_once_run_one_compiler(new_node, request, daemons):
+    flags = request.getfixturevalue("fleet") if daemons > 1 else []
+    nodes = [new_node(*flags) for _ in range(daemons)] * (8 // daemons)
+    for rank in [start_compile(node, str(i)) for i, node in enumerate(nodes)]:
+        finish(rank)
+    assert nodes[0].compiles() == 1
+    assert len({output(node, str(i)) for i, node in enumerate(nodes)}) == 1
+    assert sum(node.stats()["command_hits"] for node in set(nodes)) == 7
+
+
+def test_a_killed_holders_lease_passes_to_another_node(new_node, fleet, hold):
+    first, second = (new_node(*fleet, KILN_SCOPE=SECRET) for _ in range(2))
+    start_compile(first, "holder", HOLD=hold)
+    holder = holder_of(first)
+    waiter = start_compile(second, "waiter")
+    os.kill(holder, signal.SIGKILL)
+    assert "1 compiled" in finish(waiter).stderr
+    assert "111" in output(second, "waiter")
+    assert first.stats()["running_commands"] == 0
+
+
+def test_builds_outlive_the_daemon(node, hold):
+    holder = start_compile(node, "holder", HOLD=hold)
+    holder_of(node)
+    waiter = start_compile(node, "waiter")
+    node.daemon.kill()
+    assert "1 not cached: kilnd at" in finish(waiter).stderr
+    hold.unlink()
+    finish(holder)
+    assert output(node, "holder") == output(node, "waiter")
+
+
+def test_compiles_wait_for_memory_but_not_for_another_scope(new_node, hold):
+    node = new_node("--command-cores", "8", "--command-memory", "2G")
+    ranks = [start_compile(node, str(value), value, HOLD=hold) for value in range(3)]
+    wait_until(lambda: node.stats()["queued_commands"] == 1 and node.compiles() == 2)
+    finish(start_compile(node, "neighbour", KILN_SCOPE=SECRET))
+    assert node.compiles() == 3
+    hold.unlink()
+    for rank in ranks:
+        finish(rank)
+    assert node.compiles() == 4
