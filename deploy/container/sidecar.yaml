@@ -50,10 +50,13 @@ spec:
     # This is your engine's image, with Kiln's wheel installed.
     - name: engine
       image: registry.example/vllm-with-kiln
-      command: [kiln-deep-gemm, vllm, serve, Qwen/Qwen3-32B-FP8]
+      command: [kiln, exec, --, vllm, serve, Qwen/Qwen3-32B-FP8]
       env:
         - {name: KILN_SOCKET, value: /run/kiln/kiln.sock}
         - {name: HOME, value: /home/engine}
+      # Without KILN_SCOPE from this secret, a restarted engine repeats its own JITs' compiles.
+      envFrom:
+        - secretRef: {name: kiln-scope, optional: true}
       resources:
         limits: {nvidia.com/gpu: 1}
       securityContext:
