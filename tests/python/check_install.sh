@@ -31,6 +31,9 @@ try() {
   "${run[@]}" "$1/bin/python" -c 'import kiln; assert kiln.Client().stats().rpcs == 0'
   "${run[@]}" "$1/bin/kiln-deep-gemm" "$1/bin/python" -c \
     'import importlib.util as u; assert "stand_in" in u.find_spec("deep_gemm").origin'
+  "${run[@]}" "$1/bin/kiln" exec --without nvcc -- "$1/bin/python" -c \
+    'import importlib.util as u; assert "stand_in" in u.find_spec("deep_gemm").origin'
+  "${run[@]}" "$1/bin/kiln" exec -- nvcc --version >/dev/null
   for _ in {1..600}; do
     compgen -G "$1/.cache/kiln/*.sock" >/dev/null || return 0
     sleep 0.1

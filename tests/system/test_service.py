@@ -39,6 +39,16 @@ def test_the_first_call_starts_a_daemon_that_compiles_for_its_group(node: Machin
         assert "Permission denied" in node.attempt(f"cat {secret}", "server").stderr
 
 
+def test_kiln_exec_keeps_each_users_nvcc_results_in_the_service(node: Machine) -> None:
+    node.run("usermod -aG kiln other")
+    for user in ("server", "server", "other"):
+        (node.root / "home" / user / "fill.cu").write_text(SOURCE)
+        node.run("rm -f fill.cubin; kiln exec -- nvcc -cubin -arch=sm_90a fill.cu", user)
+        assert (node.root / "home" / user / "fill.cubin").read_bytes().startswith(b"\x7fELF")
+    stats = node.kiln("stats")
+    assert (stats["commands"], stats["command_hits"]) == (2, 1)
+
+
 def test_the_restrictions_are_in_force(node: Machine) -> None:
     node.kiln("stats")
     pid = node.show("kilnd.service", "MainPID")
