@@ -68,7 +68,7 @@ TEST(Launch, AnySpellingPreparesTheTypedCall) {
 TEST(Launch, UnderMissFailOnlyPreparingFetches) {
   const Client client = Connect(SharedDaemon().socket(), KILN_MISS_FAIL);
   EXPECT_THAT(Layer().Run(client),
-              FailsWith(KILN_NOT_PREPARED, HasSubstr("m=64 of gemm fp8 nt n=256 k=256")));
+              FailsWith(KILN_NOT_PREPARED, HasSubstr("m=64 of gemm fp8 nt bf16 n=256 k=256")));
   EXPECT_EQ(client.Stats().rpcs, 0);
 
   const uint64_t launches = fake::Counts().launches;
