@@ -10,7 +10,9 @@ from layers import exact_linear, quantise, random_activations, random_weights
 pytestmark = hopper_only
 GATED_TOLERANCE = 3e-3
 ROWS = (0, 1, 7, 19, 100, 700)
-TILES = [None, "8x64x128", "32x128x128", "64x128x128", "128x256x128"]
+TILES = [None, "8x64x128", "32x128x128", "64x128x128"]
+LAYERS = [(1001, 4608, "bias", tile) for tile in (*TILES, "128x192x128")]
+LAYERS += [(2304, 2688, "gated", tile) for tile in (*TILES, "128x256x128")]
 
 
 def framed(rows, columns):
@@ -27,8 +29,7 @@ def run(x, weights, columns, **options):
     return out
 
 
-@pytest.mark.parametrize("tile", TILES)
-@pytest.mark.parametrize(("n", "k", "form"), [(1001, 4608, "bias"), (2304, 2688, "gated")])
+@pytest.mark.parametrize(("n", "k", "form", "tile"), LAYERS)
 def test_a_layer_with_any_rows(n, k, form, tile):
     rng, client = random.Random(f"{form} {tile}"), kiln.Client(force_tile=tile)
     weights, gated = random_weights(1, n, k), form == "gated"

@@ -19,6 +19,7 @@ int NeededRegisters(const Matmul& matmul, const Tiling& c) {
   int registers = RightRows(c) / 2 + kBookkeeping;
   if (matmul.loop.has_scales) {
     registers += c.mma_n / 2 * (c.two_products ? 2 : 1) + c.mma_n / ScaleRunColumns(c) * 2;
+    if (matmul.accumulate) registers += kBookkeeping;  // The widest tiles would spill.
   }
   if (matmul.loop.left_in_registers) registers += 40;
   return registers;
