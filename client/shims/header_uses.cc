@@ -32,12 +32,17 @@ void AddUses(const Directive& directive, HeaderUses& uses) {
   const absl::string_view argument = directive.argument;
   if (directive.name == "include" || directive.name == "include_next" ||
       directive.name == "import") {
-    const std::optional<HeaderName> header = HeaderNameAt(argument);
+    std::optional<HeaderName> header = HeaderNameAt(argument);
+    // This one never looks beside its own file.
+    if (header && directive.name == "include_next") header->quoted = false;
     if (header) uses.included.push_back(*header);
     uses.includes_by_macro |= !header;
     return;
   }
-  for (HeaderName& header : ProbedHeaders(directive)) uses.probed.push_back(std::move(header));
+  for (const HeaderName& header : ProbedHeaders(directive)) {
+    uses.probed.push_back(header);
+    if (Holds(argument, "has_include_next")) uses.probed.push_back({header.name});
+  }
   if (Holds(argument, "has_include")) {
     for (std::string& word : WordsOf(argument)) uses.probed_words.push_back(std::move(word));
   }

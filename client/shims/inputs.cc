@@ -3,9 +3,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <deque>
 #include <filesystem>
+#include <future>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -140,17 +142,37 @@ class Tracer {
     return absl::OkStatus();
   }
 
-  std::vector<Place> Candidates(const HeaderName& header, const Place& asker) const {
+  std::vector<Place> Candidates(const HeaderName& header, const Place& asker) {
     if (const auto marked = Folders::ReadMark(header.name)) {
       return marked->folder < folders_.all.size() ? std::vector{*marked} : std::vector<Place>();
     }
     if (header.name.starts_with('/')) return {{Folders::kRoot, header.name.substr(1)}};
     std::vector<Place> candidates;
-    if (header.quoted) candidates.push_back(Beside(asker, header.name));
+    if (header.quoted) {
+      candidates.push_back(Beside(asker, header.name));
+      if (LookAt(candidates.back())) return candidates;
+    }
     for (uint32_t i = folders_.first_searched; i < folders_.all.size(); ++i) {
       candidates.push_back({i, header.name});
     }
     return candidates;
+  }
+
+  // A link to an earlier candidate shows nothing more, and another install may not have it. But of
+  // a folder that is listed twice, the compiler may have kept only the later place.
+  bool EndsSearch(const std::vector<Place>& candidates) {
+    const Place& last = candidates.back();
+    if (!WasRead(last)) return false;
+    const auto is_same = [this](const Place& one, const Place& other) {
+      return LookAt(one) && LookAt(other) && IdOf(*LookAt(one)) == IdOf(*LookAt(other));
+    };
+    bool is_link = false;
+    for (auto earlier = candidates.begin(); earlier + 1 != candidates.end(); ++earlier) {
+      if (!is_same(*earlier, last)) continue;
+      if (is_same({earlier->folder, "./"}, {last.folder, "./"})) return true;
+      is_link = true;
+    }
+    return !is_link;
   }
 
   // The search goes as far as the last file that was read, since #include_next passes the first. An
@@ -161,7 +183,7 @@ class Tracer {
       return absl::OkStatus();
     }
     std::vector<Place> candidates = Candidates(header, asker);
-    while (!probe && !candidates.empty() && !WasRead(candidates.back())) candidates.pop_back();
+    while (!probe && !candidates.empty() && !EndsSearch(candidates)) candidates.pop_back();
     for (const Place& candidate : candidates) KILN_RETURN_IF_ERROR(Note(candidate));
     return absl::OkStatus();
   }
@@ -216,6 +238,7 @@ class Tracer {
            {spelled.lexically_normal().lexically_relative(folder.lexically_normal()),
             fs::relative(spelled, folder, error)}) {
         if (name.empty() || *name.begin() == "..") continue;
+        KILN_RETURN_IF_ERROR(Follow({name, /*quoted=*/false}, {}));
         for (const Place& includer : includers) {
           KILN_RETURN_IF_ERROR(Follow({name, /*quoted=*/true}, includer));
         }
@@ -247,6 +270,19 @@ class Tracer {
   std::multimap<std::string, HeaderName> header_macros_;
 };
 
+absl::Status CheckInput(const v1::NvccInput& input, const Folders& folders) {
+  if (input.folder() >= folders.all.size()) return absl::DataLossError("it names no folder");
+  const std::string path = folders.PathOf({input.folder(), input.name()});
+  const std::optional<struct stat> about = Look(path);
+  if (input.state() == v1::NvccInput::ABSENT) {
+    return about ? absl::FailedPreconditionError(path + " is new") : absl::OkStatus();
+  }
+  if (!about || !S_ISREG(about->st_mode)) return absl::FailedPreconditionError(path + " is gone");
+  KILN_ASSIGN_OR_RETURN(const std::string digest, Sha256OfFile(path));
+  if (digest != input.sha256()) return absl::FailedPreconditionError(path + " has changed");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int64_t FileClockNow() {
@@ -261,23 +297,20 @@ absl::StatusOr<Inputs> TraceInputs(const Compilation& compilation, const Words& 
 }
 
 absl::Status CheckInputs(const Inputs& inputs, const Folders& folders) {
-  std::map<FileId, std::string> digests;
-  for (const v1::NvccInput& input : inputs) {
-    if (input.folder() >= folders.all.size()) return absl::DataLossError("it names no folder");
-    const std::string path = folders.PathOf({input.folder(), input.name()});
-    const std::optional<struct stat> about = Look(path);
-    if (input.state() == v1::NvccInput::ABSENT) {
-      if (about) return absl::FailedPreconditionError(path + " is new");
-      continue;
+  // Reading the headers is most of a hit's time, so a few threads each take a slice.
+  constexpr int kSlices = 4;
+  const auto check_slice = [&](int slice) {
+    const int end = inputs.size() * (slice + 1) / kSlices;
+    for (int i = inputs.size() * slice / kSlices; i < end; ++i) {
+      KILN_RETURN_IF_ERROR(CheckInput(inputs[i], folders));
     }
-    if (!about || !S_ISREG(about->st_mode)) return absl::FailedPreconditionError(path + " is gone");
-    std::string& digest = digests[IdOf(*about)];
-    if (digest.empty()) {
-      KILN_ASSIGN_OR_RETURN(digest, Sha256OfFile(path));
-    }
-    if (digest != input.sha256()) return absl::FailedPreconditionError(path + " has changed");
-  }
-  return absl::OkStatus();
+    return absl::OkStatus();
+  };
+  std::array<std::future<absl::Status>, kSlices> checks;
+  for (int slice = 0; slice < kSlices; ++slice) checks[slice] = std::async(check_slice, slice);
+  absl::Status first;
+  for (std::future<absl::Status>& check : checks) first.Update(check.get());
+  return first;
 }
 
 }  // namespace kiln::nvcc

@@ -61,7 +61,11 @@ absl::StatusOr<Shadow> Shadow::Make(const fs::path& parent, const std::string& t
   const fs::path real = toolkit;
   const fs::path home = parent / ("cuda-" + Sha256Hex(toolkit).substr(0, 12));
   KILN_RETURN_IF_ERROR(SetLink(home / kShadowedToolkitLink, real));
-  KILN_RETURN_IF_ERROR(Mirror(real, home, {"bin", kPathFolder}));
+  Words own = {"bin", kPathFolder};
+  // JITs know not to pass /usr/include to -isystem, which breaks libstdc++'s #include_next. They
+  // would not know it by another name, and the compiler searches it anyway.
+  if (real == "/usr") own.emplace_back("include");
+  KILN_RETURN_IF_ERROR(Mirror(real, home, own));
   KILN_RETURN_IF_ERROR(Mirror(real / "bin", home / "bin", {"nvcc"}));
 
   // A link would not do, since callers resolve it to find the toolkit. This also outlasts Kiln's

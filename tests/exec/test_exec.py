@@ -14,7 +14,7 @@ def test_the_command_gets_its_words_and_gives_its_status(node):
     ended = node.exec("sh", "-c", 'printf "<%s>" "$@"; exit 7', "sh", *words, status=7)
     assert ended.stdout == "".join(f"<{word}>" for word in words)
     assert "0 from the cache, 0 compiled" in ended.stderr
-    node.exec("sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
+    node.exec("sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1, PATH=None)
     assert "cannot run no-such-program" in node.exec("no-such-program", status=127).stderr
 
 

@@ -105,6 +105,19 @@ def test_whatever_changes_the_headers_that_would_be_read_is_a_miss(node):
     assert node.json("explain", "--misses")["misses"][0]["cause"] == "late/inner.h has changed"
 
 
+def test_a_folder_that_is_listed_twice_can_be_shadowed_but_a_link_is_no_input(node):
+    write(node.folder, {"k.cu": "#include <value.h>\n" + kernel(), "twice/value.h": ""})
+    write(node.folder, {"between/other.h": "", "links/other.h": ""})
+    (node.folder / "links/value.h").symlink_to("../twice/value.h")
+    # GCC keeps only the second place of a folder that is also a system one.
+    command = (*PTX, "-DVALUE=1", "-Itwice", "-Ibetween", "-isystem", "twice,links")
+    node.exec(*command)
+    (node.folder / "links/value.h").unlink()
+    assert node.json("explain", "--", *command)["verdict"] == "hit"
+    write(node.folder, {"between/value.h": ""})
+    assert node.json("explain", "--", *command)["cause"] == "between/value.h is new"
+
+
 def test_the_key_follows_options_variables_and_tools_but_not_their_spelling(node, folder):
     write(node.folder, {"k.cu": kernel()})
     node.exec(*PTX, "-DVALUE=1", "-O3")

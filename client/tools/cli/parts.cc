@@ -68,6 +68,8 @@ absl::Status TurnOnNvcc(Setup& setup) {
   KILN_ASSIGN_OR_RETURN(const std::string toolkit, nvcc::FindToolkit());
   KILN_ASSIGN_OR_RETURN(const std::string stand_in, nvcc::FindStandIn());
   KILN_ASSIGN_OR_RETURN(const auto shadow, nvcc::Shadow::Make(setup.folder, toolkit, stand_in));
+  // With no PATH at all, programs are sought here.
+  if (Variable("PATH").empty()) setup.variables["PATH"] = "/bin:/usr/bin";
   KILN_RETURN_IF_ERROR(AddToList(setup, "PATH", shadow.path_entry, ListEnd::kFront));
   setup.variables["CUDA_HOME"] = shadow.home;
   if (!Variable("CUDA_PATH").empty()) setup.variables["CUDA_PATH"] = shadow.home;

@@ -87,8 +87,9 @@ std::optional<v1::Artifact> FindResult(daemon::Tiers& tiers, const cache::Query&
   }
   for (const auto& bundle : tiers.bundles) {
     std::vector<v1::Artifact> bundled = bundle->GetAll(command.source_key);
-    for (auto last = bundled.rbegin(); last != bundled.rend(); ++last) {
-      if (wanted(last->metadata().compiler_build())) return std::move(*last);
+    std::ranges::reverse(bundled);  // The last was served last.
+    for (v1::Artifact& result : bundled) {
+      if (wanted(result.metadata().compiler_build())) return std::move(result);
     }
   }
   return std::nullopt;

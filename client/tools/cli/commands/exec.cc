@@ -70,11 +70,11 @@ class ExecCommand : public Command {
     for (const Part& part : AllParts()) names.emplace_back(part.name);
     app.add_option("COMMAND", without_dashes_, "The command and its arguments, after --");
     app.positionals_at_end();
-    app.add_option("--without", without_, "Leave these parts off")
+    app.add_option("--without", without_, "Leave off any of: " + absl::StrJoin(names, ", "))
         ->delimiter(',')
         ->allow_extra_args(false)
         ->type_name("PART,...")
-        ->check(CLI::IsMember(names));
+        ->check(CLI::IsMember(names).description(""));
     app.add_flag("--print-env", print_env_,
                  "Run nothing, and print the variables that do the same");
     app.add_option("--folder", folder_, "Where to keep the shadow toolkit (default: ~/.cache/kiln)")
