@@ -81,9 +81,8 @@ def tilelang(folder: Path) -> Outputs:
 
     target = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_90a"})
     with target:
-        lowered = tilelang.lower(matmul, target=target, enable_device_compile=True)
-    lowered.device_mod.write_to_file(f"{folder}/kernel.cubin")
-    return {"cubin": (folder / "kernel.cubin").read_bytes()}
+        tilelang.lower(matmul, target=target, enable_device_compile=True)
+    return {path.name: path.read_bytes() for path in folder.rglob("*.cubin")}
 
 
 def flashinfer(folder: Path) -> Outputs:
@@ -98,7 +97,7 @@ def flashinfer(folder: Path) -> Outputs:
 
 
 def sglang(folder: Path) -> Outputs:
-    os.environ["SGLANG_CACHE_DIR"] = str(folder)
+    os.environ["SGLANG_JIT_CACHE_DIR"] = str(folder)
     import torch
 
     # The package's own __init__ imports the whole server, which its builder does not need.
