@@ -16,7 +16,7 @@ TOKEN_TOLERANCE = 0.1
 
 def quantise(x: torch.Tensor, power_of_two: bool = False) -> Scaled:
     """As the engines do, with true divisions in fp32."""
-    blocks = x.float().unflatten(-1, (x.shape[-1] // BLOCK, BLOCK))
+    blocks = x.float().reshape(len(x), x.shape[1] // BLOCK, BLOCK)
     largest = blocks.abs().amax(-1, keepdim=True).clamp(min=1e-10)
     scales = largest / torch.full_like(largest, 448)
     if power_of_two:

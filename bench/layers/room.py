@@ -59,7 +59,8 @@ def race_linear(clients: Clients, m: int, n: int, k: int) -> Row:
     def bare(copy: int) -> None:
         kiln.fp8_gemm(x_fp8, x_scales, values[copy], scales[copy], out, **SERVING)
 
-    all_of = {**{name: functools.partial(layer, c) for name, c in clients.items()}, "bare": bare}
+    all_of: dict[str, Launch] = {name: functools.partial(layer, c) for name, c in clients.items()}
+    all_of["bare"] = bare
     contenders = {name: checked(launch, out, exact, TOLERANCE) for name, launch in all_of.items()}
     return f"{m} x {n} x {k}", timed(contenders, 32 if m < 512 else 8, copies)
 
@@ -69,7 +70,8 @@ def race_experts(clients: Clients, experts: Experts, top_k: int, tokens: int) ->
     launches = 16 if tokens <= 8 else 4
     x = random_activations(tokens, experts.hidden)
     routings = [route(tokens, experts.count, top_k) for _ in range(launches)]
-    out, exact = torch.empty_like(x), experts.exact(x[:2], *(its[:2] for its in routings[0]))
+    first_ids, first_weights = routings[0]
+    out, exact = torch.empty_like(x), experts.exact(x[:2], first_ids[:2], first_weights[:2])
     sizes = [ids.flatten().bincount(minlength=experts.count) for ids, _ in routings]
     rows = tokens * top_k
     inputs = [quantise(random_activations(rows, k)) for k in (experts.hidden, experts.width)]

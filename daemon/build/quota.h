@@ -46,8 +46,12 @@ class Quota {
  private:
   void Add(Account account, int64_t amount) {
     total_ += amount;
-    if ((by_process_[account.process] += amount) == 0) by_process_.erase(account.process);
-    if ((by_user_[account.uid] += amount) == 0) by_user_.erase(account.uid);
+    const auto add_to = [amount](auto& amounts, const auto& holder) {
+      amounts[holder] += amount;
+      if (amounts[holder] == 0) amounts.erase(holder);
+    };
+    add_to(by_process_, account.process);
+    add_to(by_user_, account.uid);
   }
 
   const Limit limit_;

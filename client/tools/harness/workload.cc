@@ -24,15 +24,19 @@ constexpr int64_t kMaxCopies = 32;
 // This is far past any GPU's memory, and far from overflow.
 constexpr double kMaxElements = 1e13;
 
-// Besides "groups", a product's operands are among these.
-const std::map<std::string_view, MatrixBatch Workload::*> kMatrices = {
-    {"a", &Workload::a},
-    {"a_scales", &Workload::a_scales},
-    {"b", &Workload::b},
-    {"b_scales", &Workload::b_scales},
-    {"c", &Workload::c},
-    {"d", &Workload::d},
-    {"square_sums", &Workload::square_sums}};
+// Besides "groups", a product's operands are among these. Returns null for any other name.
+MatrixBatch Workload::*MatrixNamed(std::string_view name) {
+  static const std::map<std::string_view, MatrixBatch Workload::*> kMatrices = {
+      {"a", &Workload::a},
+      {"a_scales", &Workload::a_scales},
+      {"b", &Workload::b},
+      {"b_scales", &Workload::b_scales},
+      {"c", &Workload::c},
+      {"d", &Workload::d},
+      {"square_sums", &Workload::square_sums}};
+  const auto found = kMatrices.find(name);
+  return found == kMatrices.end() ? nullptr : found->second;
+}
 
 std::optional<kiln_dtype> OperandType(const kiln_op& op, std::string_view name) {
   for (const kiln_operand& operand : std::span(op.operands, op.operand_count)) {
@@ -43,7 +47,7 @@ std::optional<kiln_dtype> OperandType(const kiln_op& op, std::string_view name) 
 
 bool IsProduct(const kiln_op& op) {
   const auto is_known = [](std::string_view name) {
-    return kMatrices.contains(name) || name == "groups";
+    return MatrixNamed(name) != nullptr || name == "groups";
   };
   return op.scalar_count == 0 && OperandType(op, "a") && OperandType(op, "b") &&
          OperandType(op, "d") &&
@@ -191,8 +195,8 @@ absl::Status Workload::Launch(kiln_client* client, int copy, uint32_t flags) con
   std::vector<kiln_tensor> views(op->operand_count, group_tensor);
   std::vector<const kiln_tensor*> operands;
   for (size_t i = 0; i < views.size(); ++i) {
-    if (const auto matrix = kMatrices.find(op->operands[i].name); matrix != kMatrices.end()) {
-      const MatrixBatch& batch = this->*matrix->second;
+    if (const auto matrix = MatrixNamed(op->operands[i].name)) {
+      const MatrixBatch& batch = this->*matrix;
       views[i] = batch.View(&batch == &b || &batch == &b_scales ? copy : 0);
     }
     operands.push_back(&views[i]);

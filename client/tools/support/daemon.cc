@@ -107,7 +107,7 @@ absl::StatusOr<UniqueFd> Daemon::OpenSocket(absl::Time deadline) {
     UniqueFd connection;
     const int error = ConnectUnixSocket(socket(), connection);
     if (error == 0) return connection;
-    const absl::Status failure = ConnectError(socket(), error);
+    absl::Status failure = ConnectError(socket(), error);
     if (absl::Now() >= deadline || !restart.ExpectsDaemon(socket(), error)) return failure;
     NoteWait(failure);
   }

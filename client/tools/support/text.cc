@@ -67,6 +67,7 @@ std::string Printable(absl::string_view text) {
   for (size_t next = 0; next < text.size();) {
     const size_t start = next;
     UChar32 character = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): the macro is ICU's.
     U8_NEXT(text.data(), next, text.size(), character);
     const absl::string_view bytes = text.substr(start, next - start);
     if (character >= 0 && (U_GET_GC_MASK(character) & kUnsafe) == 0) {

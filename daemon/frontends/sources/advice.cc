@@ -78,7 +78,7 @@ std::string Cure(const compiler::Job& job, const Rejection& rejection, const Lib
     return "the kernel is overloaded, or is a template that lacks its arguments: choose one, as in "
            "'(void(*)(float*, int))scale' or 'scale<float>', or name no kernel to get them all";
   }
-  const std::string device_launch =
+  std::string device_launch =
       "a kernel cannot launch another, since Kiln links no device runtime: launch both from the "
       "host, or make the inner one a __device__ function";
   if (HasLine(log, {"*: error: kernel launch from __device__ or __global__ functions *"})) {
@@ -94,7 +94,7 @@ std::string Cure(const compiler::Job& job, const Rejection& rejection, const Lib
                         "wgmma needs sm_90a, and tcgen05 a target such as sm_100a");
   }
   if (rejection.why_not_nvcc.empty()) return "";
-  const std::string host_code = "NVRTC takes no host code: " + HostCodeCure(rejection);
+  std::string host_code = "NVRTC takes no host code: " + HostCodeCure(rejection);
   const std::string code = WithoutCommentsAndLiterals(job.body);
   if (absl::StrContains(code, " main(") ||
       HasLine(log, {"*: error: * __host__ function is not allowed in JIT mode*"})) {

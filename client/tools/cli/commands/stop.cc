@@ -23,9 +23,9 @@ absl::StatusOr<bool> StopDaemonAt(const std::string& socket, absl::Duration time
   const v1::StopRequest request;
   const google::protobuf::Message* unsent = &request;
   v1::StopResponse response;
-  const absl::Status status = Daemon(socket, timeout)
-                                  .Stream([&] { return std::exchange(unsent, nullptr); }, response,
-                                          [] { return absl::OkStatus(); });
+  absl::Status status = Daemon(socket, timeout)
+                            .Stream([&] { return std::exchange(unsent, nullptr); }, response,
+                                    [] { return absl::OkStatus(); });
   const bool already_stopping = absl::IsUnavailable(status);
   if (!status.ok() && !already_stopping) return status;
 

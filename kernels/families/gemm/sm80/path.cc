@@ -95,9 +95,9 @@ std::vector<double> Features(const Matmul& matmul, const Tiling& c, int64_t m) {
 }  // namespace sm80
 
 const Path& Sm80Path() {
-  using namespace sm80;
-  static const Path kPath = {"mma",     "sm80",        Tilings, WriteConfig,
-                             AddLaunch, kFeatureNames, Features};
+  static const Path kPath = {
+      "mma",         "sm80", sm80::Tilings, sm80::WriteConfig, sm80::AddLaunch, sm80::kFeatureNames,
+      sm80::Features};
   return kPath;
 }
 

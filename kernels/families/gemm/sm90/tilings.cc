@@ -190,9 +190,9 @@ std::vector<Tiling> Tilings(const Matmul& matmul) {
 namespace kiln::kernels::gemm {
 
 const Path& Sm90Path() {
-  using namespace sm90;
-  static const Path kPath = {"wgmma",   "sm90",         Tilings, WriteConfig,
-                             AddLaunch, FeatureNames(), Features};
+  static const Path kPath = {"wgmma",           "sm90",          sm90::Tilings,
+                             sm90::WriteConfig, sm90::AddLaunch, sm90::FeatureNames(),
+                             sm90::Features};
   return kPath;
 }
 
