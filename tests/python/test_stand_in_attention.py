@@ -71,8 +71,23 @@ def test_the_einsum_runs_on_the_operands_own_strides(import_stand_in):
     assert launch_count() == launches
 
 
-def test_forwarded_paged_logits_get_deep_gemms_own_schedule(import_stand_in):
-    dg = import_stand_in(peer.INSTALLED)
+@pytest.fixture
+def under_vllm(import_stand_in, monkeypatch):
+    def load():
+        dg = import_stand_in(peer.INSTALLED)
+        monkeypatch.setitem(sys.modules, "vllm.utils.deep_gemm", object())
+        return dg
+
+    return load
+
+
+def makes_the_schedule(dg):
+    schedule = dg.get_paged_mqa_logits_metadata(operands.paged()[3], 64, 132)
+    return "kiln" if isinstance(schedule, torch.Tensor) else "deep_gemm"
+
+
+def test_forwarded_paged_logits_get_deep_gemms_own_schedule(under_vllm):
+    dg = under_vllm()
     q, cache, weights, lengths, table = operands.paged(tokens=3)
     blank = dg.get_paged_mqa_logits_metadata(lengths, 64, 66)
     assert dg._C.calls == []
@@ -87,9 +102,15 @@ def test_forwarded_paged_logits_get_deep_gemms_own_schedule(import_stand_in):
     assert sys.modules["kiln.stand_in"].stats().served == {"get_paged_mqa_logits_metadata": 1}
 
 
-def test_a_deep_gemm_with_other_paged_logits_makes_the_schedules(import_stand_in, monkeypatch):
+def test_no_unknown_kernel_gets_a_blank_schedule(import_stand_in, under_vllm, monkeypatch):
+    assert makes_the_schedule(import_stand_in(peer.INSTALLED)) == "deep_gemm"
     unknown = peer.FILES["_C.py"] + "def fp8_paged_mqa_logits_v2(): ..."
     monkeypatch.setitem(peer.FILES, "_C.py", unknown)
-    dg = import_stand_in(peer.INSTALLED)
-    lengths = operands.paged()[3]
-    assert dg.get_paged_mqa_logits_metadata(lengths, 64, 132) == "get_paged_mqa_logits_metadata"
+    assert makes_the_schedule(under_vllm()) == "deep_gemm"
+
+
+def test_with_a_dead_daemon_deep_gemm_makes_the_schedules(under_vllm, monkeypatch, folder):
+    monkeypatch.setenv("KILN_SOCKET", str(folder / "absent.sock"))
+    dg = under_vllm()
+    assert dg.bf16_gemm_nt(*operands.bf16()) == "bf16_gemm_nt"
+    assert makes_the_schedule(dg) == "deep_gemm"

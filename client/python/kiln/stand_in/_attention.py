@@ -13,9 +13,10 @@ from torch import Tensor
 
 from kiln import InvalidArgumentError, UnsupportedError
 from kiln._fp8 import ceil_div
+from kiln.stand_in import _engines
 from kiln.stand_in._gemm import Scaled
 from kiln.stand_in._keywords import Recipe, check_recipes, check_unknown
-from kiln.stand_in._launch import check_gpu, launch_op
+from kiln.stand_in._launch import check_daemon, check_gpu, launch_op
 from kiln.stand_in._settings import current
 
 # The engines' top-k kernels rely on rows of logits that start at multiples of this.
@@ -149,8 +150,13 @@ def fp8_fp4_paged_mqa_logits(
 def get_paged_mqa_logits_metadata(
     context_lens: Tensor, block_kv: int, num_sms: int, indices: Tensor | None = None
 ) -> Tensor:
-    """Kiln's kernel schedules itself, so this is blank. Engines only copy it and hand it back."""
+    """Kiln's kernel schedules itself, so this is blank."""
     check_gpu(context_lens)
+    # Forwarded logits would have to make the schedule anew in every layer.
+    check_daemon()
+    # SGLang, for one, also hands it to kernels of its own.
+    if current.has_real and not _engines.is_vllm():
+        raise UnsupportedError("only vLLM is known to use a schedule for nothing but the logits")
     if indices is not None:
         raise UnsupportedError("Kiln's paged logits take no indices")
     current.schedules_are_blank = True
@@ -168,9 +174,9 @@ def with_own_schedule(
             return paged_logits(*args, **kwargs)
         names = ("q", "kv_cache", "weights", "context_lens", "block_table", "schedule_meta")
         given = dict(zip(names, args, strict=False)) | kwargs
-        schedule = make_schedule(
-            given["context_lens"], given["kv_cache"].shape[1], len(given["schedule_meta"]) - 1
-        )
+        page_size, slots = given["kv_cache"].shape[1], len(given["schedule_meta"]) - 1
+        indices = {"indices": kwargs["indices"]} if "indices" in kwargs else {}
+        schedule = make_schedule(given["context_lens"], page_size, slots, **indices)
         if "schedule_meta" in kwargs:
             return paged_logits(*args, **{**kwargs, "schedule_meta": schedule})
         return paged_logits(*args[:5], schedule, *args[6:], **kwargs)

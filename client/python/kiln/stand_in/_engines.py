@@ -14,6 +14,10 @@ def is_running() -> bool:
     return _VLLM in sys.modules or _SGLANG in sys.modules
 
 
+def is_vllm() -> bool:
+    return _VLLM in sys.modules and _SGLANG not in sys.modules
+
+
 def _vllm_is_deterministic() -> bool:
     return bool(sys.modules["vllm.envs"].VLLM_BATCH_INVARIANT)
 

@@ -75,6 +75,12 @@ def _daemon_failure() -> Exception | None:
     return _failures.daemon() if _failures.daemon else None
 
 
+def check_daemon() -> None:
+    """Fails at once if the daemon is known to be in trouble, and DeepGEMM can take over."""
+    if current.has_real and (failure := _daemon_failure()):
+        raise failure
+
+
 @contextlib.contextmanager
 def _waiting_for_daemon() -> Iterator[None]:
     start = time.monotonic()
@@ -105,8 +111,7 @@ def _fetch(request: Callable[[], None], problem: object) -> None:
     if problem in _failures.problems:
         raise _failures.problems[problem]()
     try:
-        if current.has_real and (failure := _daemon_failure()):
-            raise failure
+        check_daemon()
         with _waiting_for_daemon():
             _while_daemon_is_alive(request)
     except kiln.KilnError as error:
