@@ -185,7 +185,9 @@ TEST(Model, LogitsFollowTheDraftLayersAndAreSkippedWhereKilnHasNone) {
   EXPECT_THAT(Problems(Json(indexer, R"("num_nextn_predict_layers": 1,)")), drafts);
   const auto skipped = Contains(HasSubstr("MQA logits"));
   EXPECT_THAT(Notes(Json(indexer), {.on_hopper = false}), skipped);
-  EXPECT_THAT(Notes(Json(indexer, R"("index_n_heads": 8,)")), skipped);
+  EXPECT_THAT(Notes(Json(indexer, R"("index_n_heads": 128,)")), skipped);
+  EXPECT_THAT(Problems(Json(indexer, R"("index_n_heads": 16,)")),
+              Contains("mqa-logits heads=32,head_dim=128,form=cleaned"));
 }
 
 TEST(Model, AttentionWithALowRankOutput) {

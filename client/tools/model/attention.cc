@@ -129,6 +129,7 @@ absl::Status AddSoftmaxAttention(const Config& config, int64_t hidden, Rank& ran
 
 absl::Status AddLogits(const Config& config, int64_t heads, int64_t head, Rank& rank) {
   constexpr char kLayer[] = "indexer logits";
+  heads = std::max<int64_t>(heads, 32);  // Engines pad fewer.
   if (!rank.deployment().on_hopper || (heads != 32 && heads != 64) ||
       (head != 32 && head != 64 && head != 128)) {
     rank.Skip("the indexer's MQA logits",
@@ -136,8 +137,8 @@ absl::Status AddLogits(const Config& config, int64_t heads, int64_t head, Rank& 
     return absl::OkStatus();
   }
   const std::string sizes = absl::StrCat("heads=", heads, ",head_dim=", head);
-  // vLLM's prefill compresses its rows, and most of SGLang's does not.
-  for (const char* form : {"compressed", "plain"}) {
+  // vLLM's prefill compresses its rows, and SGLang's takes each form for some model.
+  for (const char* form : {"compressed", "plain", "cleaned"}) {
     rank.AddOp(kLayer, "mqa-logits", absl::StrCat(sizes, ",form=", form));
   }
   // Speculative decoding checks several tokens of a request at once.
