@@ -55,6 +55,9 @@ def test_refusals_name_the_cause():
             kiln.fp8_linear(*operands, **keywords)
     with pytest.raises(kiln.InvalidArgumentError, match="all_experts must be at least"):
         kiln.fp8_moe(*moe(1), expert_map=empty(torch.int32, 1))
+    operands = moe(1)
+    with pytest.raises(kiln.InvalidArgumentError, match="gate_up and down must be"):
+        kiln.fp8_moe(*operands[:5], operands[5].mT, *operands[6:])
     assert launch_count() == launches
 
 

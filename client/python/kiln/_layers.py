@@ -68,8 +68,13 @@ def launch_linear(
 
 def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) -> None:
     *operands, workspace, power_of_two_scales = arguments
-    _, ids, _, _, _, down, _, _, expert_map = operands
+    _, ids, _, gate_up, _, down, _, _, expert_map = operands
     experts, hidden, width = _shape("down", down, 3)
+    if (shape := _shape("gate_up", gate_up, 3)) != (experts, 2 * width, hidden):
+        raise InvalidArgumentError(
+            f"gate_up and down must be [E, 2 I, H] and [E, H, I], but are {list(shape)} and "
+            f"{[experts, hidden, width]}"
+        )
     all_experts = 0 if expert_map is None else _shape("expert_map", expert_map, 1)[0]
     parameters = (
         f"hidden={hidden},width={width},experts={experts},all_experts={all_experts},"

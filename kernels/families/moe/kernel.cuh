@@ -2,13 +2,13 @@
 //
 //     weight[t, e] * down[e] * SwiGLU(gate_up[e] * x[t])
 //
-// Its two products are those of kernels/families/linear/kernel.cuh. The launches depend on how many
-// rows an expert is expected to get:
+// Its two products are those of kernels/families/linear/kernel.cuh, and combine.cuh adds up their
+// results. What comes before that depends on how many rows an expert is expected to get:
 //
-//                     dispatch   gate_up                     quantiser   down combine
-//   a token or two       -       quantises x, gives BF16        -        quantises its input yes a
-//   few rows each     yes      gives BF16                    yes       reads FP8               yes
-//   many rows each      yes      gives FP8                      -        reads FP8 yes
+//                    dispatch   gate_up                   quantiser   down
+//   a token or two   no         quantises x, gives BF16   no          quantises its input
+//   a few rows       yes        gives BF16                yes         reads FP8
+//   many rows        yes        gives FP8                 no          reads FP8
 //
 // All three give the same bits.
 #pragma once
