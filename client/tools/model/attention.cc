@@ -97,7 +97,7 @@ absl::Status AddLowRankOutput(const Config& config, int64_t hidden, Rank& rank) 
   rank.AddLocal("wo_b", hidden, own_groups * o_rank);
   if (draft_layers > 0) rank.AddLocal("draft e_proj, draft h_proj", hidden, hidden);
   if (rank.deployment().dtype == "fp8") {
-    rank.AddBatched("wo_a", o_rank, heads * head / groups, own_groups);
+    rank.AddProduct("wo_a", "batched", "fp8", o_rank, heads * head / groups, own_groups);
   } else {
     rank.Skip("attention's wo_a", "Kiln's batched product is only for FP8");
   }

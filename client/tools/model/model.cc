@@ -62,10 +62,12 @@ absl::Status AdoptQuantisationFile(const std::filesystem::path& folder, Config& 
 absl::Status AddHyperConnections(const Config& config, int64_t hidden, Rank& rank) {
   KILN_ASSIGN_OR_RETURN(const int64_t streams, config.Size("hc_mult", 0));
   if (streams == 0) return absl::OkStatus();
-  const int64_t mixes = streams * (streams + 2);
-  rank.AddHyperConnection(mixes, streams * hidden);
+  const auto add = [&](int64_t k) {
+    rank.AddProduct("hyper-connection", "hc-prenorm", "tf32", streams * (streams + 2), k);
+  };
+  add(streams * hidden);
   // The streams are still alike in the first layer, where vLLM multiplies only one of them.
-  if (ModelType(config) == "deepseekv4") rank.AddHyperConnection(mixes, hidden);
+  if (ModelType(config) == "deepseekv4") add(hidden);
   return absl::OkStatus();
 }
 

@@ -51,11 +51,12 @@ absl::StatusOr<int64_t> Rank::ShareOfMatrix(absl::string_view what, int64_t exte
 }
 
 void Rank::AddLocal(absl::string_view layer, int64_t n, int64_t k) {
-  Add(layer, ProductKey("gemm", deployment_.dtype, n, k), deployment_.max_tokens);
+  AddProduct(layer, "gemm", deployment_.dtype, n, k);
 }
 
-void Rank::AddBatched(absl::string_view layer, int64_t n, int64_t k, int64_t groups) {
-  Add(layer, ProductKey("batched", "fp8", n, k, groups), deployment_.max_tokens);
+void Rank::AddProduct(absl::string_view layer, const char* op, const std::string& dtype, int64_t n,
+                      int64_t k, int64_t groups) {
+  Add(layer, ProductKey(op, dtype, n, k, groups), deployment_.max_tokens);
 }
 
 void Rank::AddOp(absl::string_view layer, const std::string& op, const std::string& parameters) {
@@ -63,10 +64,6 @@ void Rank::AddOp(absl::string_view layer, const std::string& op, const std::stri
   key.set_op(op);
   key.set_parameters(parameters);
   Add(layer, key, deployment_.max_tokens);
-}
-
-void Rank::AddHyperConnection(int64_t n, int64_t k) {
-  Add("hyper-connection", ProductKey("hc-prenorm", "tf32", n, k), deployment_.max_tokens);
 }
 
 void Rank::AddGathered(absl::string_view layer, int64_t n, int64_t k) {

@@ -39,9 +39,9 @@ class Rank {
   void AddLocal(absl::string_view layer, int64_t n, int64_t k);
   // Adds a dense layer that is split over the ranks, and so sees the batches of them all.
   void AddGathered(absl::string_view layer, int64_t n, int64_t k);
-  // Adds a local FP8 layer that has its own matrix for each of `groups` parts of a row.
-  void AddBatched(absl::string_view layer, int64_t n, int64_t k, int64_t groups);
-  void AddHyperConnection(int64_t n, int64_t k);
+  // Adds a product of any family that sees the rank's own batch.
+  void AddProduct(absl::string_view layer, const char* op, const std::string& dtype, int64_t n,
+                  int64_t k, int64_t groups = 1);
   // Adds a family that is no matrix product, and whose `parameters` say all.
   void AddOp(absl::string_view layer, const std::string& op, const std::string& parameters);
   // Adds contiguous groups for prefill and masked ones for decode.
