@@ -1,5 +1,6 @@
 // A whole block-FP8 expert layer. kernel.cuh says which kernels it takes.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -274,7 +275,8 @@ Tiling TileForPairs(const gemm::Matmul& matmul, int64_t pairs) {
   const auto rows_per_sm = [&](int width) {
     return CeilDiv(pairs * CeilDiv(matmul.n, width), matmul.sm_count) * (width + kRowsOfOverhead);
   };
-  const int width = std::ranges::min({128, 112, 96, 80, 64, 48, 32}, {}, rows_per_sm);
+  constexpr std::array kWidths = {128, 112, 96, 80, 64, 48, 32};
+  const int width = *std::ranges::min_element(kWidths, {}, rows_per_sm);
   Tiling tiling = gemm::sm90::Tile(matmul, 8, width, /*swap=*/true);
   tiling.loads_a = false;
   return tiling;
