@@ -91,7 +91,7 @@ bool CompileQueue::MayStart(Lane lane, uint32_t uid) const {
 
 std::optional<CompileQueue::Place> CompileQueue::TakeNext() {
   for (auto& [lane, queue] : queues_) {
-    const auto may_go = [&](uint32_t uid) { return MayStart(lane, uid); };
+    const auto may_go = [this, lane = lane](uint32_t uid) { return MayStart(lane, uid); };
     if (std::optional<Place> place = queue.places.Pop(may_go)) {
       queue.slots.Return(place->account, place->slots);
       return place;

@@ -53,7 +53,8 @@ class FairQueue {
   }
 
   template <typename Party>
-  static void EndTurn(std::list<Party>& turns, std::list<Party>::iterator party, bool done) {
+  static void EndTurn(std::list<Party>& turns, typename std::list<Party>::iterator party,
+                      bool done) {
     if (done) {
       turns.erase(party);
     } else {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -260,9 +259,7 @@ std::string PreambleText(const Job& job) {
   const auto uses_tensor_maps = [](const std::string& text) {
     return absl::StrContains(text, "CUtensorMap");
   };
-  const bool needs_driver_types =
-      !job.libraries.empty() || uses_tensor_maps(job.prefix) || uses_tensor_maps(job.body) ||
-      std::ranges::any_of(*job.headers | std::views::values, uses_tensor_maps);
+  const bool needs_driver_types = !job.libraries.empty() || AnyFile(job, uses_tensor_maps);
   return absl::StrCat(job.preamble == Preamble::kNative ? "#define __KILN_NATIVE_TYPES\n" : "",
                       kPreambleText, needs_driver_types ? kTensorMapText : "");
 }

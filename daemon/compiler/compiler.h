@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -75,6 +76,12 @@ struct Job {
     bool parameter_bytes = false;
   } outputs;
 };
+
+// Returns whether `holds` is true of the job's source, or of one of its headers.
+bool AnyFile(const Job& job, const auto& holds) {
+  return holds(job.prefix + job.body) ||
+         std::ranges::any_of(*job.headers, holds, &Headers::value_type::second);
+}
 
 struct KernelInfo {
   std::string name;  // cuModuleGetFunction takes it.

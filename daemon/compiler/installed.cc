@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/cuda_version.h"
@@ -52,8 +53,8 @@ absl::StatusOr<std::shared_ptr<Tool>> Installed::Choose() {
   std::vector<Toolkit> toolkits = FindToolkits(options_.toolkit);
   std::erase_if(toolkits, [&](const Toolkit& each) { return ProgramOf(backend_, each).empty(); });
   if (toolkits.empty()) return NoneFoundError(backend_, options_.toolkit);
-  std::ranges::stable_partition(toolkits,
-                                [](const Toolkit& each) { return MissingHeaders(each).empty(); });
+  absl::c_stable_partition(toolkits,
+                           [](const Toolkit& each) { return MissingHeaders(each).empty(); });
 
   std::shared_ptr<Tool> too_new;
   absl::Status first_failure;

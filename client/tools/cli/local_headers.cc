@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -103,7 +102,8 @@ class HeaderGatherer {
         computed_includes_.emplace_back(argument, file);
       }
     }
-    for (const HeaderName& spelling : spellings | std::views::reverse) {
+    std::ranges::reverse(spellings);
+    for (const HeaderName& spelling : spellings) {
       const std::optional<File> header = Find(spelling, file);
       if (!header) continue;
       const Path& name = NameOf(*header);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
@@ -39,8 +38,7 @@ bool IncludesAllOfCub(const compiler::Job& job) {
   const auto includes_it = [](const std::string& file) {
     return std::ranges::count(ScanDirectives(file), "<cub/cub.cuh>", &Directive::argument) > 0;
   };
-  return includes_it(job.prefix + job.body) ||
-         std::ranges::any_of(*job.headers | std::views::values, includes_it);
+  return AnyFile(job, includes_it);
 }
 
 std::string HostCodeCure(const Rejection& rejection) {

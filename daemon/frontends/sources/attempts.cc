@@ -1,7 +1,6 @@
 #include "daemon/frontends/sources/attempts.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -68,8 +67,7 @@ std::vector<Attempt> AttemptsFor(const compiler::Job& job,
   const auto for_nvcc = [&](const std::string& file) {
     return IsWrittenForNvcc(file, *job.headers);
   };
-  if (for_nvcc(job.prefix + job.body) ||
-      std::ranges::any_of(*job.headers | std::views::values, for_nvcc)) {
+  if (AnyFile(job, for_nvcc)) {
     return {{Backend::kNvcc}, {Backend::kNvrtc}, kNative};
   }
   return {{Backend::kNvrtc}, {Backend::kNvcc}, kNative};

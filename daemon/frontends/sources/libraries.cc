@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <mutex>
-#include <ranges>
 #include <set>
 #include <utility>
 
@@ -138,13 +137,11 @@ absl::StatusOr<compiler::HeaderTrees> Libraries::Named(
     const std::vector<std::string>& names) const {
   for (const std::string& name : names) {
     if (registered_.contains(name)) continue;
-    const auto known = std::views::keys(registered_);
-    return absl::InvalidArgumentError(absl::StrCat(
-        "kilnd has no header library ", Quote(name), " (it has ",
-        registered_.empty()
-            ? "none"
-            : absl::StrJoin(known.begin(), known.end(), ", ", absl::AlphaNumFormatter()),
-        "); the operator adds one with --library NAME=DIR"));
+    const auto add_name = [](std::string* out, const auto& library) { *out += library.first; };
+    return absl::InvalidArgumentError(
+        absl::StrCat("kilnd has no header library ", Quote(name), " (it has ",
+                     registered_.empty() ? "none" : absl::StrJoin(registered_, ", ", add_name),
+                     "); the operator adds one with --library NAME=DIR"));
   }
   compiler::HeaderTrees trees;
   std::set<std::string> seen;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -122,7 +123,7 @@ absl::StatusOr<v1::Artifact> UserSources::TryAttempts(const compiler::Job& job,
       AttemptsFor(job, chosen ? std::optional(job.backend) : std::nullopt);
   const std::string key = absl::StrCat(SourceKeyOf(job), chosen);
   if (const std::optional<Attempt> known = successes_.Find(key)) {
-    std::ranges::stable_partition(attempts, [&](const Attempt& each) { return each == *known; });
+    absl::c_stable_partition(attempts, [&](const Attempt& each) { return each == *known; });
   }
 
   Failures failures;
