@@ -79,9 +79,11 @@ TEST_F(CompilerTest, WorkersStartOnDemandPersistAndEndWithTheCompiler) {
 TEST_F(CompilerTest, CrashFailsOneRequestWhileOthersGoOn) {
   Compiler& shared = compiler();
   auto doomed = std::async([&] { return shared.Compile(HangingJob(dir_, Backend::kNvrtcNoPch)); });
-  const pid_t worker = AwaitDescendants(getpid(), 2).at(1);
   MustCompile(ScaleJob(2));
-  kill(worker, SIGKILL);
+  // Nothing shows which worker has the doomed job, or whether one has taken it yet.
+  while (doomed.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    for (const pid_t worker : LiveChildren(ForkServerPid())) kill(worker, SIGKILL);
+  }
   EXPECT_THAT(doomed.get(), FailsWith(absl::StatusCode::kAborted, "crashed (SIGKILL)"));
   MustCompile(ScaleJob(3));
 }

@@ -112,7 +112,7 @@ TEST_F(KernelCompileTest, EachFormOfAWholeLayer) {
     Add(hopper, DefaultPlan(key)->sources.front(), Backend::kNvrtc);
   };
   add("linear", "n=1001,k=4096,bias=1", "8x64x128");
-  add("linear", "n=1001,k=4096,bias=1", "128x192x128");
+  add("linear", "n=1001,k=4096,bias=1", "128x224x128");
   add("linear", "n=512,k=4096,gated=1,out_dtype=fp8,scales=ue8m0", "32x128x128");
   add("linear", "n=512,k=4096,gated=1", "128x256x128");
   for (const char* tile : {"pairs", "sorted-32x128x128", "sorted-64x256x128", "sorted-128x256x128"})
