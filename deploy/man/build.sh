@@ -9,6 +9,8 @@ man=$2
 rm -rf "$man"
 mkdir -p "$man"/man{1,8}
 version=$(kiln --version | cut -d' ' -f2)
+# help2man would run the examples together as a paragraph.
+one_example_a_line='/^\.SH EXAMPLES/,/^\.SH "SEE/ s/^kiln/.br\n&/'
 
 # page SECTION PROGRAM [COMMAND], with the further sections on standard input.
 page() {
@@ -17,8 +19,8 @@ page() {
   summary=$("${words[@]}" --help | sed -n '1 {s/\.\( .*\)\?$//; p}')
   { printf '[NAME]\n%s \\- %s\n' "$name" "$summary" && cat; } >"$man/sections"
   help2man --no-info --section="$section" --source="Kiln $version" --manual="Kiln Manual" \
-    --version-string="$version" --help-option="${3-} --help" --include="$man/sections" "$2" \
-    >"$man/man$section/$name.$section"
+    --version-string="$version" --help-option="${3-} --help" --include="$man/sections" "$2" |
+    sed "$one_example_a_line" >"$man/man$section/$name.$section"
   rm "$man/sections"
 }
 
