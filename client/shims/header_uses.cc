@@ -35,8 +35,11 @@ void AddUses(const Directive& directive, HeaderUses& uses) {
     std::optional<HeaderName> header = HeaderNameAt(argument);
     // This one never looks beside its own file.
     if (header && directive.name == "include_next") header->quoted = false;
-    if (header) uses.included.push_back(*header);
-    uses.includes_by_macro |= !header;
+    if (header) {
+      uses.included.push_back(*header);
+    } else {
+      for (std::string& word : WordsOf(argument)) uses.included_words.push_back(std::move(word));
+    }
     return;
   }
   for (const HeaderName& header : ProbedHeaders(directive)) {

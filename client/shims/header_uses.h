@@ -18,9 +18,9 @@ struct HeaderUses {
 
   std::vector<HeaderName> included;
   std::vector<HeaderName> probed;
-  // It is true if a macro names what some #include reads.
-  bool includes_by_macro = false;
-  // These are the words of conditions that use __has_include, among which may be such a macro.
+  // Among these may be a macro that names a header. They are the words of each #include that has no
+  // name of its own, and of each condition that uses __has_include.
+  std::vector<std::string> included_words;
   std::vector<std::string> probed_words;
   std::multimap<std::string, HeaderName> header_macros;
 };

@@ -10,6 +10,7 @@
 #include <future>
 #include <map>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
 #include "absl/strings/str_cat.h"
@@ -58,11 +59,9 @@ class Tracer {
     }
     KILN_RETURN_IF_ERROR(FollowCommand());
     for (const std::string& path : paths) KILN_RETURN_IF_ERROR(FollowIfUnreached(path));
-    for (const auto& [word, asker] : probed_words_) {
-      const auto [first, last] = header_macros_.equal_range(word);
-      for (auto macro = first; macro != last; ++macro) {
-        KILN_RETURN_IF_ERROR(Follow(macro->second, asker, /*probe=*/true));
-      }
+    // Its path here says nothing of which file another install would read in its place.
+    for (const std::string& path : paths) {
+      if (IsUnreached(path)) return absl::UnimplementedError("no #include leads to " + path);
     }
     return std::move(inputs_);
   }
@@ -79,6 +78,12 @@ class Tracer {
   bool WasRead(const Place& place) {
     const std::optional<struct stat>& about = LookAt(place);
     return about && looks_read_.contains({about->st_size, about->st_mtime});
+  }
+
+  bool IsUnreached(const std::string& path) const {
+    if (unreached_.empty()) return false;
+    const std::optional<struct stat> about = Look(path);
+    return about && unreached_.contains(IdOf(*about));
   }
 
   // A file server's clock may be ahead, so a time well in the future tells of no edit.
@@ -135,8 +140,9 @@ class Tracer {
     if (!uses.ok()) {
       return absl::UnimplementedError(absl::StrCat(file.name, ": ", uses.status().message()));
     }
-    if (uses->includes_by_macro) macro_includers_.push_back(file);
-    for (const std::string& word : uses->probed_words) probed_words_.emplace(word, file);
+    if (!uses->included_words.empty()) macro_includers_.push_back(file);
+    for (const std::string& word : uses->included_words) macro_uses_.emplace(word, file, false);
+    for (const std::string& word : uses->probed_words) macro_uses_.emplace(word, file, true);
     header_macros_.merge(uses->header_macros);
     unfollowed_.emplace_back(file, *std::move(uses));
     return absl::OkStatus();
@@ -188,11 +194,23 @@ class Tracer {
     return absl::OkStatus();
   }
 
+  absl::Status FollowMacros() {
+    for (const auto& [word, asker, probe] : macro_uses_) {
+      const auto [first, last] = header_macros_.equal_range(word);
+      for (auto macro = first; macro != last; ++macro) {
+        KILN_RETURN_IF_ERROR(Follow(macro->second, asker, probe));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status FollowScanned() {
     for (; !unfollowed_.empty(); unfollowed_.pop_front()) {
       const auto& [file, uses] = unfollowed_.front();
       for (const HeaderName& header : uses.included) KILN_RETURN_IF_ERROR(Follow(header, file));
       for (const HeaderName& header : uses.probed) KILN_RETURN_IF_ERROR(Follow(header, file, true));
+      // Any file may define the macro, so these go last.
+      if (unfollowed_.size() == 1) KILN_RETURN_IF_ERROR(FollowMacros());
     }
     return absl::OkStatus();
   }
@@ -206,6 +224,10 @@ class Tracer {
     for (const std::string& macro : compilation_.arguments.ValuesOf("define-macro")) {
       absl::StrAppend(&options, "#define ", absl::StrReplaceAll(macro, {{"=", " "}, {"\\", ""}}),
                       "\n");
+    }
+    // These too may define a macro as the time.
+    for (const std::string& list : compilation_.arguments.ValuesOf("compiler-options")) {
+      absl::StrAppend(&options, list, "\n");
     }
     KILN_RETURN_IF_ERROR(Scan({Folders::kWorking, "the command line"}, options));
 
@@ -222,31 +244,37 @@ class Tracer {
     return FollowScanned();
   }
 
-  // A macro named this file, so it gets each name under which an includer could have found it.
+  // Returns the names that lead from a folder to a file. Only one that the compiler itself spelled
+  // may leave the folder.
+  static Words NamesFrom(const std::string& folder, const std::string& path) {
+    Words names;
+    if (path.starts_with(folder) && path[folder.size()] != '/') {
+      names.push_back(path.substr(folder.size()));
+    }
+    std::error_code error;
+    const fs::path from = fs::absolute(folder + ".", error);
+    const fs::path to = fs::absolute(path, error);
+    for (const fs::path& name : {to.lexically_normal().lexically_relative(from.lexically_normal()),
+                                 fs::relative(to, from, error)}) {
+      if (!name.empty() && *name.begin() != "..") names.push_back(name);
+    }
+    return names;
+  }
+
+  // Macros built this file's name, so it gets each under which an includer could have found it.
   absl::Status FollowIfUnreached(const std::string& path) {
-    const std::optional<struct stat> about = Look(path);
-    if (!about || !unreached_.contains(IdOf(*about))) return absl::OkStatus();
+    if (!IsUnreached(path)) return absl::OkStatus();
     const std::vector<Place> includers = macro_includers_;
     std::set<Place> bases;
-    for (const Place& includer : includers) bases.insert(Beside(includer, "."));
-    for (uint32_t i = folders_.first_searched; i < folders_.all.size(); ++i) bases.insert({i, "."});
-    std::error_code error;
-    const fs::path spelled = fs::absolute(path, error);
+    for (const Place& includer : includers) bases.insert(Beside(includer, ""));
+    for (uint32_t i = folders_.first_searched; i < folders_.all.size(); ++i) bases.insert({i, ""});
     for (const Place& base : bases) {
-      const fs::path folder = fs::absolute(folders_.PathOf(base), error);
-      for (const fs::path& name :
-           {spelled.lexically_normal().lexically_relative(folder.lexically_normal()),
-            fs::relative(spelled, folder, error)}) {
-        if (name.empty() || *name.begin() == "..") continue;
+      for (const std::string& name : NamesFrom(folders_.PathOf(base), path)) {
         KILN_RETURN_IF_ERROR(Follow({name, /*quoted=*/false}, {}));
         for (const Place& includer : includers) {
           KILN_RETURN_IF_ERROR(Follow({name, /*quoted=*/true}, includer));
         }
       }
-    }
-    if (unreached_.contains(IdOf(*about))) {
-      KILN_RETURN_IF_ERROR(Note(path.starts_with('/') ? Place{Folders::kRoot, path.substr(1)}
-                                                      : Place{Folders::kWorking, path}));
     }
     return FollowScanned();
   }
@@ -266,7 +294,8 @@ class Tracer {
   std::set<std::pair<FileId, FileId>> scanned_;
   std::deque<std::pair<Place, HeaderUses>> unfollowed_;
   std::vector<Place> macro_includers_;
-  std::set<std::pair<std::string, Place>> probed_words_;
+  // Each is a word that may be a macro, the file that uses it, and whether that only probes.
+  std::set<std::tuple<std::string, Place, bool>> macro_uses_;
   std::multimap<std::string, HeaderName> header_macros_;
 };
 

@@ -105,6 +105,23 @@ def test_whatever_changes_the_headers_that_would_be_read_is_a_miss(node):
     assert node.json("explain", "--misses")["misses"][0]["cause"] == "late/inner.h has changed"
 
 
+@pytest.mark.parametrize("name", ["QUOTED", "QUOTE(../value.h)"])
+def test_a_header_that_a_macro_names_is_the_one_of_this_checkout(node, name):
+    source = f'#define QUOTED "../value.h"\n#define QUOTE(x) #x\n#include {name}\n' + kernel()
+    for checkout, value in enumerate(("111", "222", "111")):
+        files = {"src/k.cu": source, "value.h": f"#define VALUE {value}\n"}
+        node.exec("nvcc", "-ptx", write(node.folder / str(checkout), files) / "src/k.cu")
+        assert value in (node.folder / "k.ptx").read_text()
+    assert node.compiles() == 2
+
+
+def test_a_header_that_cannot_be_traced_is_not_kept(node, folder):
+    source = f"#define QUOTE(x) #x\n#include QUOTE({folder}/value.h)\n" + kernel()
+    write(folder, {"value.h": "#define VALUE 1\n"})
+    write(node.folder, {"k.cu": source})
+    assert f"no #include leads to {folder}/value.h" in node.exec(*PTX).stderr
+
+
 def test_a_folder_that_is_listed_twice_can_be_shadowed_but_a_link_is_no_input(node):
     write(node.folder, {"k.cu": "#include <value.h>\n" + kernel(), "twice/value.h": ""})
     write(node.folder, {"between/other.h": "", "links/other.h": ""})
@@ -188,6 +205,8 @@ def test_a_result_that_time_or_an_edit_has_overtaken_is_not_kept(node):
     write(node.folder, {"k.cu": '#include "value.h"\n' + kernel()})
     write(node.folder, {"value.h": "#define VALUE __TIME__[7]\n"})
     assert "value.h: it uses __TIME__" in node.exec(*PTX).stderr
+    write(node.folder, {"value.h": ""})
+    assert "it uses __TIME__" in node.exec(*PTX, "-Xcompiler=-DVALUE=__TIME__[7]").stderr
     write(node.folder, {"value.h": "#define VALUE 111\n"})
     ended = node.exec(*PTX, AFTER_COMPILE="echo '#define VALUE 222' >value.h")
     assert "value.h changed during the compile" in ended.stderr
