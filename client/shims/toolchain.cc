@@ -125,12 +125,14 @@ absl::StatusOr<v1::NvccToolchain> Probe(const std::string& nvcc, const std::stri
     if (*word == "-isystem") toolchain.add_system_folders(word[1]);
   }
 
-  // nvcc finds its tools on a PATH of its own.
+  // nvcc finds its tools on a PATH of its own, where another may yet come before each.
   const auto locate = [&](const std::string& program) {
     if (absl::StrContains(program, '/')) return program;
     for (const absl::string_view folder : absl::StrSplit(run.variables["PATH"], ':')) {
       std::string path = absl::StrCat(folder, "/", program);
-      if (!folder.empty() && access(path.c_str(), X_OK) == 0) return path;
+      if (folder.empty()) continue;
+      if (access(path.c_str(), X_OK) == 0) return path;
+      toolchain.add_watched(path);
     }
     return Locate(program);
   };
@@ -161,13 +163,19 @@ absl::StatusOr<v1::NvccToolchain> Probe(const std::string& nvcc, const std::stri
   return toolchain;
 }
 
-// The name covers what leads nvcc to its host compiler.
+// The name covers what leads nvcc to its host compiler. The first on PATH may only hand on to the
+// next, as ccache's does.
 std::filesystem::path MemoPath(const std::string& nvcc, const std::string& host_compiler) {
   const std::filesystem::path folder = autostart::FindUserFolder().path;
   if (folder.empty()) return {};
   Sha256 name;
-  name.AddField(Locate(nvcc)).AddField(nvcc).AddField(host_compiler).AddField(Locate("as"));
-  name.AddField(Locate(host_compiler.empty() ? "gcc" : host_compiler));
+  name.AddField(Locate(nvcc)).AddField(nvcc).AddField(host_compiler);
+  const std::string host = host_compiler.empty() ? "gcc" : host_compiler;
+  name.AddField(Locate(host)).AddField(Locate("as"));
+  for (const absl::string_view entry : absl::StrSplit(autostart::Variable("PATH"), ':')) {
+    const std::string path = absl::StrCat(entry, "/", host);
+    if (access(path.c_str(), X_OK) == 0) name.AddField(path);
+  }
   return folder / "toolchains" / name.Finish();
 }
 

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
-from nodes import TOOLKIT, finish, install_toolkit, kernel, write
+from nodes import TOOLKIT, finish, install_toolkit, kernel, wait_until, write
 
 PTX = ("nvcc", "-ptx", "k.cu", "-o", "k.ptx")
 
@@ -160,6 +161,35 @@ def test_the_key_follows_options_variables_and_tools_but_not_their_spelling(node
     assert cause(*same, CUDA_HOME=other) == "the toolkit differs"
     write(node.folder, {"k.cu": kernel(2)})
     assert cause(*same) == "the source differs"
+
+
+def test_a_remembered_toolchain_gives_way_to_a_gcc_that_comes_earlier(node, folder):
+    def script(path, text):
+        write(folder, {path: f"#!/bin/sh\n{text}\n"})
+        (folder / path).chmod(0o755)
+
+    # nvcc looks for gcc in its own folder before PATH.
+    toolkit = install_toolkit(folder / "cuda")
+    for name in ("nvcc", "nvcc.profile"):
+        shutil.copy(TOOLKIT / "bin" / name, toolkit / "bin")
+    for name in ("ptxas", "cudafe++", "fatbinary"):
+        (toolkit / "bin" / name).symlink_to(TOOLKIT / "bin" / name)
+    script("wrapper/gcc", 'PATH=${PATH#*wrapper:} exec gcc "$@"')
+    script("tools/as", "")
+    script("newer/gcc", f'exec {shutil.which("gcc")} -B{folder}/tools "$@"')
+    write(node.folder, {"k.cu": kernel(1)})
+
+    def host_compiler(*folders):
+        path = os.pathsep.join([*(str(folder / name) for name in folders), os.environ["PATH"]])
+        explained = node.json("explain", "--", toolkit / "bin/nvcc", *PTX[1:], PATH=path)
+        return next(part for part in explained["hashed"] if part.startswith("host compiler"))
+
+    # Programs that have only just been written are not remembered.
+    wait_until(lambda: time.time() > (node.folder / "k.cu").stat().st_ctime + 2.1)
+    first = host_compiler("wrapper")
+    assert host_compiler("wrapper", "newer") != first
+    (toolkit / "bin/gcc").symlink_to(shutil.which("gcc"))
+    assert host_compiler("wrapper") != first
 
 
 @pytest.mark.parametrize(
