@@ -50,6 +50,16 @@ absl::StatusOr<std::string> FindToolkit() {
   return absl::NotFoundError(toolkit.native() + " has no bin/nvcc: set CUDA_HOME to a toolkit");
 }
 
+bool PathHasAnotherNvcc(const std::string& toolkit) {
+  fs::path nvcc = autostart::Locate("nvcc");
+  if (!nvcc.is_absolute()) return false;
+  if (const std::string home = nvcc.parent_path().parent_path(); Unshadowed(home) != home) {
+    nvcc = Unshadowed(home) + "/bin/nvcc";
+  }
+  std::error_code absent;
+  return !fs::equivalent(nvcc, toolkit + "/bin/nvcc", absent);
+}
+
 absl::StatusOr<std::string> FindStandIn() {
   std::string path = autostart::Locate(autostart::BesideThisProgram("kiln-nvcc"));
   if (path.starts_with('/')) return path;
@@ -78,7 +88,7 @@ absl::StatusOr<Shadow> Shadow::Make(const fs::path& parent, const std::string& t
     if (ReadFile(path).value_or("") == script) continue;
     KILN_RETURN_IF_ERROR(ReplaceFile(path, script, fs::perms{0755}));
   }
-  return Shadow{home, home / kPathFolder};
+  return Shadow{home, home / (PathHasAnotherNvcc(toolkit) ? "no-path" : kPathFolder)};
 }
 
 absl::Status SetLink(const fs::path& link, const fs::path& target) {

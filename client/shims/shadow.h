@@ -11,6 +11,9 @@ namespace kiln::nvcc {
 // $CUDA_PATH, the nvcc on PATH or /usr/local/cuda. Fails if it has no nvcc.
 absl::StatusOr<std::string> FindToolkit();
 
+// Returns true if the nvcc on PATH is another than this toolkit's, seen through any shadow.
+bool PathHasAnotherNvcc(const std::string& toolkit);
+
 // Returns the path of the kiln-nvcc that came with this program.
 absl::StatusOr<std::string> FindStandIn();
 
@@ -23,6 +26,7 @@ struct Shadow {
 
   std::string home;
   // This holds only nvcc. A toolkit's own bin/ may be /usr/bin, which must not move ahead on PATH.
+  // Where PATH has another nvcc, this holds nothing, so that a build keeps its compiler.
   std::string path_entry;
 };
 

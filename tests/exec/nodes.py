@@ -76,6 +76,8 @@ class Node:
     def start(self, *command, cwd=None, **variables):
         """A variable of None is unset."""
         merged = {**os.environ, **self.variables, **variables}
+        if "PATH" not in variables:
+            merged["PATH"] = f"{merged['CUDA_HOME']}/bin:{merged['PATH']}"
         process = subprocess.Popen(
             command,
             cwd=cwd or self.folder,

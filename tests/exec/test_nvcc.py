@@ -242,3 +242,11 @@ def test_a_result_that_time_or_an_edit_has_overtaken_is_not_kept(node):
     assert "value.h changed during the compile" in ended.stderr
     assert "111" in Path(node.folder, "k.ptx").read_text()
     assert node.stats()["entries"] == 0
+
+
+def test_another_nvcc_on_path_stays_the_one_that_runs(node):
+    other = write(node.folder, {"other/bin/nvcc": "#!/bin/sh\necho other\n"}) / "other/bin/nvcc"
+    other.chmod(0o755)
+    path = f"{other.parent}:{os.environ['PATH']}"
+    assert node.exec("nvcc", "--version", PATH=path).stdout == "other\n"
+    assert "leaves it alone" in node.kiln("explain", "--", *PTX, PATH=path, status=2).stderr

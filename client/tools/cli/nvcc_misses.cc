@@ -66,7 +66,10 @@ std::string WhyNoEntry(const std::string& source_name, const Words& key,
 absl::StatusOr<std::string> RealNvcc(const std::string& named) {
   if (named == "nvcc") {
     KILN_ASSIGN_OR_RETURN(const std::string toolkit, nvcc::FindToolkit());
-    return toolkit + "/bin/nvcc";
+    if (!nvcc::PathHasAnotherNvcc(toolkit)) return toolkit + "/bin/nvcc";
+    return absl::InvalidArgumentError(
+        absl::StrCat("the nvcc on PATH is not that of ", toolkit,
+                     ", so `kiln exec` leaves it alone: name one by its path"));
   }
   if (!named.ends_with("/nvcc")) {
     return absl::InvalidArgumentError("the command after -- must start with nvcc");
