@@ -1,6 +1,7 @@
 #include "client/shims/stand_in.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -47,6 +48,8 @@ absl::StatusOr<v1::NvccResult> Decompress(const std::string& packed) {
 
 absl::Status WriteOutputs(const Arguments& arguments, const std::string& output,
                           const Words& read_paths) {
+  // The assembler makes a new file, which leaves other links to the old object as they were.
+  if (arguments.product == "compile") unlink(arguments.output.c_str());
   KILN_RETURN_IF_ERROR(WriteFile(arguments.output, output));
   if (arguments.depfile.empty()) return absl::OkStatus();
   return WriteFile(arguments.depfile, FormatDepfile(arguments, read_paths));

@@ -23,6 +23,7 @@ def test_a_hit_in_another_install_has_the_output_the_log_and_its_own_depfile(nod
         unused = "__device__ int twice(int x) { int unused; return 2 * x; }\n"
         write(home, {"tmp/k.cu": source, "site/kernel.cuh": unused})
         write(home, {"my headers/sub/value.h": '#include "../real.h"\n', "my headers/real.h": ""})
+        os.link(write(home, {"snapshot.o": "old"}) / "snapshot.o", home / "k.o")
         command = ["-MD", "-MF", "k.d", "-c", f"{home}/tmp/k.cu", "-o", "k.o", "-DVALUE=3"]
         command += ["-Xptxas=-v", "-Xcompiler", "-fPIC", f"-I{home}/my headers"]
         return home, command, node.exec("nvcc", *command, cwd=home, **how)
@@ -31,6 +32,7 @@ def test_a_hit_in_another_install_has_the_output_the_log_and_its_own_depfile(nod
     second, command, hit = build("second", CUDA_HOME=install_toolkit(folder / "cuda"))
     assert node.compiles() == 1
     assert (second / "k.o").read_bytes() == (first / "k.o").read_bytes()
+    assert (first / "snapshot.o").read_bytes() == (second / "snapshot.o").read_bytes() == b"old"
     log = missed.stderr.split("kiln: saved")[0]
     assert f"{first}/site/kernel.cuh(1): warning" in log and "registers" in log
     assert hit.stderr.startswith(log.replace(str(first), str(second)))
