@@ -16,6 +16,7 @@
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "client/autostart/environment.h"
+#include "client/shims/header_uses.h"
 #include "client/shims/toolchain.h"
 
 namespace kiln::nvcc {
@@ -47,6 +48,20 @@ std::string MarkAbsoluteIncludes(const std::string& source, Folders& folders) {
     copied = at + header->name.size();
   }
   return marked + source.substr(copied);
+}
+
+// FlashInfer's modules have the same sources, each beside its own configuration. Under one key they
+// would wait for each other, and the fleet would keep only the last.
+void AddOwnHeaders(Compilation& compilation) {
+  const absl::StatusOr<HeaderUses> uses = HeaderUses::In(compilation.source);
+  if (!uses.ok()) return;
+  for (const HeaderName& header : uses->included) {
+    if (!header.quoted || Folders::ReadMark(header.name)) continue;
+    const std::string path = compilation.folders.PathOf({Folders::kSources, header.name});
+    if (std::error_code absent; std::filesystem::is_regular_file(path, absent)) {
+      compilation.own_headers[header.name] = Sha256OfFile(path).value_or("");
+    }
+  }
 }
 
 void AddSearchPath(const Arguments& arguments, const v1::NvccToolchain& toolchain,
@@ -113,19 +128,21 @@ absl::StatusOr<Compilation> Compilation::Prepare(const std::string& nvcc, Argume
   for (const std::string& header : given.pre_includes) {
     result.pre_includes.push_back(header.starts_with('/') ? folders.AddAndMark(header) : header);
   }
+  AddOwnHeaders(result);
   AddSearchPath(given, result.toolchain, folders);
   return result;
 }
 
 commands::Command Compilation::ToCommand() const {
   commands::Command command = {.tool = "nvcc"};
-  const auto add = [&](const char* name, const std::string& value) {
+  const auto add = [&](absl::string_view name, const std::string& value) {
     command.key_parts.push_back(absl::StrCat(name, ": ", value));
   };
   add("format", "1");
   add("product", arguments.product);
   add("source name", SourceName());
   add("source", Sha256Hex(source));
+  for (const auto& [name, digest] : own_headers) add("header " + name, digest);
   for (const std::string& option : arguments.options) add("option", option);
   for (const std::string& header : pre_includes) add("pre-include", header);
   for (const std::string& variable : variables) add("variable", variable);

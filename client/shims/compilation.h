@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -34,6 +35,8 @@ struct Compilation {
   // In these, a mark stands for the folder of each absolute include.
   std::string source;
   Words pre_includes;
+  // These are the digests of the headers that the source includes from beside itself, by name.
+  std::map<std::string, std::string> own_headers;
   // These are those of kKeyedVariables that are set, each as NAME=VALUE.
   Words variables;
 };

@@ -64,3 +64,16 @@ def test_compiles_wait_for_memory_but_not_for_another_scope(new_node, hold):
     for rank in ranks:
         finish(rank)
     assert node.compiles() == 4
+
+
+def test_the_fleet_keeps_a_source_with_each_configuration_beside_it(new_node, fleet):
+    nodes = [new_node(*fleet) for _ in range(2)]
+    for node in nodes:
+        for module in ("111", "222"):
+            files = {"k.cu": '#include "config.inc"\n' + kernel()}
+            home = write(node.folder / module, files | {"config.inc": f"#define VALUE {module}\n"})
+            node.exec("nvcc", "-ptx", "k.cu", "-o", "out", cwd=home)
+            assert module in output(node, module)
+    assert nodes[0].compiles() == 2
+    causes = [miss["cause"] for miss in nodes[0].json("explain", "--misses")["misses"]]
+    assert "the header config.inc differs" in causes
