@@ -3,8 +3,12 @@
 import os
 import signal
 
+import grpc
 import pytest
 from nodes import SECRET, finish, kernel, wait_until, write
+
+from kiln.v1 import commands_pb2 as messages
+from kiln.v1.commands_pb2_grpc import CommandsStub
 
 
 def start_compile(node, name, value=111, product="-ptx", **variables):
@@ -77,3 +81,31 @@ def test_the_fleet_keeps_a_source_with_each_configuration_beside_it(new_node, fl
     assert nodes[0].compiles() == 2
     causes = [miss["cause"] for miss in nodes[0].json("explain", "--misses")["misses"]]
     assert "the header config.inc differs" in causes
+
+
+def test_no_number_of_stale_variants_hides_a_new_or_an_imported_one(node):
+    commands = CommandsStub(grpc.insecure_channel(f"unix:{node.socket}"))
+    scope = messages.Scope(secret=SECRET.encode(), across_users=True)
+    command = messages.Command(scope=scope, tool="nvcc")
+    refused = []
+
+    def upload(result):
+        commands.Finish(messages.FinishRequest(command=command, result=result, inputs=result))
+
+    def further_offers():
+        ask = messages.AcquireRequest(command=command, look_only=True, refused=refused)
+        offer = commands.Acquire(ask)
+        if not offer.variant:
+            return []
+        refused.append(offer.variant)
+        return [offer.result, *further_offers()]
+
+    for edit in range(20):
+        upload(b"edit %d" % edit)
+    assert len(further_offers()) == 16
+    upload(b"what the others waited for")
+    assert further_offers() == [b"what the others waited for"]
+
+    node.kiln("export", "all.kiln", KILN_SCOPE=SECRET)
+    node.kiln("import", "all.kiln")
+    assert len(further_offers()) == 21

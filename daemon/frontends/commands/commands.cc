@@ -16,7 +16,6 @@ using Use = cache::Store::Use;
 
 // No call waits longer, so a client soon tells a daemon that is frozen from a long compile.
 constexpr std::chrono::seconds kLongestCall(2);
-constexpr int kMaxOffers = 16;
 constexpr int kMaxCores = 1024;
 constexpr int64_t kMaxMemoryBytes = int64_t{1} << 42;
 constexpr int64_t kMaxWaitedMilliseconds = 86'400'000;
@@ -85,8 +84,7 @@ class Commands::Search {
   }
 
   bool Wants(const std::string& variant) const {
-    return request_.refused_size() < kMaxOffers &&
-           std::ranges::count(request_.refused(), variant) == 0;
+    return std::ranges::count(request_.refused(), variant) == 0;
   }
 
   bool OfferStored() {

@@ -20,6 +20,8 @@ constexpr size_t kMaxSecretBytes = 4096;
 constexpr size_t kMaxToolBytes = 32;
 constexpr size_t kMaxKeyBytes = size_t{1} << 20;
 constexpr size_t kMaxLabelBytes = 200;
+// Each edit of a header leaves a variant, and a miss would otherwise have to try them all.
+constexpr int kMaxOwnVariantsTried = 16;
 // A pin covers a source key in every scope, so uploads under it would otherwise be without bound.
 constexpr int64_t kMaxPinnedVariants = 16;
 // This keeps a made-up duration from overflowing the sum of them.
@@ -79,8 +81,10 @@ v1::Artifact ToResult(const cache::Query& command, const v1::FinishRequest& uplo
 
 std::optional<v1::Artifact> FindResult(daemon::Tiers& tiers, const cache::Query& command,
                                        VariantFilter wanted, cache::Store::Use use) {
-  for (const std::string& variant :
-       tiers.store.Builds(command.source_key, command.compiler_build + ":")) {
+  const std::string own_prefix = command.compiler_build + ":";
+  int own = 0;
+  for (const std::string& variant : tiers.store.Builds(command.source_key, own_prefix)) {
+    if (variant.starts_with(own_prefix) && ++own > kMaxOwnVariantsTried) continue;
     if (!wanted(variant)) continue;
     std::optional<v1::Artifact> stored = tiers.store.Get({command.source_key, variant}, use);
     if (stored && stored->metadata().compiler_build() == variant) return stored;

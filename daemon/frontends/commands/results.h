@@ -27,8 +27,8 @@ absl::StatusOr<cache::Query> Identify(const v1::Command& command, const daemon::
 
 v1::Artifact ToResult(const cache::Query& command, const v1::FinishRequest& upload);
 
-// Returns the first result that the scope may see and that is `wanted`. The scope's own come before
-// the imported ones, and those before the bundles'.
+// Returns the first result that the scope may see and that is `wanted`. The scope's own, of which
+// only the latest used count, come before the imported ones, and those before the bundles'.
 std::optional<v1::Artifact> FindResult(daemon::Tiers& tiers, const cache::Query& command,
                                        VariantFilter wanted, cache::Store::Use use);
 
