@@ -164,6 +164,15 @@ bool Remote::TakeLease(const Query& query, const std::string& token) {
   return ours;
 }
 
+bool Remote::IsLeased(const Query& query) {
+  std::optional<std::string> holder;
+  Talk([&](Redis& redis) {
+    KILN_ASSIGN_OR_RETURN(holder, redis.Call({"GET", LeaseName(query)}));
+    return absl::OkStatus();
+  });
+  return holder.has_value();
+}
+
 void Remote::RenewLease(const Query& query, const std::string& token) {
   Talk([&](Redis& redis) {
     KILN_ASSIGN_OR_RETURN(const auto holder, redis.Call({"GET", LeaseName(query)}));

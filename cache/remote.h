@@ -43,6 +43,7 @@ class Remote {
   std::optional<v1::Artifact> Get(const Query& query,
                                   absl::FunctionRef<bool(const v1::Artifact&)> wanted);
   bool TakeLease(const Query& query, const std::string& token);
+  bool IsLeased(const Query& query);
   void RenewLease(const Query& query, const std::string& token);
   void AwaitRelease(const Query& query, absl::FunctionRef<bool()> give_up);
   // Publishes `built` first, unless it is null.

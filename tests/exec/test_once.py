@@ -47,6 +47,19 @@ def test_a_killed_holders_lease_passes_to_another_node(new_node, fleet, hold):
     assert first.stats()["running_commands"] == 0
 
 
+def test_a_fleet_compiles_side_by_side_what_cannot_be_kept(new_node, fleet, hold, folder):
+    nodes = [new_node(*fleet, "--command-cores", "8", "--command-memory", "8G") for _ in range(2)]
+    holder = start_compile(nodes[0], "holder", "__TIME__[7]", HOLD=hold)
+    holder_of(nodes[0])
+    gate = write(folder, {"gate": ""}) / "gate"
+    waiters = [start_compile(nodes[i % 2], str(i), "__TIME__[7]", HOLD=gate) for i in range(4)]
+    hold.unlink()
+    wait_until(lambda: nodes[0].compiles() == 5)
+    gate.unlink()
+    for rank in (holder, *waiters):
+        finish(rank)
+
+
 def test_builds_outlive_the_daemon(node, hold):
     holder = start_compile(node, "holder", HOLD=hold)
     holder_of(node)

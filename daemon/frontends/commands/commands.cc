@@ -20,6 +20,11 @@ constexpr int kMaxCores = 1024;
 constexpr int64_t kMaxMemoryBytes = int64_t{1} << 42;
 constexpr int64_t kMaxWaitedMilliseconds = 86'400'000;
 
+// While this is leased in the fleet, the command leaves no result, so no node waits for another.
+cache::Query Unmerged(const cache::Query& command) {
+  return {command.source_key, command.compiler_build + ":unmerged"};
+}
+
 auto UntilTheCallEnds(const daemon::Caller& caller) {
   return [&caller, deadline = Clock::now() + kLongestCall] {
     return Clock::now() >= deadline || caller.gone();
@@ -66,7 +71,10 @@ class Commands::Search {
     if (!leases_.Admit(claim, {request_.cores(), request_.memory_bytes()}, waited, give_up)) {
       return false;
     }
-    if (cache::Remote* fleet = tiers_.remote.get()) {
+    cache::Remote* fleet = tiers_.remote.get();
+    if (fleet != nullptr && fleet->IsLeased(Unmerged(command_))) {
+      leases_.StopMerging(command_);
+    } else if (fleet != nullptr) {
       const std::string token = absl::StrCat(claim);
       if (!fleet->TakeLease(command_, token)) {
         std::move(end_claim).Invoke();
@@ -167,11 +175,11 @@ absl::Status Commands::Finish(const v1::FinishRequest& request, const Caller& ca
                               {"result", has_result ? "true" : "false"},
                               {"ms", metadata.compile_microseconds() / 1000}});
   if (has_result) NoteRecord(tiers_.history, result, caller.uid);
+  const std::string token = absl::StrCat(request.lease());
+  if (!has_result && tiers_.remote) tiers_.remote->TakeLease(Unmerged(command), token);
   if (!has_result || !KeepResult(tiers_, result, caller.uid)) leases_.StopMerging(command);
   leases_.End(request.lease());
-  if (tiers_.remote) {
-    tiers_.remote->Release(command, absl::StrCat(request.lease()), has_result ? &result : nullptr);
-  }
+  if (tiers_.remote) tiers_.remote->Release(command, token, has_result ? &result : nullptr);
   return absl::OkStatus();
 }
 
