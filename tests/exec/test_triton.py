@@ -47,6 +47,11 @@ def test_a_kernel_is_one_entry_that_fills_any_folder(node):
             compile_triton_kernel(16)
             del os.environ[switch]
 
+        triton.knobs.runtime.add_stages_inspection_hook = lambda *stages: None
+        in_folder("hooked")
+        compile_triton_kernel(16)
+        triton.knobs.runtime.add_stages_inspection_hook = None
+
         os.environ["KILN_SOCKET"] += ".absent"
         in_folder("alone")
         assert compile_triton_kernel(16).asm == first.asm
@@ -59,6 +64,8 @@ def test_a_kernel_is_one_entry_that_fills_any_folder(node):
 
 def test_a_failed_compile_holds_nobody_up_though_its_traceback_lives(node):
     script = """
+        from unittest import mock
+
         def fail():
             try:
                 compile_triton_kernel(17)
@@ -72,7 +79,9 @@ def test_a_failed_compile_holds_nobody_up_though_its_traceback_lives(node):
         other = threading.Thread(target=fail)
         other.start()
         other.join()
-        assert len(errors) == 3
+        with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
+            fail()
+        assert len(errors) == 4
     """
     finish(start(node, script))
     assert node.stats()["entries"] == 0

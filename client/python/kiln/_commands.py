@@ -69,7 +69,13 @@ class Entry:
         if self._merge:
             _building[self._lease_key] = self
             watch = (builder, threading.get_ident())
-            threading.Thread(target=self._watch, args=watch, name="kiln-lease", daemon=True).start()
+            watcher = threading.Thread(
+                target=self._watch, args=watch, name="kiln-lease", daemon=True
+            )
+            try:
+                watcher.start()
+            except RuntimeError:  # Python is shutting down, or has reached its limit on threads.
+                self.abandon()
         return {}
 
     def store(self, files: Mapping[str, bytes], arch: str = "") -> None:

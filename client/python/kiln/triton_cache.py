@@ -27,6 +27,8 @@ def _is_off() -> bool:
         os.getenv("KILN_DISABLE", "") not in ("", "0")
         or knobs is None
         or bool(knobs.always_compile or knobs.override or knobs.dump_ir or knobs.use_ir_loc)
+        # The hook may rewrite any stage, and is not in Triton's key.
+        or getattr(triton.knobs.runtime, "add_stages_inspection_hook", None) is not None
     )
 
 
