@@ -55,6 +55,13 @@ TEST_F(CliTest, GetWritesACubinThatAnySpellingFindsAgain) {
               Fails(1, "cannot write no/folder"));
 }
 
+TEST_F(CliTest, EveryLaunchOfALayerIsShown) {
+  EXPECT_THAT(Kiln({"explain", "--op", "linear", "--shape", "8x128x128"}).out,
+              HasSubstr("0 B of shared memory; then "));
+  EXPECT_THAT(Kiln({"get", "--op", "linear", "--shape", "8x128x128"}).out,
+              HasSubstr("kiln_quantise_x, then kiln_linear_"));
+}
+
 TEST_F(CliTest, TheLocalGpuIsTheDefaultTargetOfItsOwnArch) {
   const Strings gpu = WithGpu({"KILN_FAKE_SMS=114", "KILN_FAKE_GPU_NAME=Card"});
   const auto local = KilnJson({"explain", "--shape", "1x128x128", "--arch", "sm90"}, gpu)["key"];

@@ -15,11 +15,16 @@
 namespace kiln::tools::cli {
 namespace {
 
+std::string DescribeBlocks(const v1::Recipe& launch) {
+  return absl::StrCat(launch.block_threads(), " threads, ",
+                      FormatBytes(launch.shared_memory_bytes()), " of shared memory",
+                      launch.has_then() ? "; then " + DescribeBlocks(launch.then()) : "");
+}
+
 void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidates) {
   constexpr size_t kShownCandidates = 12;
   const v1::CostModel& model = explanation.cost_model();
   const v1::RequestKey& key = explanation.key();
-  const v1::Recipe& recipe = explanation.variant().recipe();
   PrintFields({
       {"request", absl::StrCat(DescribeOperation(key), " ", DescribeShape(key.shape()))},
       {"target", absl::StrCat(key.arch(), " with ", key.sm_count(), " SMs, by ", key.compiler())},
@@ -27,8 +32,7 @@ void PrintExplanation(const v1::ExplainResponse& explanation, bool all_candidate
        absl::StrCat(explanation.variant().name(), key.force_tile().empty() ? "" : " (forced)")},
       {"serves",
        absl::StrCat("M = ", explanation.range().first(), "..", explanation.range().last())},
-      {"block", absl::StrCat(recipe.block_threads(), " threads, ",
-                             FormatBytes(recipe.shared_memory_bytes()), " of shared memory")},
+      {"block", DescribeBlocks(explanation.variant().recipe())},
       {"source key", explanation.source_key()},
       {"compiler build", explanation.compiler_build()},
       {"cached", explanation.cached() ? "yes" : "no"},

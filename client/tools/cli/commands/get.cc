@@ -16,12 +16,18 @@ void PrintKernel(const v1::GetKernelResponse& kernel) {
   const std::string compiled =
       absl::StrCat(metadata.compiler(), metadata.used_pch() ? " with PCH" : "", " in ",
                    FormatSeconds(static_cast<double>(metadata.compile_microseconds()) / 1e6));
+  std::string entries = metadata.entry();
+  for (const v1::Recipe* launch = &kernel.variant().recipe(); launch->has_then();) {
+    launch = &launch->then();
+    absl::StrAppend(&entries, ", then ",
+                    launch->entry().empty() ? metadata.entry() : launch->entry());
+  }
   PrintFields({
       {"kernel",
        absl::StrCat(DescribeOperation(kernel.key()), " ", DescribeShape(kernel.key().shape()))},
       {"tile", kernel.variant().name()},
       {"serves", absl::StrCat("M = ", kernel.range().first(), "..", kernel.range().last())},
-      {"entry", metadata.entry()},
+      {"entry", entries},
       {"cubin", absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",
                              metadata.registers(), " registers, ", metadata.spill_bytes(),
                              " bytes spilled")},
