@@ -10,6 +10,7 @@
 #include "base/spawner.h"
 #include "client/commands/scope.h"
 #include "client/commands/tally.h"
+#include "client/shims/nvrtc.h"
 #include "client/shims/shadow.h"
 #include "client/tools/support/text.h"
 
@@ -71,6 +72,8 @@ absl::StatusOr<v1::Artifact> ReplayRecord(const Daemon& daemon, const v1::NvccRe
   const std::string tally = scratch / "tally";
   KILN_RETURN_IF_ERROR(WriteFile(tally, ""));
   replay.variables.push_back(absl::StrCat(commands::kTallyVariable, "=", tally));
+  // The record is of a compile by nvcc, and so is the result that it stands for.
+  replay.variables.push_back(absl::StrCat(nvcc::kNvrtcVariable, "=0"));
   if (!daemon.is_private()) {
     replay.variables.push_back("KILN_SOCKET=" +
                                std::filesystem::absolute(daemon.socket()).native());
