@@ -11,6 +11,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly oldest_cuda=12.3
+# The tests use nothing of these wheels that is built for one version of Python.
+readonly any_python=(--python-version 3.12 --platform manylinux_2_28_x86_64
+  --platform manylinux_2_34_x86_64)
 
 install_system_packages() {
   local missing=() package as_root=()
@@ -43,16 +46,13 @@ install_python_packages() {
   cp deploy/packages/python.txt .venv/installed.txt
 }
 
-# Unpacks the wheels of deploy/packages/$1.txt into .venv/$1. The tests use only their Python files
-# and headers, so any Python's wheel will do.
+# Unpacks the wheels of deploy/packages/$1.txt into .venv/$1. Further arguments go to pip.
 unpack_wheels() {
   local list=deploy/packages/$1.txt folder=.venv/$1
   cmp -s "$list" "$folder/installed.txt" && return
   echo "setup: unpacking $list into $folder"
   rm -rf "$folder"
-  pip_install --no-deps --no-compile --target "$folder" --only-binary :all: \
-    --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux_2_34_x86_64 \
-    -r "$list"
+  pip_install --no-deps --no-compile --target "$folder" --only-binary :all: "${@:2}" -r "$list"
   cp "$list" "$folder/installed.txt"
 }
 
@@ -95,5 +95,8 @@ case $level in
 esac
 has_toolkit || install_toolkit
 [[ $level == build || $level == sanitize ]] || install_python_packages
-[[ $level != test && $level != test-engines ]] || unpack_wheels cutlass
-[[ $level != test-engines ]] || unpack_wheels engines
+[[ $level != test && $level != test-engines ]] || unpack_wheels cutlass "${any_python[@]}"
+if [[ $level == test-engines ]]; then
+  unpack_wheels engines "${any_python[@]}"
+  unpack_wheels engine-needs
+fi

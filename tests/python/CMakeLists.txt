@@ -9,12 +9,18 @@ set(environment
     KILN_BUILD=${PROJECT_BINARY_DIR})
 set(pytest ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider)
 set(engine_tests ${CMAKE_CURRENT_SOURCE_DIR}/engines)
-add_test(NAME python.package COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${engine_tests})
+set(plugin_tests ${CMAKE_CURRENT_SOURCE_DIR}/plugins)
+add_test(NAME python.package
+         COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${engine_tests} --ignore ${plugin_tests})
 # The longest test: a cost makes CTest start it first.
 set_tests_properties(python.package PROPERTIES ENVIRONMENT "${environment}" COST 200)
 
 add_test(NAME python.engines COMMAND ${pytest} -rs ${engine_tests})
 set_tests_properties(python.engines PROPERTIES ENVIRONMENT "${environment}" LABELS engines)
+foreach(engine IN ITEMS vllm sglang)
+  add_test(NAME python.${engine}_plugin COMMAND ${pytest} -rs ${plugin_tests} -k ${engine})
+  set_tests_properties(python.${engine}_plugin PROPERTIES ENVIRONMENT "${environment}" LABELS engines)
+endforeach()
 
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
 add_test(NAME python.install

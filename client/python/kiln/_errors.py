@@ -37,6 +37,9 @@ class LimitExceededError(KilnError):
     """The daemon's queue is full, or a compile passed its memory limit."""
 
 
+# These are no fault of the call, and another library could take it.
+DAEMON_TROUBLE = (UnavailableError, DeadlineExceededError, LimitExceededError, CompileError)
+
 _BY_STATUS: dict[int, type[KilnError]] = {
     1: InvalidArgumentError,
     2: UnsupportedError,

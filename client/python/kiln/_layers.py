@@ -43,6 +43,29 @@ def _scales(power_of_two: bool) -> str:
     return "scales=power-of-two" if power_of_two else "scales=plain"
 
 
+def linear_problem(
+    n: int,
+    k: int,
+    power_of_two_scales: bool,
+    bias: bool = False,
+    gated: bool = False,
+    fp8_out: bool = False,
+) -> tuple[str, str]:
+    return "linear", (
+        f"n={n},k={k},bias={bias:d},gated={gated:d},"
+        f"out_dtype={'fp8' if fp8_out else 'bf16'},{_scales(power_of_two_scales)}"
+    )
+
+
+def moe_problem(
+    experts: int, hidden: int, width: int, top_k: int, all_experts: int, power_of_two_scales: bool
+) -> tuple[str, str]:
+    return "moe", (
+        f"hidden={hidden},width={width},experts={experts},all_experts={all_experts},"
+        f"top_k={top_k},{_scales(power_of_two_scales)}"
+    )
+
+
 def launch_linear(
     client: Client | None,
     launch: _native.Options,
@@ -57,13 +80,12 @@ def launch_linear(
     power_of_two_scales: bool,
 ) -> None:
     n, k = _shape("weights", weights, 2)
-    parameters = (
-        f"n={n},k={k},bias={bias is not None:d},gated={gated:d},"
-        f"out_dtype={'bf16' if out_scales is None else 'fp8'},{_scales(power_of_two_scales)}"
+    problem = linear_problem(
+        n, k, power_of_two_scales, bias is not None, gated, out_scales is not None
     )
     optional = [its for its in (bias, out, out_scales) if its is not None]
     operands = [x, weights, weight_scales, *optional]
-    _launch(client, launch, ("linear", parameters), operands, workspace)
+    _launch(client, launch, problem, operands, workspace)
 
 
 def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) -> None:
@@ -76,11 +98,9 @@ def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) 
             f"{[experts, hidden, width]}"
         )
     all_experts = 0 if expert_map is None else _shape("expert_map", expert_map, 1)[0]
-    parameters = (
-        f"hidden={hidden},width={width},experts={experts},all_experts={all_experts},"
-        f"top_k={_shape('ids', ids, 2)[1]},{_scales(power_of_two_scales)}"
-    )
-    _launch(client, launch, ("moe", parameters), operands, workspace)
+    top_k = _shape("ids", ids, 2)[1]
+    problem = moe_problem(experts, hidden, width, top_k, all_experts, power_of_two_scales)
+    _launch(client, launch, problem, operands, workspace)
 
 
 def fp8_linear(

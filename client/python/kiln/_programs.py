@@ -16,6 +16,11 @@ def find(name: str) -> str:
     return name
 
 
+def is_disabled() -> bool:
+    """Whether all that `kiln exec` has switched on must pass through."""
+    return os.getenv("KILN_DISABLE", "") not in ("", "0")
+
+
 def replace_process(command: list[str]) -> NoReturn:
     import signal
 

@@ -1,7 +1,6 @@
 """Decides what `import deep_gemm` gives, and puts Kiln's functions into it."""
 
 import functools
-import os
 import re
 import sys
 from types import ModuleType
@@ -9,6 +8,7 @@ from typing import Any
 
 import kiln
 from kiln._fp8 import ceil_div, tma_aligned_size
+from kiln._programs import is_disabled
 from kiln.stand_in import _attention, _dispatch, _engines, _real, _scales, _settings
 from kiln.stand_in._counts import forwarded_calls
 from kiln.stand_in._dispatch import Function, log
@@ -155,7 +155,7 @@ def _say_active(real: ModuleType | None) -> None:
 
 def install() -> None:
     """Ends the import of the stand-in's `deep_gemm`."""
-    if os.getenv("KILN_DISABLE", "") not in ("", "0"):
+    if is_disabled():
         if _real.import_installed() is None:
             raise ModuleNotFoundError(f"No module named {_real.NAME!r}", name=_real.NAME)
         return

@@ -16,6 +16,7 @@ import torch
 import kiln
 from kiln import _native
 from kiln._client import FETCH_PLAN, NO_FETCH, options
+from kiln._errors import DAEMON_TROUBLE
 from kiln.stand_in import _counts
 from kiln.stand_in._settings import current, is_batch_invariant
 
@@ -24,12 +25,6 @@ _PATIENCE_SECONDS = 5.0
 # A daemon that is alive has this long to compile.
 _LONGEST_WAIT_SECONDS = 60.0
 _TUNED_CAPABILITY = (9, 0)
-_DAEMON_TROUBLE = (
-    kiln.UnavailableError,
-    kiln.DeadlineExceededError,
-    kiln.LimitExceededError,
-    kiln.CompileError,
-)
 
 
 class UntunedGpuError(kiln.UnsupportedError):
@@ -86,7 +81,7 @@ def _waiting_for_daemon() -> Iterator[None]:
     start = time.monotonic()
     try:
         yield
-    except _DAEMON_TROUBLE as error:
+    except DAEMON_TROUBLE as error:
         _counts.tally.daemon_answers = False
         _failures.daemon = functools.partial(type(error), *error.args)
         raise

@@ -1,0 +1,77 @@
+"""Decides, while a model loads, which of its layers Kiln takes.
+
+A layer is announced when the engine makes it, so that its kernels compile while the weights are
+read. It is taken once all of them are loaded. So serving never needs the daemon, and a compiled
+graph needs no way back to the engine's own kernels.
+"""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+
+import kiln
+from kiln._errors import DAEMON_TROUBLE
+
+_HOPPER = (9, 0)
+# An announcement waits for no compile, so a daemon that takes this long is in trouble.
+_PATIENCE_SECONDS = 10.0
+
+_log = logging.getLogger("kiln.layers")
+_causes: set[str] = set()
+_daemon_trouble: list[str] = []
+
+
+class Plan(NamedTuple):
+    """The kernels of one problem, for every number of tokens."""
+
+    family: str
+    parameters: str
+    batch_invariant: bool
+
+
+loaded: set[Plan] = set()
+
+
+@contextlib.contextmanager
+def stepping_aside() -> Iterator[None]:
+    """Whatever goes wrong within leaves the layer to the engine. Each cause is logged once."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error)
+        if isinstance(error, DAEMON_TROUBLE):
+            _daemon_trouble.append(cause)
+        if cause not in _causes:
+            _causes.add(cause)
+            _log.warning("Kiln leaves layers to the engine: %s", cause)
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise kiln.UnsupportedError(otherwise)
+
+
+@functools.cache
+def _request(plan: Plan, device: int, wait: bool) -> None:
+    require(torch.cuda.get_device_capability(device) == _HOPPER, "its own run only on Hopper")
+    if _daemon_trouble:
+        raise kiln.UnavailableError(_daemon_trouble[0])
+    # The default client launches, so it must be the one that loads.
+    client = None if wait else kiln.Client(timeout=_PATIENCE_SECONDS)
+    with contextlib.closing(client) if client else contextlib.nullcontext():
+        op = kiln.Op(plan.family, plan.parameters, client)
+        op.prepare(batch_invariant=plan.batch_invariant, device=device, wait=wait)
+
+
+def announce(plan: Plan) -> None:
+    _request(plan, torch.cuda.current_device(), wait=False)
+
+
+def load(plan: Plan) -> None:
+    announce(plan)
+    _request(plan, torch.cuda.current_device(), wait=True)
+    loaded.add(plan)

@@ -1,0 +1,151 @@
+"""vLLM's block-FP8 linear kernels and Triton experts.
+
+Their methods are wrapped, and no class is replaced: models choose their own fused paths by the
+class of a layer's kernel, and would lose them.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+from vllm import envs
+from vllm.config import get_current_vllm_config
+from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel
+from vllm.model_executor.kernels.linear.fp8.cutlass import CutlassFp8BlockLinearKernel
+from vllm.model_executor.kernels.linear.fp8.deep_gemm import DeepGemmFp8BlockLinearKernel
+from vllm.model_executor.layers.fused_moe.activation import MoEActivation
+from vllm.model_executor.layers.fused_moe.experts.triton_moe import TritonExperts
+from vllm.model_executor.layers.fused_moe.modular_kernel import FusedMoEKernel
+from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import (
+    MoEPrepareAndFinalizeNoDPEPModular,
+)
+from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
+from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
+
+import kiln.torch_ops  # noqa: F401  (A graph from vLLM's cache uses these without tracing.)
+from kiln.plugins._layers import BLOCK, Experts, Linear, is_bf16
+from kiln.plugins._loading import announce, loaded, require, stepping_aside
+
+Method: TypeAlias = Callable[..., Any]
+
+_PARAMETERS_OF_EXPERTS = list(inspect.signature(FusedMoEKernel.apply).parameters)[1:]
+
+
+def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
+    theirs(kernel, config)
+    with stepping_aside():
+        engine = get_current_vllm_config()
+        backends = engine.kernel_config.linear_backend_per_quant or {}
+        backend = backends.get("fp8_block_w8a8") or engine.kernel_config.linear_backend
+        require(backend == "auto", f"the linear back end is set to {backend}")
+        require(not engine.parallel_config.use_ubatching, "microbatches must share the GPU's SMs")
+        require(list(kernel.weight_group_shape) == BLOCK, "its blocks must be 128 by 128")
+        require(config.input_dtype == config.out_dtype == torch.bfloat16, "they are not bf16")
+        n, k = config.weight_shape
+        ours = Linear(n, k, kernel.quant_fp8.use_ue8m0)
+        announce(ours.plan())
+        kernel.kiln_announced = ours
+
+
+def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
+    theirs(kernel, layer)
+    layer.kiln_linear = None
+    # The weights of an einsum pass through here too, but are never applied.
+    if not hasattr(kernel, "kiln_announced") or getattr(layer, "is_bmm", False):
+        return
+    with stepping_aside():
+        weights = kernel._get_layer_params(layer)
+        kernel.kiln_announced.load(weights.weight, weights.block_scale)
+        layer.kiln_linear = kernel.kiln_announced
+        # Otherwise vLLM would warm up DeepGEMM's kernels for this layer, at every M.
+        layer.deep_gemm_warmup_provider = None
+
+
+def _apply_linear(
+    theirs: Method, kernel: Any, layer: Any, x: Any, bias: Any = None, **more: Any
+) -> Any:
+    ours = getattr(layer, "kiln_linear", None)
+    if ours is None or not is_bf16(x):
+        return theirs(kernel, layer, x, bias, **more)
+    weights = kernel._get_layer_params(layer)
+    return ours(x, weights.weight, weights.block_scale, bias)
+
+
+def _experts_of(layer: Any) -> Experts:
+    config = layer.moe_config
+    require(config.moe_backend == "auto", f"the experts' back end is set to {config.moe_backend}")
+    require(not config.is_lora_enabled, "its experts take no LoRA")
+    require(not config.has_bias, "its experts take no bias")
+    require(config.in_dtype == torch.bfloat16, "they are not bf16")
+    require(layer.activation == MoEActivation.SILU, "its experts' activation is SwiGLU")
+    require(not layer.apply_router_weight_on_input, "its experts weigh their results, not inputs")
+    parallel = config.moe_parallel_config
+    require(not parallel.use_all2all_kernels, "its experts send no tokens to other ranks")
+    experts, hidden, width = layer.w2_weight.shape
+    all_experts = 0 if layer.expert_map is None else len(layer.expert_map)
+    top_k = config.experts_per_token
+    return Experts(experts, hidden, width, top_k, all_experts, is_deep_gemm_e8m0_used())
+
+
+def _make_experts(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+    theirs(method, layer, *args, **kwargs)
+    if method.experts_cls is TritonExperts and list(method.moe_block_shape or ()) == BLOCK:
+        with stepping_aside():
+            announce(_experts_of(layer).plan())
+
+
+def _load_experts(theirs: Method, triton: Any, layer: Any) -> None:
+    theirs(triton, layer)
+    is_block_fp8 = triton.quant_config.use_fp8_w8a8 and list(triton.block_shape or ()) == BLOCK
+    if type(triton) is not TritonExperts or not is_block_fp8:
+        return
+    with stepping_aside():
+        ours = _experts_of(layer)
+        require(triton.activation_config.clamp_limit is None, "its experts' SwiGLU has no limit")
+        weights = (layer.w13_weight, triton.w1_scale, layer.w2_weight, triton.w2_scale)
+        ours.load(weights, layer.expert_map)
+        triton.kiln_experts = ours
+
+
+def _apply_experts(theirs: Method, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    triton = kernel.fused_experts
+    ours = getattr(triton, "kiln_experts", None)
+    if ours is None:
+        return theirs(kernel, *args, **kwargs)
+    call = dict(zip(_PARAMETERS_OF_EXPERTS, args, strict=False), **kwargs)
+    x, ids = call["hidden_states"], call["topk_ids"]
+    if (
+        not ours.takes(x, ids)
+        or type(kernel.prepare_finalize) is not MoEPrepareAndFinalizeNoDPEPModular
+        # With either of these, the model sums the experts' results itself.
+        or triton.post_gemm2_hook is not None
+        or triton.defer_finalize
+    ):
+        return theirs(kernel, *args, **kwargs)
+    weights = (call["w1"], triton.w1_scale, call["w2"], triton.w2_scale)
+    return ours(x, ids, call["topk_weights"], weights, x.new_empty(x.shape), call["expert_map"])
+
+
+def _wrap(owner: type, name: str, hook: Method) -> None:
+    theirs = getattr(owner, name)
+
+    @functools.wraps(theirs)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return hook(theirs, *args, **kwargs)
+
+    setattr(owner, name, call)
+
+
+def install() -> None:
+    # These key vLLM's compiled graphs, which must hold just the layers that this process has taken.
+    envs.environment_variables["KILN_LOADED_LAYERS"] = lambda: str(sorted(loaded))
+    # The kernel that prefers FlashInfer holds a DeepGEMM one, and leaves the weights to it.
+    for kernel in (DeepGemmFp8BlockLinearKernel, CutlassFp8BlockLinearKernel):
+        _wrap(kernel, "__init__", _make_linear)
+        _wrap(kernel, "process_weights_after_loading", _load_linear)
+    _wrap(Fp8BlockLinearKernel, "apply_weights", _apply_linear)
+    _wrap(Fp8MoEMethod, "create_weights", _make_experts)
+    _wrap(TritonExperts, "process_weights_after_loading", _load_experts)
+    _wrap(FusedMoEKernel, "apply", _apply_experts)

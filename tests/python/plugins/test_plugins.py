@@ -1,0 +1,159 @@
+"""The plug-ins under the engines' own layer classes. Each needs a process of its own: use -k."""
+
+import importlib
+
+import gpu_host
+import pytest
+import torch
+from fake_driver import last_launch, launch_count
+from processes import daemon_stats, wait_until
+
+import kiln
+from kiln import plugins
+from kiln.plugins import _loading
+
+N, K = 128, 256
+EXPERTS = (4, K, 128, 2)
+
+
+@pytest.fixture(scope="module", params=["vllm", "sglang"])
+def engine(request):
+    if not gpu_host.NEEDS.exists():
+        pytest.skip("the engines are not installed: run make test-engines")
+    return importlib.import_module(f"under_{request.param}")
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    """Returns what the plug-ins have logged, as if this were a new process."""
+    monkeypatch.setattr(_loading, "_causes", set())
+    monkeypatch.setattr(_loading, "_daemon_trouble", [])
+    return lambda: [its.getMessage() for its in caplog.records if its.name == "kiln.layers"]
+
+
+def routing(tokens, top_k=2):
+    return torch.zeros(tokens, top_k, dtype=torch.int32), torch.ones(tokens, top_k).float()
+
+
+def goes_to_the_engine(function, *args):
+    """Its own kernels cannot run here, so they may fail."""
+    before = launch_count()
+    try:
+        function(*args)
+    except Exception as error:
+        assert not isinstance(error, kiln.KilnError)
+    return launch_count() == before
+
+
+def test_a_linear_layer_compiles_while_it_loads_and_then_needs_no_daemon(engine, said):
+    compiles = daemon_stats()["compiles"]
+    layer = engine.linear(N, K, bias=True)
+    wait_until(lambda: daemon_stats()["compiles"] > compiles)
+    engine.finish_loading(layer)
+
+    rpcs = kiln.default_client().stats().rpcs
+    for shape in ((1, K), (2, 40, K), (9000, K)):
+        out, _ = layer(torch.empty(shape))
+        assert out.shape == (*shape[:-1], N)
+        assert last_launch().entry.startswith(b"kiln_linear") and last_launch().pdl
+    assert layer(torch.empty(0, K))[0].shape == (0, N)
+    assert layer(torch.empty(3, K + 1)[:, :K])[0].shape == (3, N)
+    assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
+    assert goes_to_the_engine(layer, torch.empty(1, K).half())
+
+
+def test_a_linear_layer_is_traced_whole(engine):
+    layer = engine.finish_loading(engine.linear(N, K, bias=False))
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    before = launch_count()
+    with torch.compiler.set_stance("default"):
+        assert [compiled(torch.empty(rows, K))[0].shape[0] for rows in (3, 70)] == [3, 70]
+    assert launch_count() == before + 2 * 2
+
+
+def test_an_expert_layer_is_kilns_for_any_number_of_tokens(engine, said):
+    layer = engine.finish_loading(engine.experts(*EXPERTS))
+    rpcs = kiln.default_client().stats().rpcs
+    for tokens in (1, 30, 5000):
+        ids, weights = routing(tokens)
+        out = engine.run_experts(layer, torch.empty(tokens, K), ids, weights)
+        assert out.shape == (tokens, K)
+        assert last_launch().uses(out) and last_launch().uses(weights)
+    ids, weights = routing(3)
+    assert not goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), ids.long(), weights)
+    assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
+    assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3, top_k=3))
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ({"activation": "gelu"}, "activation is SwiGLU"),
+        ({"swiglu_limit": 7.0}, "has no limit"),
+        ({"apply_router_weight_on_input": True}, "weigh their results"),
+    ],
+)
+def test_other_experts_are_left_with_one_line(engine, said, option, cause):
+    for _ in range(2):
+        layer = engine.finish_loading(engine.experts(*EXPERTS, **option))
+    assert goes_to_the_engine(engine.run_experts, layer, torch.empty(1, K), *routing(1))
+    [line] = said()
+    assert cause in line
+
+
+def test_weights_that_kiln_refuses_are_found_at_load(engine, said):
+    layer = engine.linear(N, K, bias=False)
+    layer.weight_scale_inv.data = torch.ones(2, 2).float()
+    assert goes_to_the_engine(engine.finish_loading(layer), torch.empty(1, K))
+    [line] = said()
+    assert "weight_scales must have shape" in line
+
+
+def test_the_engines_determinism_is_followed(engine, monkeypatch):
+    monkeypatch.setattr(_loading, "_request", lambda *plan, wait: None)
+    assert not engine.finish_loading(engine.linear(N, K)).kiln_linear.batch_invariant
+    monkeypatch.setenv(engine.DETERMINISM, "1")
+    assert engine.finish_loading(engine.linear(N, K)).kiln_linear.batch_invariant
+
+
+def test_with_no_daemon_every_new_layer_is_left_with_one_line(engine, said, monkeypatch, folder):
+    monkeypatch.setenv("KILN_SOCKET", f"{folder}/none.sock")
+    for n in (256, 384):
+        assert goes_to_the_engine(engine.finish_loading(engine.linear(n, K)), torch.empty(1, K))
+    [line] = said()
+    assert "none.sock" in line
+
+
+def test_an_unknown_release_is_left_alone(engine, said, monkeypatch):
+    name = engine.__name__.removeprefix("under_")
+    monkeypatch.setattr(f"{name}.version.__version__", "7.0.0")
+    monkeypatch.setattr(f"kiln.plugins._{name}.install", pytest.fail)
+    monkeypatch.setenv("KILN_DISABLE", "1")
+    getattr(plugins, f"for_{name}")()
+    assert said() == []
+    monkeypatch.delenv("KILN_DISABLE")
+    getattr(plugins, f"for_{name}")()
+    [line] = said()
+    assert line.endswith("and this is 7.0.0")
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+def test_a_graph_compiled_with_other_layers_has_another_key(engine):
+    engine.finish_loading(engine.linear(N, K))
+    with_layers = engine.key_of_compiled_graphs()
+    taken = set(_loading.loaded)
+    _loading.loaded.clear()
+    assert engine.key_of_compiled_graphs() != with_layers
+    _loading.loaded.update(taken)
+
+
+@pytest.mark.parametrize("engine", ["sglang"], indirect=True)
+def test_the_routed_scaling_factor_and_inplace_are_honoured(engine, monkeypatch):
+    layer = engine.experts(*EXPERTS, routed_scaling_factor=2.5, inplace=False)
+    engine.finish_loading(layer)
+    calls = []
+    monkeypatch.setattr(kiln, "fp8_moe", lambda *operands, **options: calls.append(operands))
+    x = torch.empty(3, K)
+    out = engine.run_experts(layer, x, *routing(3))
+    assert out.data_ptr() != x.data_ptr()
+    assert calls[0][2].unique().tolist() == [2.5]

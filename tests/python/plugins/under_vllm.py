@@ -1,0 +1,60 @@
+"""Makes vLLM's own layers, in a process that has loaded its plug-ins."""
+
+import itertools
+import tempfile
+from types import SimpleNamespace
+
+import gpu_host
+import torch
+
+gpu_host.pretend()
+
+import vllm.platforms.cuda
+
+vllm.platforms._current_platform = vllm.platforms.cuda.NonNvmlCudaPlatform()
+
+import vllm.third_party.deep_gemm
+from vllm import distributed, envs
+from vllm.config import DeviceConfig, VllmConfig, set_current_vllm_config
+from vllm.model_executor.layers.fused_moe.layer import FusedMoEFactory
+from vllm.model_executor.layers.linear import ReplicatedLinear
+from vllm.model_executor.layers.quantization.fp8 import Fp8Config
+from vllm.plugins import load_general_plugins
+
+DETERMINISM = "VLLM_BATCH_INVARIANT"
+BLOCK_FP8 = Fp8Config(is_checkpoint_fp8_serialized=True, weight_block_size=[128, 128])
+
+# On Hopper, this leaves a weight's scales as they are.
+torch.library.impl("deep_gemm::transform_sf_into_required_layout", "cpu", lambda sf, *_, **__: sf)
+load_general_plugins()
+_config = VllmConfig(device_config=DeviceConfig("cpu"))
+_layer_names = (f"layers.{number}.experts" for number in itertools.count())
+with set_current_vllm_config(_config), tempfile.TemporaryDirectory() as _folder:
+    distributed.init_distributed_environment(1, 0, f"file://{_folder}/ranks", 0, "gloo")
+    distributed.initialize_model_parallel(backend="gloo")
+_config.model_config = SimpleNamespace(dtype=torch.bfloat16, hf_text_config=None, is_moe=True)
+
+
+def linear(n, k, **options):
+    with set_current_vllm_config(_config):
+        return ReplicatedLinear(k, n, quant_config=BLOCK_FP8, **options)
+
+
+def experts(count, hidden, width, top_k, **options):
+    with set_current_vllm_config(_config):
+        options.update(quant_config=BLOCK_FP8, prefix=next(_layer_names))
+        return FusedMoEFactory(count, top_k, hidden, width, **options).routed_experts
+
+
+def finish_loading(layer):
+    with set_current_vllm_config(_config):
+        layer.quant_method.process_weights_after_loading(layer)
+    return layer
+
+
+def run_experts(layer, x, ids, weights):
+    return layer.quant_method.apply(layer, x, weights, ids, None, None)
+
+
+def key_of_compiled_graphs():
+    return envs.compile_factors()
