@@ -36,6 +36,7 @@ def seconds(action: Callable[[], object]) -> float:
 def caches(programs: Path, work: Path) -> Iterator[dict[str, list[str]]]:
     """Each tool's way to start nvcc, with an empty cache."""
     os.environ.update(
+        XDG_CACHE_HOME=str(work),
         KILN_SOCKET=f"{work}/kiln.sock",
         CCACHE_DIR=f"{work}/ccache",
         CCACHE_BASEDIR=str(work),
@@ -45,7 +46,7 @@ def caches(programs: Path, work: Path) -> Iterator[dict[str, list[str]]]:
     )
     printed = [f"{programs}/kiln", "exec", "--print-env", "--json", f"--folder={work}"]
     variables = json.loads(subprocess.check_output(printed))
-    os.environ["TRITON_CACHE_MANAGER"] = variables["TRITON_CACHE_MANAGER"]
+    os.environ["TRITON_CACHE_MANAGER"] = "kiln.triton_cache:KilnCacheManager"
     sys.path += variables["PYTHONPATH"].split(":")
     tools = {"plain": [workloads.nvcc()], "Kiln": [f"{variables['CUDA_HOME']}/bin/nvcc"]}
     tools |= {
@@ -76,9 +77,8 @@ def time_nvcc(tools: dict[str, list[str]], work: Path, n: int, times: Times) -> 
     for folder in (first, second):
         folder.mkdir()
         commands[folder] = workloads.deep_gemm_arguments(folder, n)
-    if not (work / "moved").exists():
-        shutil.copytree(commands[first][-1], work / "moved")
-    commands[second][-1] = str(work / "moved")
+    commands[second][-1] = shutil.copytree(commands[first][-1], f"{work}/moved{n}")
+    time.sleep(2)  # ccache does not trust files that have only just been written.
 
     for case, shape in (("DeepGEMM's cubin", list), ("an object", as_object)):
         for tool, nvcc in tools.items():

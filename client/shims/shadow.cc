@@ -88,7 +88,7 @@ absl::StatusOr<Shadow> Shadow::Make(const fs::path& parent, const std::string& t
     if (ReadFile(path).value_or("") == script) continue;
     KILN_RETURN_IF_ERROR(ReplaceFile(path, script, fs::perms{0755}));
   }
-  return Shadow{home, home / (PathHasAnotherNvcc(toolkit) ? "no-path" : kPathFolder)};
+  return Shadow{home, home / kPathFolder};
 }
 
 absl::Status SetLink(const fs::path& link, const fs::path& target) {

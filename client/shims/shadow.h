@@ -26,7 +26,6 @@ struct Shadow {
 
   std::string home;
   // This holds only nvcc. A toolkit's own bin/ may be /usr/bin, which must not move ahead on PATH.
-  // Where PATH has another nvcc, this holds nothing, so that a build keeps its compiler.
   std::string path_entry;
 };
 

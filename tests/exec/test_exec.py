@@ -48,7 +48,7 @@ def test_bad_usage_is_named(node, words, variables, cause):
 
 def test_printed_variables_are_those_of_a_run_and_can_be_applied_twice(node):
     printed = node.json("exec", "--print-env")
-    assert set(printed) == {"CUDA_HOME", "PATH", "PYTHONPATH", "TRITON_CACHE_MANAGER"}
+    assert set(printed) == {"CUDA_HOME", "PATH", "PYTHONPATH"}
     seen = node.exec(sys.executable, "-c", "import os, json; print(json.dumps({**os.environ}))")
     assert printed.items() <= json.loads(seen.stdout).items()
     assert node.json("exec", "--print-env", **printed) == printed
@@ -69,6 +69,13 @@ def test_the_shadow_is_the_toolkit_but_for_compiles(node):
 def test_python_finds_the_stand_in_with_no_kiln_of_its_own(node):
     script = "import deep_gemm; print(deep_gemm.__version__)"
     assert "+kiln" in node.exec(sys.executable, "-c", script, PYTHONPATH=None).stdout
+
+
+def test_the_engines_see_the_plug_ins_only_when_asked(node):
+    script = "import importlib.metadata as m; print(*m.entry_points(name='kiln').groups)"
+    groups = node.exec(sys.executable, "-c", script, KILN_LAYERS=1).stdout.split()
+    assert set(groups) == {"vllm.general_plugins", "sglang.srt.plugins"}
+    assert node.exec(sys.executable, "-c", script).stdout.split() == []
 
 
 def test_a_part_that_cannot_work_is_left_off_with_a_note(node):

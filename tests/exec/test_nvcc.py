@@ -250,5 +250,6 @@ def test_another_nvcc_on_path_stays_the_one_that_runs(node):
     other = write(node.folder, {"other/bin/nvcc": "#!/bin/sh\necho other\n"}) / "other/bin/nvcc"
     other.chmod(0o755)
     path = f"{other.parent}:{os.environ['PATH']}"
-    assert node.exec("nvcc", "--version", PATH=path).stdout == "other\n"
+    ended = node.exec("nvcc", "--version", PATH=path)
+    assert ended.stdout == "other\n" and "stays in use" in ended.stderr
     assert "leaves it alone" in node.kiln("explain", "--", *PTX, PATH=path, status=2).stderr

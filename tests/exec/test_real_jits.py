@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from nodes import finish, install_toolkit
 
-SEARCHED = [str(Path(sys.prefix, "engines")), *sys.path]
+SEARCHED = [f"{sys.prefix}/engines", *sys.path, f"{sys.prefix}/engine-needs"]
 SLOW_RANKS = int(os.getenv("KILN_TEST_RANKS", "2"))
 
 

@@ -3,7 +3,7 @@
 import sys
 import textwrap
 
-from nodes import WORKLOADS, finish
+from nodes import WORKLOADS, finish, write
 
 PRELUDE = f"""
 import os, sys, threading
@@ -114,3 +114,17 @@ def test_stubs_and_timings_are_keyed_by_the_host_and_the_gpu(node):
     """
     finish(start(node, script))
     assert counts(node) == (4, 2, 4)
+
+
+def test_a_python_that_cannot_reach_kiln_keeps_tritons_own_cache(node):
+    script = PRELUDE + "print(type(get_cache_manager('00')).__name__)"
+    command = (sys.executable, "-c", script)
+    how = {"PYTHONPATH": None, "TRITON_CACHE_DIR": node.folder}
+    assert node.exec(*command, **how).stdout == "KilnCacheManager\n"
+    assert node.exec("env", "PYTHONPATH=/app", *command, **how).stdout == "FileCacheManager\n"
+
+
+def test_a_users_sitecustomize_still_runs(node):
+    own = write(node.folder, {"own/sitecustomize.py": "NAME = 'own'"}) / "own"
+    script = "import sitecustomize; print(sitecustomize.NAME)"
+    assert node.exec(sys.executable, "-c", script, PYTHONPATH=own).stdout == "own\n"

@@ -1,4 +1,4 @@
-"""Triton's cache, filled through Kiln: TRITON_CACHE_MANAGER=kiln.triton_cache:KilnCacheManager.
+"""Triton's cache, filled through Kiln.
 
 Files still lie in Triton's own folder, where Inductor looks for them. Kiln is asked only for what
 that folder lacks.
@@ -16,16 +16,16 @@ import triton
 from triton.runtime.cache import FileCacheManager
 
 from kiln._commands import Entry
+from kiln._programs import is_disabled
 
 __all__ = ["KilnCacheManager"]
 
 
 def _is_off() -> bool:
     """Whether Kiln is disabled, or someone is at work on a kernel and needs it really compiled."""
-    knobs = triton.knobs.compilation if hasattr(triton, "knobs") else None
+    knobs = triton.knobs.compilation
     return (
-        os.getenv("KILN_DISABLE", "") not in ("", "0")
-        or knobs is None
+        is_disabled()
         or bool(knobs.always_compile or knobs.override or knobs.dump_ir or knobs.use_ir_loc)
         # The hook may rewrite any stage, and is not in Triton's key.
         or getattr(triton.knobs.runtime, "add_stages_inspection_hook", None) is not None

@@ -45,7 +45,7 @@ inline constexpr const char* kTuningCommands = "Tuning commands";
 
 // `kiln --help` lists them in this order.
 inline constexpr std::array kCommands = {
-    CommandEntry{kEngineCommands, "exec", "Run a command with Kiln under all of its JITs",
+    CommandEntry{kEngineCommands, "exec", "Run a command with Kiln under its JITs",
                  "kiln exec -- vllm serve Qwen/Qwen3-8B-FP8", MakeExecCommand},
     CommandEntry{kKernelCommands, "families", "List the families of kernels, and their parameters",
                  "kiln families --json", MakeFamiliesCommand},

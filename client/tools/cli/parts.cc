@@ -9,6 +9,7 @@
 #include "client/autostart/environment.h"
 #include "client/shims/scratch.h"
 #include "client/shims/shadow.h"
+#include "client/tools/support/text.h"
 
 namespace kiln::tools::cli {
 namespace {
@@ -44,7 +45,7 @@ absl::StatusOr<std::filesystem::path> FindPythonPackage() {
   for (const std::filesystem::path folder : PythonFolders()) {
     if (is_package(folder / "kiln")) return autostart::Locate(folder / "kiln");
   }
-  return absl::NotFoundError("it needs Kiln's Python package: pip install kiln-jit");
+  return absl::NotFoundError("it needs Kiln's Python package: install the wheel");
 }
 
 // The command may run another Python than the one that has Kiln, and must get nothing else of that
@@ -64,30 +65,40 @@ absl::Status TurnOnDeepGemm(Setup& setup) {
   return AddToList(setup, "PYTHONPATH", package / "stand_in/site", ListEnd::kFront);
 }
 
+// No engine has run with the plug-ins on a GPU, so they wait to be asked for.
+absl::Status TurnOnLayers(Setup& setup) {
+  if (!autostart::IsSwitchedOn("KILN_LAYERS")) return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
+  return AddToList(setup, "PYTHONPATH", package / "plugins/site", ListEnd::kBack);
+}
+
 absl::Status TurnOnNvcc(Setup& setup) {
   KILN_ASSIGN_OR_RETURN(const std::string toolkit, nvcc::FindToolkit());
   KILN_ASSIGN_OR_RETURN(const std::string stand_in, nvcc::FindStandIn());
   KILN_ASSIGN_OR_RETURN(const auto shadow, nvcc::Shadow::Make(setup.folder, toolkit, stand_in));
-  // With no PATH at all, programs are sought here.
-  if (Variable("PATH").empty()) setup.variables["PATH"] = "/bin:/usr/bin";
-  KILN_RETURN_IF_ERROR(AddToList(setup, "PATH", shadow.path_entry, ListEnd::kFront));
+  if (nvcc::PathHasAnotherNvcc(toolkit)) {
+    Note("the nvcc on PATH is not that of " + toolkit + ", so it stays in use and is not cached");
+  } else {
+    // With no PATH at all, programs are sought here.
+    if (Variable("PATH").empty()) setup.variables["PATH"] = "/bin:/usr/bin";
+    KILN_RETURN_IF_ERROR(AddToList(setup, "PATH", shadow.path_entry, ListEnd::kFront));
+  }
   setup.variables["CUDA_HOME"] = shadow.home;
   if (!Variable("CUDA_PATH").empty()) setup.variables["CUDA_PATH"] = shadow.home;
   return absl::OkStatus();
 }
 
 absl::Status TurnOnTriton(Setup& setup) {
-  constexpr const char* kManager = "kiln.triton_cache:KilnCacheManager";
-  if (const std::string own = Variable("TRITON_CACHE_MANAGER"); !own.empty() && own != kManager) {
+  if (!Variable("TRITON_CACHE_MANAGER").empty()) {
     return absl::AlreadyExistsError("TRITON_CACHE_MANAGER names another manager");
   }
-  KILN_RETURN_IF_ERROR(ExposePythonPackage(setup).status());
-  setup.variables["TRITON_CACHE_MANAGER"] = kManager;
-  return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
+  return AddToList(setup, "PYTHONPATH", package / "triton_site", ListEnd::kFront);
 }
 
 constexpr std::array kParts = {
     Part{"deep-gemm", TurnOnDeepGemm},
+    Part{"layers", TurnOnLayers},
     Part{"nvcc", TurnOnNvcc},
     Part{"triton", TurnOnTriton},
 };
