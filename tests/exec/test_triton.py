@@ -124,7 +124,26 @@ def test_a_python_that_cannot_reach_kiln_keeps_tritons_own_cache(node):
     assert node.exec("env", "PYTHONPATH=/app", *command, **how).stdout == "FileCacheManager\n"
 
 
-def test_a_users_sitecustomize_still_runs(node):
-    own = write(node.folder, {"own/sitecustomize.py": "NAME = 'own'"}) / "own"
-    script = "import sitecustomize; print(sitecustomize.NAME)"
-    assert node.exec(sys.executable, "-c", script, PYTHONPATH=own).stdout == "own\n"
+def test_a_programs_own_manager_and_its_own_kiln_are_left_alone(node):
+    manager = "import triton.runtime.cache as c\nclass Own(c.FileCacheManager): pass"
+    script = """
+        print(type(get_cache_manager("00")).__name__)
+        os.environ["TRITON_CACHE_MANAGER"] = "own:Own"
+        print(type(get_cache_manager("00")).__name__)
+    """
+    write(node.folder, {"own.py": manager, "kiln.py": PRELUDE + textwrap.dedent(script)})
+    ended = node.exec(sys.executable, "kiln.py", TRITON_CACHE_DIR=node.folder)
+    assert ended.stdout.split() == ["FileCacheManager", "Own"]
+
+
+def test_python_starts_with_its_own_sitecustomize_and_no_more_modules(node):
+    chaining = """
+        import os, sys, _frozen_importlib_external as machinery
+        others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+        NEXT = getattr(machinery.PathFinder.find_spec(__name__, others), "origin", None)
+    """
+    own = write(node.folder, {"own/sitecustomize.py": textwrap.dedent(chaining)}) / "own"
+    script = "import sys, sitecustomize; print(sitecustomize.NEXT, sorted(sys.modules))"
+    command = (sys.executable, "-c", script)
+    alone = finish(node.start(*command, PYTHONPATH=own))
+    assert node.exec(*command, PYTHONPATH=own).stdout == alone.stdout
