@@ -83,6 +83,8 @@ def test_an_expert_layer_is_kilns_for_any_number_of_tokens(engine, said):
     assert not goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), ids.long(), weights)
     assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
     assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3, top_k=3))
+    layer.w2_weight.data = layer.w2_weight.data[:2]
+    assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3))
 
 
 @pytest.mark.parametrize(

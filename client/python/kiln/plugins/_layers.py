@@ -84,8 +84,9 @@ class Experts:
         operands = (x, *routing, *weights, x, expert_map, None)
         _layers.launch_moe(None, options(None, load_only=True), *operands, self.power_of_two_scales)
 
-    def takes(self, x: object, ids: torch.Tensor) -> bool:
-        return is_bf16(x) and ids.shape[1] == self.top_k
+    def takes(self, x: object, ids: torch.Tensor, down: torch.Tensor) -> bool:
+        """An engine may give a loaded layer other experts, which need other kernels."""
+        return is_bf16(x) and ids.shape[1] == self.top_k and down.shape[0] == self.experts
 
     def __call__(
         self,

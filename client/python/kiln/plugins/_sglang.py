@@ -96,7 +96,7 @@ def _apply_experts(theirs: Method, method: Any, layer: Any, dispatch_output: Any
     if ours is None or method.runner.config.no_combine:
         return theirs(method, layer, dispatch_output)
     x, routing = dispatch_output.hidden_states, dispatch_output.topk_output
-    if not ours.takes(x, routing.topk_ids):
+    if not ours.takes(x, routing.topk_ids, layer.w2_weight):
         return theirs(method, layer, dispatch_output)
     config, routing_weights = method.runner.config, routing.topk_weights
     if config.routed_scaling_factor not in (None, 1.0):

@@ -117,7 +117,7 @@ def _apply_experts(theirs: Method, kernel: Any, *args: Any, **kwargs: Any) -> An
     call = dict(zip(_PARAMETERS_OF_EXPERTS, args, strict=False), **kwargs)
     x, ids = call["hidden_states"], call["topk_ids"]
     if (
-        not ours.takes(x, ids)
+        not ours.takes(x, ids, call["w2"])
         or type(kernel.prepare_finalize) is not MoEPrepareAndFinalizeNoDPEPModular
         # With either of these, the model sums the experts' results itself.
         or triton.post_gemm2_hook is not None
