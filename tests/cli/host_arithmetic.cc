@@ -150,6 +150,7 @@ kiln_status kiln_op_launch(kiln_client* client, const kiln_op* op,
                                                          scalars, scalar_count, options);
   std::map<std::string, const kiln_tensor*> named;
   for (size_t i = 0; i < op->operand_count; ++i) named[op->operands[i].name] = operands[i];
+  if (!named.contains("a")) return launched;
   return Compute(client, launched,
                  {named["a"], named["b"], named["d"], named["a_scales"], named["b_scales"],
                   named["c"], named["groups"], op->problem->group_layout, named["square_sums"]});

@@ -35,6 +35,23 @@ absl::StatusOr<Buffer> Device::Allocate(int64_t bytes) {
                 [](std::byte* memory) { Cuda().cuMemFree(Address(memory)); });
 }
 
+absl::StatusOr<Buffer> Device::Upload(std::span<const std::byte> bytes) const {
+  KILN_ASSIGN_OR_RETURN(Buffer memory, Allocate(std::ssize(bytes)));
+  KILN_RETURN_IF_ERROR(Repeat(bytes, memory, std::ssize(bytes)));
+  return memory;
+}
+
+absl::Status Device::Repeat(std::span<const std::byte> period, const Buffer& memory,
+                            int64_t bytes) const {
+  const CUdeviceptr start = Address(memory.get());
+  KILN_CUDA(cuMemcpyHtoDAsync, start, period.data(), period.size(), stream_);
+  KILN_CUDA(cuStreamSynchronize, stream_);
+  for (int64_t filled = std::ssize(period); filled < bytes; filled *= 2) {
+    KILN_CUDA(cuMemcpyDtoDAsync, start + filled, start, std::min(filled, bytes - filled), stream_);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<bool> Device::Arena::Reserve(int64_t wanted) {
   if (memory != nullptr && wanted <= bytes) return false;
   memory.reset();
@@ -48,14 +65,7 @@ absl::StatusOr<PatternBuffer> Device::RandomInput(Role role, kiln_dtype dtype, i
   const auto period = static_cast<int64_t>(pattern.bytes().size());
   KILN_ASSIGN_OR_RETURN(const bool fresh,
                         arena.Reserve(std::max(period, elements * ElementBytes(dtype))));
-  if (fresh) {
-    const CUdeviceptr start = Address(arena.memory.get());
-    KILN_CUDA(cuMemcpyHtoDAsync, start, pattern.bytes().data(), period, stream_);
-    for (int64_t filled = period; filled < arena.bytes; filled *= 2) {
-      KILN_CUDA(cuMemcpyDtoDAsync, start + filled, start, std::min(filled, arena.bytes - filled),
-                stream_);
-    }
-  }
+  if (fresh) KILN_RETURN_IF_ERROR(Repeat(pattern.bytes(), arena.memory, arena.bytes));
   return PatternBuffer{&pattern, arena.memory};
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -35,6 +36,11 @@ class Device {
   CUstream stream() const { return stream_; }
 
   static absl::StatusOr<Buffer> Allocate(int64_t bytes);
+
+  absl::StatusOr<Buffer> Upload(std::span<const std::byte> bytes) const;
+
+  // Fills the first `bytes` of `memory`, which are at least one period, with that over and over.
+  absl::Status Repeat(std::span<const std::byte> period, const Buffer& memory, int64_t bytes) const;
 
   // Returns at least `elements` random values, which nothing may write to. They are made once and
   // spread by copies on the device, so gigabytes take milliseconds, and a second call none.

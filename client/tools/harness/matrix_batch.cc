@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/status_macros.h"
+#include "client/tools/harness/cuda_calls.h"
 
 namespace kiln::tools::harness {
 
@@ -24,6 +24,22 @@ absl::Status MatrixBatch::Randomise(Device& device, Role role, int copies) {
   memory = std::move(input.memory);
   pattern = input.pattern;
   return absl::OkStatus();
+}
+
+// Every bit set is a NaN in each of the output types.
+absl::Status MatrixBatch::Spoil(const Device& device) const {
+  if (!present()) return absl::OkStatus();
+  KILN_CUDA(cuMemsetD8Async, Address(memory.get()), 0xff, bytes(), device.stream());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::byte>> MatrixBatch::Download(const Device& device, int64_t offset,
+                                                             int64_t count) const {
+  std::vector<std::byte> copy(count * ElementBytes(dtype));
+  KILN_CUDA(cuMemcpyDtoHAsync, copy.data(), Address(memory.get()) + offset * ElementBytes(dtype),
+            copy.size(), device.stream());
+  KILN_CUDA(cuStreamSynchronize, device.stream());
+  return copy;
 }
 
 int64_t MatrixBatch::elements() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "client/tools/harness/device.h"
 #include "kiln/kiln.h"
@@ -21,6 +22,12 @@ struct MatrixBatch {
 
   // Makes it an input: gives it the random values of `role`, enough for `copies`.
   absl::Status Randomise(Device& device, Role role, int copies = 1);
+
+  // Fills an output, if it is present, with NaN.
+  absl::Status Spoil(const Device& device) const;
+  // Waits for the device's stream, and returns `count` elements from `offset` on.
+  absl::StatusOr<std::vector<std::byte>> Download(const Device& device, int64_t offset,
+                                                  int64_t count) const;
 
   // Returns the index of an element from the start of its copy.
   int64_t Offset(int64_t batch, int64_t row, int64_t column) const {

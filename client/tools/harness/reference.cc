@@ -7,7 +7,6 @@
 #include <limits>
 #include <numeric>
 #include <random>
-#include <set>
 
 #include "absl/strings/str_format.h"
 #include "client/tools/harness/cuda_calls.h"
@@ -20,19 +19,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kSampledRows = 32;
 // BF16 rounding alone costs 1.7e-3 on average; over this many values that varies by 4% or so.
 constexpr int64_t kSampledValues = 2048;
-
-// Returns both ends of [0, size), and a random index from each of `strips` equal parts.
-std::set<int64_t> SampleIndices(int64_t size, int64_t strips) {
-  if (size == 0) return {};
-  std::set<int64_t> indices = {0, size - 1};
-  std::mt19937_64 random(size);
-  strips = std::min(strips, size);
-  for (int64_t strip = 0; strip < strips; ++strip) {
-    indices.insert(std::uniform_int_distribution<int64_t>(size * strip / strips,
-                                                          size * (strip + 1) / strips - 1)(random));
-  }
-  return indices;
-}
 
 void Dequantise(const MatrixBatch& tensor, const MatrixBatch& scales, int64_t batch, int64_t row,
                 int64_t scale_row, std::vector<double>& values) {
@@ -64,22 +50,18 @@ class RelativeError {
   double norm_ = 0;
 };
 
-// Every bit set is a NaN in each of the output types.
-absl::Status Spoil(const Workload& workload, const MatrixBatch& output) {
-  if (!output.present()) return absl::OkStatus();
-  KILN_CUDA(cuMemsetD8Async, Address(output.memory.get()), 0xff, output.bytes(),
-            workload.device->stream());
-  return absl::OkStatus();
-}
+}  // namespace
 
-absl::Status Download(const Workload& workload, const MatrixBatch& tensor, int64_t offset,
-                      int64_t count, std::vector<std::byte>& bytes) {
-  const int64_t size = ElementBytes(tensor.dtype);
-  bytes.resize(count * size);
-  KILN_CUDA(cuMemcpyDtoHAsync, bytes.data(), Address(tensor.memory.get()) + offset * size,
-            bytes.size(), workload.device->stream());
-  KILN_CUDA(cuStreamSynchronize, workload.device->stream());
-  return absl::OkStatus();
+std::set<int64_t> SampleIndices(int64_t size, int64_t strips) {
+  if (size == 0) return {};
+  std::set<int64_t> indices = {0, size - 1};
+  std::mt19937_64 random(size);
+  strips = std::min(strips, size);
+  for (int64_t strip = 0; strip < strips; ++strip) {
+    indices.insert(std::uniform_int_distribution<int64_t>(size * strip / strips,
+                                                          size * (strip + 1) / strips - 1)(random));
+  }
+  return indices;
 }
 
 // BF16 and FP32 both keep their exponent in the last two bytes of an element.
@@ -93,8 +75,6 @@ bool AllFinite(const std::vector<std::byte>& elements, size_t element_bytes) {
   }
   return finite;
 }
-
-}  // namespace
 
 absl::Status Accuracy::Verdict() const {
   if (error <= tolerance) return absl::OkStatus();
@@ -149,8 +129,8 @@ void Reference::Compute() {
 }
 
 absl::StatusOr<Accuracy> Reference::Check(absl::FunctionRef<absl::Status()> launch) const {
-  KILN_RETURN_IF_ERROR(Spoil(workload_, workload_.d));
-  KILN_RETURN_IF_ERROR(Spoil(workload_, workload_.square_sums));
+  KILN_RETURN_IF_ERROR(workload_.d.Spoil(*workload_.device));
+  KILN_RETURN_IF_ERROR(workload_.square_sums.Spoil(*workload_.device));
   KILN_RETURN_IF_ERROR(launch());
   KILN_CUDA(cuStreamSynchronize, workload_.device->stream());
   KILN_ASSIGN_OR_RETURN(const double product_error, ProductError());
@@ -163,12 +143,11 @@ absl::StatusOr<double> Reference::ProductError() const {
   const int64_t size = ElementBytes(d.dtype);
   const int64_t splits = std::max<int64_t>(workload_.square_sums.rows, 1);
   RelativeError error;
-  std::vector<std::byte> bytes;
   for (const Row& row : rows_) {
     std::vector<double> sums(columns_.size());
     for (int64_t split = 0; split < splits; ++split) {
       const int64_t offset = d.Offset(row.group->batch + split, row.index, 0);
-      KILN_RETURN_IF_ERROR(Download(workload_, d, offset, d.columns, bytes));
+      KILN_ASSIGN_OR_RETURN(const auto bytes, d.Download(*workload_.device, offset, d.columns));
       if (!AllFinite(bytes, size)) return kInfinity;
       for (size_t i = 0; i < sums.size(); ++i)
         sums[i] += Decode(d.dtype, &bytes[columns_[i] * size]);
@@ -181,8 +160,7 @@ absl::StatusOr<double> Reference::ProductError() const {
 absl::StatusOr<double> Reference::SquareSumError() const {
   const MatrixBatch& sums = workload_.square_sums;
   if (!sums.present() || rows_.empty()) return 0;
-  std::vector<std::byte> bytes;
-  KILN_RETURN_IF_ERROR(Download(workload_, sums, 0, sums.elements(), bytes));
+  KILN_ASSIGN_OR_RETURN(const auto bytes, sums.Download(*workload_.device, 0, sums.elements()));
   RelativeError error;
   for (const Row& row : rows_) {
     double sum = 0;

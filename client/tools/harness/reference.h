@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -8,6 +9,12 @@
 #include "client/tools/harness/workload.h"
 
 namespace kiln::tools::harness {
+
+// Returns both ends of [0, size), and a random index from each of `strips` equal parts.
+std::set<int64_t> SampleIndices(int64_t size, int64_t strips);
+
+// The elements are BF16 or FP32.
+bool AllFinite(const std::vector<std::byte>& elements, size_t element_bytes);
 
 struct Accuracy {
   // This is ||out - ref|| / ||ref|| over the sample. It is infinite if a sampled row holds, in any

@@ -5,6 +5,7 @@
 
 #include "base/statistics.h"
 #include "client/tools/harness/cuda_calls.h"
+#include "client/tools/harness/matrix_batch.h"
 
 namespace kiln::tools::harness {
 namespace {
@@ -60,19 +61,25 @@ class Timeline {
 
 }  // namespace
 
-int StandardLaunches(const Workload& workload) {
-  return static_cast<int>(RoundUp(8, workload.copies));
+void Rotation::RotateOver(int64_t bytes_of_a_copy) {
+  constexpr int64_t kRotationBytes = int64_t{256} << 20, kMaxCopies = 32;
+  copies = static_cast<int>(
+      std::min(CeilDiv(kRotationBytes, std::max<int64_t>(bytes_of_a_copy, 1)), kMaxCopies));
 }
 
-absl::StatusOr<LaunchGraph> LaunchGraph::Capture(const Workload& workload, LaunchFunction launch,
+int StandardLaunches(const Rotation& rotation) {
+  return static_cast<int>(RoundUp(8, rotation.copies));
+}
+
+absl::StatusOr<LaunchGraph> LaunchGraph::Capture(const Rotation& rotation, LaunchFunction launch,
                                                  int launches) {
   LaunchGraph result;
-  result.stream_ = workload.device->stream();
+  result.stream_ = rotation.device->stream();
   result.launches_ = launches;
 
   KILN_CUDA(cuStreamBeginCapture, result.stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   absl::Status status;
-  for (int i = 0; i < result.launches_ && status.ok(); ++i) status = launch(i % workload.copies);
+  for (int i = 0; i < result.launches_ && status.ok(); ++i) status = launch(i % rotation.copies);
   CUgraph captured = nullptr;
   status.Update(CudaStatus(Cuda().cuStreamEndCapture(result.stream_, &captured), "the capture"));
   const std::unique_ptr<CUgraph_st, CUresult (*)(CUgraph)> owner(captured, Cuda().cuGraphDestroy);
@@ -101,13 +108,13 @@ absl::StatusOr<std::vector<double>> LaunchGraph::Time(int replays) const {
   }
 }
 
-absl::StatusOr<std::vector<double>> Race(const Workload& workload,
+absl::StatusOr<std::vector<double>> Race(const Rotation& rotation,
                                          const std::vector<LaunchFunction>& contenders) {
   constexpr int kRounds = 7;
   std::vector<LaunchGraph> graphs;
   for (const LaunchFunction& launch : contenders) {
     KILN_ASSIGN_OR_RETURN(LaunchGraph graph,
-                          LaunchGraph::Capture(workload, launch, StandardLaunches(workload)));
+                          LaunchGraph::Capture(rotation, launch, StandardLaunches(rotation)));
     graphs.push_back(std::move(graph));
   }
   std::vector<std::vector<double>> samples(graphs.size());
@@ -122,11 +129,11 @@ absl::StatusOr<std::vector<double>> Race(const Workload& workload,
   return medians;
 }
 
-absl::StatusOr<std::vector<double>> TimeCold(const Workload& workload, LaunchFunction launch,
+absl::StatusOr<std::vector<double>> TimeCold(const Rotation& rotation, LaunchFunction launch,
                                              int samples) {
-  Timeline timeline(workload.device->stream());
+  Timeline timeline(rotation.device->stream());
   for (int i = 0; i < samples; ++i) {
-    KILN_RETURN_IF_ERROR(workload.device->FlushCache());
+    KILN_RETURN_IF_ERROR(rotation.device->FlushCache());
     KILN_RETURN_IF_ERROR(timeline.Measure([&] { return launch(0); }));
   }
   return timeline.Read(1);

@@ -2,19 +2,15 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/tools/harness/device.h"
 #include "client/tools/harness/matrix_batch.h"
-#include "kiln/kiln.h"
-#include "kiln/v1/key.pb.h"
+#include "client/tools/harness/op.h"
+#include "client/tools/harness/timing.h"
 
 namespace kiln::tools::harness {
-
-// A server launches early, on weights that no running kernel writes.
-inline constexpr uint32_t kServingFlags = KILN_LAUNCH_PDL | KILN_LAUNCH_CONSTANT_WEIGHTS;
 
 // A group is the rows of A and D that one matrix of B multiplies. A dense problem has one.
 struct Group {
@@ -24,19 +20,14 @@ struct Group {
   int64_t rows;
 };
 
-using OwnedClient = std::unique_ptr<kiln_client, void (*)(kiln_client*)>;
-
-// Returns a client that compiles with the key's `compiler` and obeys its `force_tile`.
-absl::StatusOr<OwnedClient> CreateClient(const std::string& socket, const v1::RequestKey& key);
-
-// Opens the op of a normalised key. The harness knows an operand by its name, and has a reference
-// only for matrix products, so any other family is UNIMPLEMENTED.
+// Opens the op of a normalised key. A workload knows an operand by its name, and is only ever a
+// matrix product, so any other family is UNIMPLEMENTED.
 absl::StatusOr<std::shared_ptr<const kiln_op>> OpenProduct(kiln_client* client,
                                                            const v1::RequestKey& key);
 
 // A workload holds the random operands of one shape, laid out as engines pass them, with the rows
 // spread evenly over the groups. Workloads of one Device share their memory.
-struct Workload {
+struct Workload : Rotation {
   // `key` is normalised. An op that can give partial sums over K gives `splits` of them.
   static absl::StatusOr<Workload> Create(Device& device, kiln_client* client,
                                          const v1::RequestKey& key, int splits = 1);
@@ -48,11 +39,8 @@ struct Workload {
   // Counts the operands that a launch must read or write.
   double Bytes() const;
 
-  Device* device = nullptr;
   v1::RequestKey key;
   std::shared_ptr<const kiln_op> op;
-  // The copies of the weights are together too large for L2, as a model's layers are.
-  int copies = 1;
   std::vector<Group> groups;
   MatrixBatch a, a_scales, b, b_scales, c, d;
   MatrixBatch square_sums;  // It has a row for each split.

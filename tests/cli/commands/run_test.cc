@@ -35,5 +35,18 @@ TEST_F(CliTest, RunFailsOnAResultThatIsSlightlyWrongOrPartlyUnwritten) {
   EXPECT_THAT(Kiln(run), Fails(1, "no GPU"));
 }
 
+// The host computes only plain and grouped products. tests/gpu runs these to their end.
+TEST_F(CliTest, RunLaunchesOtherFamiliesAndFindsTheirResultsUnwritten) {
+  for (const char* op : {"mqa-logits", "paged-mqa-logits"}) {
+    EXPECT_THAT(Kiln({"run", "--op", op, "--shape", "3", "--keys", "100"}, WithGpu()),
+                Fails(1, "unwritten"));
+  }
+  EXPECT_THAT(Kiln({"run", "--op", "batched", "--groups", "3", "--shape", "5x16x128"}, WithGpu()),
+              Fails(1, "unwritten"));
+  EXPECT_THAT(
+      Kiln({"run", "--op", "mqa-logits", "--shape", "9000", "--keys", "9000000"}, WithGpu()),
+      Fails(1, "too large"));
+}
+
 }  // namespace
 }  // namespace kiln::testing

@@ -3,6 +3,7 @@
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/key_flags.h"
 #include "client/tools/cli/requests.h"
+#include "client/tools/harness/logits_workload.h"
 #include "client/tools/harness/reference.h"
 #include "client/tools/harness/timing.h"
 #include "client/tools/support/json.h"
@@ -74,6 +75,9 @@ class RunCommand : public Command {
     app.add_option("--splits", splits_, "Partial sums over K, for a family that gives them")
         ->check(CLI::Range(1, 1 << 20))
         ->capture_default_str();
+    app.add_option("--keys", key_count_, "The keys that each row covers, for an indexer's logits")
+        ->check(CLI::Range(1, 1 << 24))
+        ->capture_default_str();
     app.add_flag("--no-pdl", no_pdl_, "Launch without programmatic dependent launch");
     key_.AddOptions(app);
   }
@@ -88,7 +92,9 @@ class RunCommand : public Command {
 
     std::vector<RunResult> results;
     for (const Request& request : requests) {
-      KILN_RETURN_IF_ERROR(harness::OpenProduct(client.get(), request.key).status());
+      if (!harness::LogitsWorkload::Serves(request.key)) {
+        KILN_RETURN_IF_ERROR(harness::OpenProduct(client.get(), request.key).status());
+      }
       for (const int64_t m : SampleRange(request.m)) results.push_back({request.KeyAt(m)});
     }
     FetchKernels(context.daemon, results);
@@ -130,12 +136,23 @@ class RunCommand : public Command {
   }
 
   absl::Status RunOne(harness::Device& device, kiln_client* client, RunResult& result) const {
-    KILN_ASSIGN_OR_RETURN(const auto workload,
+    if (harness::LogitsWorkload::Serves(result.key)) {
+      KILN_ASSIGN_OR_RETURN(const auto logits, harness::LogitsWorkload::Create(
+                                                   device, client, result.key, key_count_));
+      return CheckAndTime(logits, logits, client, result);
+    }
+    KILN_ASSIGN_OR_RETURN(const auto product,
                           harness::Workload::Create(device, client, result.key, splits_));
+    return CheckAndTime(product, harness::Reference(product), client, result);
+  }
+
+  template <class Workload, class Reference>
+  absl::Status CheckAndTime(const Workload& workload, const Reference& reference,
+                            kiln_client* client, RunResult& result) const {
     const uint32_t flags = no_pdl_ ? 0 : harness::kServingFlags;
     const auto launch = [&](int copy) { return workload.Launch(client, copy, flags); };
     KILN_ASSIGN_OR_RETURN(const harness::Accuracy accuracy,
-                          harness::Reference(workload).Check([&] { return launch(0); }));
+                          reference.Check([&] { return launch(0); }));
     result.error = accuracy.error;
     KILN_RETURN_IF_ERROR(accuracy.Verdict());
 
@@ -151,6 +168,7 @@ class RunCommand : public Command {
   KeyFlags key_;
   std::string shapes_path_;
   int32_t splits_ = 1;
+  int32_t key_count_ = 8192;
   bool no_pdl_ = false;
 };
 
