@@ -40,15 +40,17 @@ def random_weights(count: int, n: int, k: int) -> Scaled:
     return values.to(torch.float8_e4m3fn), scales / (128 * k**0.5)
 
 
+def swiglu(gate_up: torch.Tensor) -> torch.Tensor:
+    gate, up = gate_up.chunk(2, -1)
+    return torch.nn.functional.silu(gate) * up
+
+
 def exact_linear(
     x: torch.Tensor, weights: Scaled, index: int, gated: bool = False, power_of_two: bool = False
 ) -> torch.Tensor:
     matrix = dequantise(weights[0][index], weights[1][index], BLOCK)
     product: torch.Tensor = dequantise(*quantise(x, power_of_two), 1) @ matrix.T
-    if not gated:
-        return product
-    gate, up = product.chunk(2, -1)
-    return torch.nn.functional.silu(gate) * up
+    return swiglu(product) if gated else product
 
 
 @dataclass
@@ -74,12 +76,14 @@ class Experts:
     def exact(
         self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, power_of_two: bool = False
     ) -> torch.Tensor:
-        """`ids` name the experts here. The activations are BF16 before they are quantised."""
+        """`ids` name the experts here. Each step of SwiGLU is rounded to BF16."""
         out = torch.zeros_like(x, dtype=torch.double)
         for expert in set(ids.flatten().tolist()) & set(range(self.count)):
             tokens, choices = torch.where(ids == expert)
-            activations = exact_linear(x[tokens], self.gate_up, expert, True, power_of_two)
-            results = exact_linear(activations.bfloat16(), self.down, expert, False, power_of_two)
+            gate_up = exact_linear(x[tokens], self.gate_up, expert, False, power_of_two)
+            results = exact_linear(
+                swiglu(gate_up.bfloat16()), self.down, expert, False, power_of_two
+            )
             out.index_add_(0, tokens, results * weights[tokens, choices, None])
         return out
 

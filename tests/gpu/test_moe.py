@@ -2,7 +2,7 @@
 
 import pytest
 from checks import POISON, hopper_only, kiln, torch
-from layers import TOKEN_TOLERANCE, Experts, random_activations, route
+from layers import TOKEN_TOLERANCE, Experts, random_activations, route, swiglu
 
 pytestmark = hopper_only
 BATCH_TOLERANCE = 2.5e-2
@@ -54,16 +54,16 @@ def test_every_batch_gives_the_bits_of_two_linear_layers(power_of_two):
     x = random_activations(2000, experts.hidden)
     ids, weights = route(len(x), experts.count, 1)
     options = {"power_of_two_scales": power_of_two, "batch_invariant": True}
-    in_steps, activations = torch.empty_like(x), x.new_empty(len(x), experts.width)
+    in_steps, halves = torch.empty_like(x), x.new_empty(len(x), 2 * experts.width)
     expected = torch.empty_like(x)
     for expert in range(experts.count):
         gate_up, down = ([its[expert] for its in pair] for pair in (experts.gate_up, experts.down))
-        kiln.fp8_linear(x, *gate_up, activations, gated=True, **options)
-        kiln.fp8_linear(activations, *down, in_steps, **options)
+        kiln.fp8_linear(x, *gate_up, halves, **options)
+        kiln.fp8_linear(swiglu(halves), *down, in_steps, **options)
         expected = torch.where(ids == expert, in_steps, expected)
     for tokens in (1, 20, 100, 2000):
         out = run(experts, x[:tokens], ids[:tokens], weights[:tokens], **options)
-        assert out.equal(expected[:tokens]), tokens
+        assert out.equal(expected[:tokens]), (tokens, out.ne(expected[:tokens]).any(1).sum())
 
 
 @pytest.mark.parametrize("tokens", [1, 64, 3000])

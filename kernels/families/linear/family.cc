@@ -98,6 +98,8 @@ class LinearCandidate : public Candidate {
     const bool widest_fill_gpu =
         m > 64 && CeilDiv(m, 128) * (matmul.n / kQuantisingTileN) >= matmul.sm_count;
     if (widest_fill_gpu && QuantisesAfterwards()) return {};
+    // With a few rows, the widest gated tiles stream 4% slower than the model expects.
+    if (problem_.is_gated && m <= 16 && !product_.tiling.swap) return {};
     return gemm::sm90::Features(matmul, product_.tiling, m);
   }
 

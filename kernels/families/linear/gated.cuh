@@ -59,16 +59,26 @@ struct GatedBoxes {
   bool streamed;
 };
 
+KILN_DEVICE float Silu(float x) {
+  constexpr float kLog2E = 1.44269504f;
+  float exponential;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(exponential) : "f"(-kLog2E * x));
+  return x * Reciprocal(1 + exponential);
+}
+
 // Returns two outputs as BF16. Those that go on to FP8 are rounded so too, as they are when a
 // separate launch quantises them.
+template <class C>
 KILN_DEVICE u32 SwiGlu(float2 gates, float2 ups) {
-  const auto one = [](float gate, float up) {
-    constexpr float kLog2E = 1.44269504f;
-    float exponential;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(exponential) : "f"(-kLog2E * gate));
-    return gate * Reciprocal(1 + exponential) * up;
+  const auto step = [](float2 x) -> float2 {
+    if constexpr (!C::kRoundsEachStep) return x;
+    const u32 pair = PackBf16(x.x, x.y);
+    return {UnpackBf16(pair), UnpackBf16(pair >> 16)};
   };
-  return PackBf16(one(gates.x, ups.x), one(gates.y, ups.y));
+  gates = step(gates);
+  ups = step(ups);
+  const float2 silus = step({Silu(gates.x), Silu(gates.y)});
+  return PackBf16(silus.x * ups.x, silus.y * ups.y);
 }
 
 template <class C>
@@ -90,7 +100,7 @@ class GatedEpilogue : public gemm::Epilogue<C> {
         for (int i = 0; i < kPairs; ++i) {
           const float* gate = &sums.values[0][4 * i + 2 * lower];
           const float* up = gate + 4 * kPairs;
-          outputs.pairs[i] = SwiGlu({gate[0], gate[1]}, {up[0], up[1]});
+          outputs.pairs[i] = SwiGlu<C>({gate[0], gate[1]}, {up[0], up[1]});
         }
         StoreRow(top + 8 * lower + Lane() / 4, outputs);
       }
@@ -101,7 +111,7 @@ class GatedEpilogue : public gemm::Epilogue<C> {
   KILN_DEVICE void StoreFragment(int top, int left, float4 values) const {
     static_assert(C::kSwap && !C::kFp8Output);
     if (top >= C::kTileN) return;
-    const u32 pair = SwiGlu({values.x, values.y}, {values.z, values.w});
+    const u32 pair = SwiGlu<C>({values.x, values.y}, {values.z, values.w});
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int row = left + Lane() % 4 * 2 + i;

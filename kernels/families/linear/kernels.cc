@@ -93,6 +93,7 @@ void ProductKernel::Write(const gemm::MatmulProblem::Policies& policies,
                           SourceWriter& writer) const {
   writer.Flag("kPowerOfTwoScales", power_of_two_scales);
   writer.Flag("kFp8Output", fp8_output);
+  writer.Flag("kRoundsEachStep", rounds_each_step);
   gemm::WriteKernel(matmul, gemm::Sm90Path(), tiling, policies, entry, writer);
   writer.EndConfig();
 }

@@ -76,6 +76,8 @@ struct ProductKernel {
   gemm::Tiling tiling;
   bool power_of_two_scales = false;
   bool fp8_output = false;
+  // SwiGLU rounds gate, up and silu(gate) to BF16, as separate kernels would.
+  bool rounds_each_step = false;
 };
 
 }  // namespace kiln::kernels::linear

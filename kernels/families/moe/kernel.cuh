@@ -10,7 +10,8 @@
 //   a few rows       yes        gives BF16                yes         reads FP8
 //   many rows        yes        gives FP8                 no          reads FP8
 //
-// All three give the same bits.
+// All three give the same bits. SwiGLU rounds where vLLM's does, since any other rounding tips
+// activations to the next FP8, and so moves the engine's logits further from stock's.
 #pragma once
 
 #include "kernels/families/linear/kernel.cuh"
