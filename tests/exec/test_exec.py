@@ -71,11 +71,10 @@ def test_python_finds_the_stand_in_with_no_kiln_of_its_own(node):
     assert "+kiln" in node.exec(sys.executable, "-c", script, PYTHONPATH=None).stdout
 
 
-def test_the_engines_see_the_plug_ins_only_when_asked(node):
+def test_the_engines_see_the_plug_ins(node):
     script = "import importlib.metadata as m; print(*m.entry_points(name='kiln').groups)"
-    groups = node.exec(sys.executable, "-c", script, KILN_LAYERS=1).stdout.split()
+    groups = node.exec(sys.executable, "-c", script).stdout.split()
     assert set(groups) == {"vllm.general_plugins", "sglang.srt.plugins"}
-    assert node.exec(sys.executable, "-c", script).stdout.split() == []
 
 
 def test_a_part_that_cannot_work_is_left_off_with_a_note(node):

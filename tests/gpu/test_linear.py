@@ -90,3 +90,24 @@ def test_a_chain_of_layers_under_pdl_in_a_graph():
             out.zero_()
             graph.replay()
             assert out.equal(expected)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_plug_ins_mlp_gives_the_bits_of_two_layers(compiled):
+    from kiln.plugins._layers import Gated, Linear
+
+    hidden, width = 384, 1024
+    gate_up, down = random_weights(1, 2 * width, hidden), random_weights(1, hidden, width)
+    first, second = Gated(Linear(2 * width, hidden, True, True)), Linear(hidden, width, True, True)
+
+    def mlp(x):
+        values, scales = first(x, gate_up[0][0], gate_up[1][0])
+        return second(values, down[0][0], down[1][0], None, scales)
+
+    if compiled:
+        mlp = torch.compile(mlp, fullgraph=True, dynamic=True)
+    options = {"power_of_two_scales": True, "batch_invariant": True}
+    for rows in (3, 1, 4099):
+        x = random_activations(rows, hidden)
+        expected = run(run(x, gate_up, width, gated=True, **options), down, hidden, **options)
+        assert mlp(x).equal(expected), rows

@@ -65,9 +65,7 @@ absl::Status TurnOnDeepGemm(Setup& setup) {
   return AddToList(setup, "PYTHONPATH", package / "stand_in/site", ListEnd::kFront);
 }
 
-// No engine has run with the plug-ins on a GPU, so they wait to be asked for.
 absl::Status TurnOnLayers(Setup& setup) {
-  if (!autostart::IsSwitchedOn("KILN_LAYERS")) return absl::OkStatus();
   KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
   return AddToList(setup, "PYTHONPATH", package / "plugins/site", ListEnd::kBack);
 }

@@ -1,6 +1,7 @@
 """The plug-ins under the engines' own layer classes. Each needs a process of its own: use -k."""
 
 import importlib
+from unittest.mock import Mock
 
 import gpu_host
 import pytest
@@ -112,7 +113,7 @@ def test_weights_that_kiln_refuses_are_found_at_load(engine, said):
 
 
 def test_the_engines_determinism_is_followed(engine, monkeypatch):
-    monkeypatch.setattr(_loading, "_request", lambda *plan, wait: None)
+    monkeypatch.setattr(_loading, "_prepare", lambda *plan, **how: None)
     assert not engine.finish_loading(engine.linear(N, K)).kiln_linear.batch_invariant
     monkeypatch.setenv(engine.DETERMINISM, "1")
     assert engine.finish_loading(engine.linear(N, K)).kiln_linear.batch_invariant
@@ -147,6 +148,32 @@ def test_a_graph_compiled_with_other_layers_has_another_key(engine):
     _loading.loaded.clear()
     assert engine.key_of_compiled_graphs() != with_layers
     _loading.loaded.update(taken)
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+@pytest.mark.parametrize("model", ["deepseek_v2.DeepseekV2MLP", "llama.LlamaMLP", "qwen3.Qwen3MLP"])
+def test_an_mlps_first_layer_gives_fp8_to_its_second(engine, said, model):
+    mlp = engine.mlp(model, hidden=K, width=K)
+    compiled = torch.compile(mlp, fullgraph=True, dynamic=True, backend="aot_eager")
+    rpcs = kiln.default_client().stats().rpcs
+    for rows, stance in ((0, "force_eager"), (3, "force_eager"), (3, "default"), (9000, "default")):
+        with torch.compiler.set_stance(stance):
+            assert compiled(torch.empty(rows, K)).shape == (rows, K)
+        assert rows == 0 or last_launch().entry.startswith(b"kiln_fp8_gemm")
+    assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+@pytest.mark.parametrize("name", ["gate_up_proj", "down_proj"])
+def test_lora_gets_the_input_of_either_layer_of_an_mlp(engine, name):
+    mlp = engine.mlp("qwen3.Qwen3MLP", hidden=K, width=K)
+    mlp.act_fn.forward = mlp.act_fn.forward_native
+    lora = engine.with_lora(getattr(mlp, name))
+    lora.forward = Mock(side_effect=InterruptedError)
+    setattr(mlp, name, lora)
+    with pytest.raises(InterruptedError):
+        mlp(torch.empty(3, K))
+    assert lora.forward.call_args.args[0].dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("engine", ["sglang"], indirect=True)

@@ -1,6 +1,7 @@
 """Makes vLLM's own layers, in a process that has loaded its plug-ins."""
 
 import itertools
+import pkgutil
 import tempfile
 from types import SimpleNamespace
 
@@ -16,8 +17,9 @@ vllm.platforms._current_platform = vllm.platforms.cuda.NonNvmlCudaPlatform()
 import vllm.third_party.deep_gemm
 from vllm import distributed, envs
 from vllm.config import DeviceConfig, VllmConfig, set_current_vllm_config
+from vllm.lora.layers import MergedColumnParallelLinearWithLoRA, RowParallelLinearWithLoRA
 from vllm.model_executor.layers.fused_moe.layer import FusedMoEFactory
-from vllm.model_executor.layers.linear import ReplicatedLinear
+from vllm.model_executor.layers.linear import ReplicatedLinear, RowParallelLinear
 from vllm.model_executor.layers.quantization.fp8 import Fp8Config
 from vllm.plugins import load_general_plugins
 
@@ -44,6 +46,20 @@ def experts(count, hidden, width, top_k, **options):
     with set_current_vllm_config(_config):
         options.update(quant_config=BLOCK_FP8, prefix=next(_layer_names))
         return FusedMoEFactory(count, top_k, hidden, width, **options).routed_experts
+
+
+def mlp(model, hidden, width):
+    with set_current_vllm_config(_config):
+        make = pkgutil.resolve_name(f"vllm.model_executor.models.{model}")
+        made = make(hidden, width, "silu", quant_config=BLOCK_FP8)
+    finish_loading(made.gate_up_proj)
+    finish_loading(made.down_proj)
+    return made
+
+
+def with_lora(layer):
+    is_row = isinstance(layer, RowParallelLinear)
+    return (RowParallelLinearWithLoRA if is_row else MergedColumnParallelLinearWithLoRA)(layer)
 
 
 def finish_loading(layer):

@@ -1,6 +1,7 @@
 """The two layers as both engines need them: with any leading axes, and with a result to return."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from typing import Any
 
 import torch
 
@@ -8,9 +9,12 @@ import kiln
 from kiln import _layers
 from kiln._client import options
 from kiln.plugins import _loading
+from kiln.stand_in._launch import leave_unannounced
 from kiln.stand_in._settings import is_batch_invariant
 
 BLOCK = [128, 128]
+# An engine changes weights only between steps, so a launch may read them as the one before it ends.
+_EARLY: dict[str, Any] = {"pdl": True, "constant_weights": True}
 
 
 def is_bf16(x: object) -> bool:
@@ -29,6 +33,10 @@ class Linear:
         problem = _layers.linear_problem(self.n, self.k, self.power_of_two_scales)
         return _loading.Plan(*problem, self.batch_invariant)
 
+    def announce(self) -> None:
+        _loading.announce(self.plan())
+        leave_unannounced(self.n, self.k)
+
     def load(self, weights: torch.Tensor, scales: torch.Tensor) -> None:
         """Fails, naming the cause, unless every launch with these weights will work."""
         _loading.load(self.plan())
@@ -43,22 +51,71 @@ class Linear:
         weights: torch.Tensor,
         scales: torch.Tensor,
         bias: torch.Tensor | None,
+        x_scales: torch.Tensor | None = None,
     ) -> torch.Tensor:
+        """With `x_scales`, x is what `Gated` gave."""
         rows = x.reshape(-1, self.k).contiguous()
-        out = rows.new_empty(rows.shape[0], self.n)
-        kiln.fp8_linear(
-            rows,
-            weights,
-            scales,
-            out,
-            power_of_two_scales=self.power_of_two_scales,
-            batch_invariant=self.batch_invariant,
-            pdl=True,
-        )
+        out = rows.new_empty(rows.shape[0], self.n, dtype=torch.bfloat16)
+        how = {"batch_invariant": self.batch_invariant, **_EARLY}
+        if x_scales is None:
+            how["power_of_two_scales"] = self.power_of_two_scales
+            kiln.fp8_linear(rows, weights, scales, out, **how)
+        else:
+            kiln.fp8_gemm(rows, x_scales, weights, scales, out, **how)
         # Only the call tells whether this rank adds a bias, which is too late to choose kernels.
         if bias is not None:
             out += bias
         return out.view(*x.shape[:-1], self.n)
+
+
+@dataclass(frozen=True)
+class Gated:
+    """An MLP's first layer, with the SwiGLU and the quantising that would follow it."""
+
+    gate_up: Linear
+
+    def plans(self) -> tuple[_loading.Plan, ...]:
+        """Its own, and that of the down projection's bare product."""
+        n, k, power_of_two_scales, batch_invariant = astuple(self.gate_up)
+        own = _layers.linear_problem(n, k, power_of_two_scales, gated=True, fp8_out=True)
+        down = ("gemm", f"n={k},k={n // 2}")
+        return tuple(_loading.Plan(*problem, batch_invariant) for problem in (own, down))
+
+    def announce(self) -> None:
+        for plan in self.plans():
+            _loading.announce(plan)
+
+    def load(self, weights: torch.Tensor, scales: torch.Tensor) -> None:
+        """Fails, naming the cause, unless every launch with these weights will work."""
+        for plan in self.plans():
+            _loading.load(plan)
+        x = weights.new_empty(1, self.gate_up.k, dtype=torch.bfloat16)
+        check = options(None, batch_invariant=self.gate_up.batch_invariant, load_only=True)
+        operands = (x, weights, scales, None, *self._outputs(x), None)
+        _layers.launch_linear(None, check, *operands, True, self.gate_up.power_of_two_scales)
+
+    def _outputs(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        m, width = rows.shape[0], self.gate_up.n // 2
+        values = rows.new_empty(m, width, dtype=torch.float8_e4m3fn)
+        # The product reads a column of scales at a time.
+        return values, rows.new_empty(width // BLOCK[1], m, dtype=torch.float32).T
+
+    def __call__(
+        self, rows: torch.Tensor, weights: torch.Tensor, scales: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        out, out_scales = self._outputs(rows)
+        kiln.fp8_linear(
+            rows.contiguous(),
+            weights,
+            scales,
+            out,
+            gated=True,
+            out_scales=out_scales,
+            power_of_two_scales=self.gate_up.power_of_two_scales,
+            batch_invariant=self.gate_up.batch_invariant,
+            **_EARLY,
+        )
+        return out, out_scales
 
 
 @dataclass(frozen=True)
@@ -109,6 +166,6 @@ class Experts:
             out,
             expert_map=expert_map,
             power_of_two_scales=self.power_of_two_scales,
-            pdl=True,
+            **_EARLY,
         )
         return out

@@ -55,23 +55,36 @@ def require(condition: object, otherwise: str) -> None:
         raise kiln.UnsupportedError(otherwise)
 
 
-@functools.cache
-def _request(plan: Plan, device: int, wait: bool) -> None:
-    require(torch.cuda.get_device_capability(device) == _HOPPER, "its own run only on Hopper")
+def _prepare(plan: Plan, device: int, client: kiln.Client | None, wait: bool) -> None:
+    op = kiln.Op(plan.family, plan.parameters, client)
+    op.prepare(batch_invariant=plan.batch_invariant, device=device, wait=wait)
+
+
+def _check_daemon() -> None:
     if _daemon_trouble:
         raise kiln.UnavailableError(_daemon_trouble[0])
+
+
+@functools.cache
+def _announce(plan: Plan, device: int) -> None:
+    require(torch.cuda.get_device_capability(device) == _HOPPER, "its own run only on Hopper")
+    _check_daemon()
+    with contextlib.closing(kiln.Client(timeout=_PATIENCE_SECONDS)) as client:
+        _prepare(plan, device, client, wait=False)
+
+
+@functools.cache
+def _load(plan: Plan, device: int) -> None:
+    _announce(plan, device)
+    _check_daemon()
     # The default client launches, so it must be the one that loads.
-    client = None if wait else kiln.Client(timeout=_PATIENCE_SECONDS)
-    with contextlib.closing(client) if client else contextlib.nullcontext():
-        op = kiln.Op(plan.family, plan.parameters, client)
-        op.prepare(batch_invariant=plan.batch_invariant, device=device, wait=wait)
+    _prepare(plan, device, client=None, wait=True)
 
 
 def announce(plan: Plan) -> None:
-    _request(plan, torch.cuda.current_device(), wait=False)
+    _announce(plan, torch.cuda.current_device())
 
 
 def load(plan: Plan) -> None:
-    announce(plan)
-    _request(plan, torch.cuda.current_device(), wait=True)
+    _load(plan, torch.cuda.current_device())
     loaded.add(plan)

@@ -34,7 +34,7 @@ def _make_linear(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: 
     theirs(method, layer, *args, **kwargs)
     if _is_block_fp8(method):
         with stepping_aside():
-            announce(_linear_of(method, layer).plan())
+            _linear_of(method, layer).announce()
 
 
 def _load_linear(theirs: Method, method: Any, layer: Any) -> None:

@@ -1,4 +1,4 @@
-"""vLLM's block-FP8 linear kernels and Triton experts.
+"""vLLM's block-FP8 linear kernels, gated MLPs and Triton experts.
 
 Their methods are wrapped, and no class is replaced: models choose their own fused paths by the
 class of a layer's kernel, and would lose them.
@@ -15,22 +15,37 @@ from vllm.config import get_current_vllm_config
 from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel
 from vllm.model_executor.kernels.linear.fp8.cutlass import CutlassFp8BlockLinearKernel
 from vllm.model_executor.kernels.linear.fp8.deep_gemm import DeepGemmFp8BlockLinearKernel
+from vllm.model_executor.layers.activation import SiluAndMul
 from vllm.model_executor.layers.fused_moe.activation import MoEActivation
 from vllm.model_executor.layers.fused_moe.experts.triton_moe import TritonExperts
 from vllm.model_executor.layers.fused_moe.modular_kernel import FusedMoEKernel
 from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import (
     MoEPrepareAndFinalizeNoDPEPModular,
 )
+from vllm.model_executor.layers.fusion.quant_activation import QuantizedActivation
+from vllm.model_executor.layers.linear import MergedColumnParallelLinear, RowParallelLinear
 from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
+from vllm.model_executor.layers.quantization.utils.quant_utils import kFp8Dynamic128Sym
+from vllm.model_executor.models.deepseek_v2 import DeepseekV2MLP
+from vllm.model_executor.models.llama import LlamaMLP
+from vllm.model_executor.models.qwen3 import Qwen3MLP
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 import kiln.torch_ops  # noqa: F401  (A graph from vLLM's cache uses these without tracing.)
-from kiln.plugins._layers import BLOCK, Experts, Linear, is_bf16
+from kiln.plugins._layers import BLOCK, Experts, Gated, Linear, is_bf16
 from kiln.plugins._loading import announce, loaded, require, stepping_aside
 
 Method: TypeAlias = Callable[..., Any]
 
 _PARAMETERS_OF_EXPERTS = list(inspect.signature(FusedMoEKernel.apply).parameters)[1:]
+# Each of these is `down_proj(act_fn(gate_up_proj(x)))`, and nothing more.
+_GATED_MLPS = (DeepseekV2MLP, LlamaMLP, Qwen3MLP)
+
+_announced_by_shape: dict[tuple[int, int], Linear] = {}
+
+
+class _Activations(QuantizedActivation):  # type: ignore[misc]
+    """What `Gated` gave, on its way through the down projection's own `forward`."""
 
 
 def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
@@ -45,13 +60,13 @@ def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
         require(config.input_dtype == config.out_dtype == torch.bfloat16, "they are not bf16")
         n, k = config.weight_shape
         ours = Linear(n, k, kernel.quant_fp8.use_ue8m0)
-        announce(ours.plan())
-        kernel.kiln_announced = ours
+        ours.announce()
+        kernel.kiln_announced = _announced_by_shape[n, k] = ours
 
 
 def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
     theirs(kernel, layer)
-    layer.kiln_linear = None
+    layer.kiln_linear = layer.kiln_gated = None
     # The weights of an einsum pass through here too, but are never applied.
     if not hasattr(kernel, "kiln_announced") or getattr(layer, "is_bmm", False):
         return
@@ -61,16 +76,51 @@ def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
         layer.kiln_linear = kernel.kiln_announced
         # Otherwise vLLM would warm up DeepGEMM's kernels for this layer, at every M.
         layer.deep_gemm_warmup_provider = None
+        if getattr(layer, "kiln_feeds_swiglu", False):
+            gated = Gated(layer.kiln_linear)
+            gated.load(weights.weight, weights.block_scale)
+            layer.kiln_gated, layer.kiln_scales_name = gated, weights.block_scale_attr
 
 
 def _apply_linear(
     theirs: Method, kernel: Any, layer: Any, x: Any, bias: Any = None, **more: Any
 ) -> Any:
     ours = getattr(layer, "kiln_linear", None)
-    if ours is None or not is_bf16(x):
+    if ours is None or not (is_bf16(x) or isinstance(x, _Activations)):
         return theirs(kernel, layer, x, bias, **more)
     weights = kernel._get_layer_params(layer)
+    if isinstance(x, _Activations):
+        return ours(x.data, weights.weight, weights.block_scale, bias, x.scale)
     return ours(x, weights.weight, weights.block_scale, bias)
+
+
+def _make_mlp(theirs: Method, mlp: Any, *args: Any, **kwargs: Any) -> None:
+    theirs(mlp, *args, **kwargs)
+    layer = mlp.gate_up_proj
+    ours = _announced_by_shape.get((layer.output_size_per_partition, layer.input_size))
+    if ours is not None and ours.n % (2 * BLOCK[0]) == 0 and layer.bias is None:
+        layer.kiln_feeds_swiglu = True
+        with stepping_aside():
+            Gated(ours).announce()
+
+
+def _is_whole(mlp: Any) -> bool:
+    # LoRA's wrappers show their layers' attributes, but must see gate, up and BF16 activations.
+    return (
+        type(mlp.gate_up_proj) is MergedColumnParallelLinear
+        and type(mlp.act_fn) is SiluAndMul
+        and type(mlp.down_proj) is RowParallelLinear
+        and getattr(mlp.gate_up_proj, "kiln_gated", None) is not None
+        and getattr(mlp.down_proj, "kiln_linear", None) is not None
+    )
+
+
+def _apply_mlp(theirs: Method, mlp: Any, x: Any) -> Any:
+    if not _is_whole(mlp) or not is_bf16(x) or x.ndim != 2:
+        return theirs(mlp, x)
+    layer = mlp.gate_up_proj
+    values, scales = layer.kiln_gated(x, layer.weight, getattr(layer, layer.kiln_scales_name))
+    return mlp.down_proj(_Activations(values, scales, x.dtype, values.shape, kFp8Dynamic128Sym))[0]
 
 
 def _experts_of(layer: Any) -> Experts:
@@ -146,6 +196,9 @@ def install() -> None:
         _wrap(kernel, "__init__", _make_linear)
         _wrap(kernel, "process_weights_after_loading", _load_linear)
     _wrap(Fp8BlockLinearKernel, "apply_weights", _apply_linear)
+    for mlp in _GATED_MLPS:
+        _wrap(mlp, "__init__", _make_mlp)
+        _wrap(mlp, "forward", _apply_mlp)
     _wrap(Fp8MoEMethod, "create_weights", _make_experts)
     _wrap(TritonExperts, "process_weights_after_loading", _load_experts)
     _wrap(FusedMoEKernel, "apply", _apply_experts)

@@ -162,6 +162,11 @@ def launch_op(family: str, parameters: str, *operands: torch.Tensor) -> None:
     _launch(_launchers[problem], operands, 0, operands[0], ())
 
 
+def leave_unannounced(n: int, k: int) -> None:
+    """Spares the daemon the GEMMs of dense weights that a whole layer will serve."""
+    _announced.add((n, k, 1))
+
+
 def announce(n: int, k: int, groups: int, device: int) -> None:
     """Has the daemon start on the kernels of FP8 weights that an engine is loading."""
     if (n, k, groups) in _announced or _daemon_failure():
