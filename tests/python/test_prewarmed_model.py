@@ -46,3 +46,22 @@ def test_a_prewarmed_rank_compiles_nothing(folder):
             kiln.fp8_grouped_gemm(*fp8([rows], [EXPERTS], n, 384), counts, "prefix-sum")
             kiln.fp8_grouped_gemm(*fp8([EXPERTS, 128], [EXPERTS], n, 384), counts, "counts", m)
     assert daemon_stats()["compiles"] == prewarmed
+
+
+def test_a_rank_prewarmed_for_an_engine_compiles_no_layer(folder):
+    sizes = {"num_attention_heads": 1, "hidden_size": 128, "moe_intermediate_size": 128}
+    (folder / "config.json").write_text(json.dumps(CONFIG | sizes | {"n_shared_experts": 1}))
+    run([KILN, "prewarm", "--model", folder, "--ep", "2", "--max-tokens", "1", "--layers", "vLLM"])
+    prewarmed = daemon_stats()["compiles"]
+
+    x, same = operands.empty(torch.bfloat16, 1, 128), {"power_of_two_scales": True}
+    for n in 384, 128, 256:
+        kiln.fp8_linear(x, *fp8([1], [], n, 128)[2:], **same)
+    values, scales, *gate_up, _ = fp8([1], [], 256, 128)
+    kiln.fp8_linear(x, *gate_up, values, gated=True, out_scales=scales, **same)
+    kiln.fp8_gemm(*fp8([1], [], 128, 128))
+    routing = (operands.empty(dtype, 1, 1) for dtype in (torch.int32, torch.float32))
+    gate_up, down = (fp8([1], [EXPERTS], n, 128)[2:4] for n in (256, 128))
+    expert_map = operands.empty(torch.int32, 2 * EXPERTS)
+    kiln.fp8_moe(x, *routing, *gate_up, *down, x, expert_map=expert_map, **same)
+    assert daemon_stats()["compiles"] == prewarmed

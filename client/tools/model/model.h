@@ -22,6 +22,8 @@ struct Deployment {
   bool dp_attention = false;
   // Attention sees no larger batch on one rank. 0 means any.
   int64_t max_tokens = 0;
+  // The plug-in of "vllm" or "sglang" runs whole layers. If this is empty, there are only products.
+  std::string layers_of;
   // An engine may convert the weights to "fp8" or "bf16". If this is empty, the config decides.
   std::string dtype;
   // Some families have kernels for no other GPU.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 
@@ -51,7 +52,7 @@ absl::StatusOr<int64_t> Rank::ShareOfMatrix(absl::string_view what, int64_t exte
 }
 
 void Rank::AddLocal(absl::string_view layer, int64_t n, int64_t k) {
-  AddProduct(layer, "gemm", deployment_.dtype, n, k);
+  AddDense(layer, n, k, deployment_.max_tokens);
 }
 
 void Rank::AddProduct(absl::string_view layer, const char* op, const std::string& dtype, int64_t n,
@@ -68,7 +69,7 @@ void Rank::AddOp(absl::string_view layer, const std::string& op, const std::stri
 
 void Rank::AddGathered(absl::string_view layer, int64_t n, int64_t k) {
   const int64_t batches = deployment_.tp / attention_split().ways;
-  Add(layer, ProductKey("gemm", deployment_.dtype, n, k), deployment_.max_tokens * batches);
+  AddDense(layer, n, k, deployment_.max_tokens * batches);
 }
 
 void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts,
@@ -87,6 +88,18 @@ void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t exp
   add("grouped-masked", "counts", tokens);
 }
 
+void Rank::AddExpertLayer(int64_t hidden, int64_t width, int64_t experts, int64_t top_k) {
+  if (!HasWholeLayers()) return;
+  // vLLM maps all ranks' experts to a rank's own within the layer, and SGLang before it.
+  const bool has_map = deployment_.layers_of == "vllm" && deployment_.ep > 1;
+  v1::RequestKey key;
+  key.set_op("moe");
+  key.set_parameters(absl::StrCat("hidden=", hidden, ",width=", width, ",experts=", experts,
+                                  ",all_experts=", has_map ? experts * deployment_.ep : 0,
+                                  ",top_k=", top_k, ",", Scales()));
+  Add("experts", key, deployment_.max_tokens * deployment_.tp / attention_split().ways);
+}
+
 void Rank::Skip(absl::string_view layers, absl::string_view reason) {
   Note(absl::StrCat("skipped ", layers, ": ", reason));
 }
@@ -99,6 +112,35 @@ absl::Status Rank::SkipIfUnknown(absl::string_view layers, absl::Status status) 
   if (!absl::IsUnimplemented(status)) return status;
   SkipUnknown(layers, status.message());
   return absl::OkStatus();
+}
+
+bool Rank::HasWholeLayers() const {
+  return !deployment_.layers_of.empty() && deployment_.dtype == "fp8" && deployment_.on_hopper;
+}
+
+const char* Rank::Scales() const {
+  return deployment_.layers_of == "vllm" ? "scales=power-of-two" : "scales=plain";
+}
+
+void Rank::AddDense(absl::string_view layer, int64_t n, int64_t k, int64_t max_m) {
+  if (!HasWholeLayers() || k % kScaleBlock != 0) {
+    Add(layer, ProductKey("gemm", deployment_.dtype, n, k), max_m);
+    return;
+  }
+  v1::RequestKey key;
+  key.set_op("linear");
+  key.mutable_shape()->set_n(n);
+  key.mutable_shape()->set_k(k);
+  key.set_parameters(Scales());
+  Add(layer, key, max_m);
+  // In vLLM, an MLP's first layer also gives FP8 straight to the product of its second.
+  const bool feeds_swiglu = absl::EndsWith(layer, "gate_up_proj") && n % (2 * kScaleBlock) == 0;
+  if (feeds_swiglu && deployment_.layers_of == "vllm") {
+    key.set_out_dtype("fp8");
+    key.set_parameters(absl::StrCat("gated=1,", Scales()));
+    Add(layer, key, max_m);
+    Add(absl::StrCat("after ", layer), ProductKey("gemm", "fp8", k, n / 2), max_m);
+  }
 }
 
 void Rank::Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m) {

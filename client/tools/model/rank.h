@@ -46,6 +46,8 @@ class Rank {
   void AddOp(absl::string_view layer, const std::string& op, const std::string& parameters);
   // Adds contiguous groups for prefill and masked ones for decode.
   void AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t experts, int64_t top_k);
+  // Adds the same experts as one whole layer, if a plug-in would take it.
+  void AddExpertLayer(int64_t hidden, int64_t width, int64_t experts, int64_t top_k);
 
   void Note(std::string sentence) { list_.notes.push_back(std::move(sentence)); }
   // Names layers that Kiln would not be asked to run.
@@ -58,6 +60,10 @@ class Rank {
   RequestList& list() { return list_; }
 
  private:
+  bool HasWholeLayers() const;
+  // Returns the parameter that says how the engine rounds its scales by default.
+  const char* Scales() const;
+  void AddDense(absl::string_view layer, int64_t n, int64_t k, int64_t max_m);
   // A `max_m` of 0 stands for any M.
   void Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m);
 
