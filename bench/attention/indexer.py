@@ -127,7 +127,7 @@ class Paged:
 
 
 def worst_error(case: Ragged | Paged, logits: torch.Tensor, row: int) -> float:
-    """As a share of the bound of docs/kernels.md, so that 1 is the most that is right."""
+    """As a share of the bound of docs/sparse-attention.md, so that 1 is the most that is right."""
     first, exact, size = case.reference(row)
     rounding = 2.0**-8 if logits.dtype == torch.bfloat16 else 0
     error = (logits[row, first : first + len(exact)].double() - exact).abs()

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import statistics
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ sys.path.append(str(Path(__file__).parents[1] / "gemm"))
 import rivals
 from cases import TOLERANCE, ceil_div, dequantise, relative_error
 from indexer import Paged, Ragged, random_fp8, worst_error
+from results import Result, report
 from timing import ROTATED_BYTES, Launch, Replay, race
 
 import kiln
@@ -130,15 +130,10 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
     torch.manual_seed(0)
     deep_gemm = rivals.import_deep_gemm()
+    card = torch.cuda.get_device_name()
     for suite in parser.parse_args().suites:
-        print(f"{suite} on {torch.cuda.get_device_name()}: microseconds of Kiln and of DeepGEMM")
-        speedups = []
-        for name, times in SUITES[suite](deep_gemm):
-            speedups.append(times["deep_gemm"] / times["kiln"])
-            cells = f"{times['kiln']:8.1f} {times['deep_gemm']:8.1f} {speedups[-1]:5.2f}x"
-            print(f"  {name:52} {cells}", flush=True)
-        mean = statistics.geometric_mean(speedups)
-        print(f"  {mean:.2f}x (geometric mean), at worst {min(speedups):.2f}x", flush=True)
+        rows = SUITES[suite](deep_gemm)
+        report(((f"{name:52}", Result(suite, card, {}, times)) for name, times in rows), None)
 
 
 if __name__ == "__main__":

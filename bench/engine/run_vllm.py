@@ -1,11 +1,13 @@
 """Starts vLLM in this process on a config with random weights, and prints what it measured."""
 
 import argparse
+import functools
 import json
-import statistics
 import sys
 import time
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,68 +15,101 @@ import torch
 BATCHES = (1, 16, 64, 128)
 PROMPT_TOKENS, FEW_STEPS, MANY_STEPS = 32, 4, 52
 PREFILL_PROMPTS, PREFILL_TOKENS = 8, 1024
-ROUNDS = 3
+ROUNDS = 5
+# An indexer scores keys only where there are more of them than it chooses.
+LONG_PROMPTS, LONG_TOKENS = 2, 3000
 
 
-def start(model: str, moe_backend: str) -> Any:
+def start(model: str, moe_backend: str, linear_backend: str) -> Any:
     from vllm import LLM
 
     return LLM(
         model,
         load_format="dummy",
         skip_tokenizer_init=True,
-        max_model_len=2 * PREFILL_TOKENS,
+        max_model_len=4096,
         max_num_seqs=max(BATCHES),
         max_num_batched_tokens=PREFILL_PROMPTS * PREFILL_TOKENS,
         enable_prefix_caching=False,
         # vLLM's own sizing of the cache fails if another process uses the GPU meanwhile.
         kv_cache_memory_bytes=4 << 30,
-        gpu_memory_utilization=0.45,
+        gpu_memory_utilization=0.25,
         compilation_config={"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"},
         moe_backend=moe_backend,
+        linear_backend=linear_backend,
     )
 
 
 def fill_weights(model: torch.nn.Module) -> None:
     """Dummy weights make every activation nearly zero, which runs faster and checks nothing."""
-    torch.manual_seed(0)
     for name, weights in model.named_parameters():
+        # Back ends may order the parameters differently.
+        torch.manual_seed(zlib.crc32(name.encode()))
         if weights.dtype == torch.float8_e4m3fn:
-            weights.data.copy_((torch.randn_like(weights, dtype=torch.half) * 128).clamp(-448, 448))
+            for part in weights.data.chunk(8):  # All experts at once would not fit as halves.
+                part.copy_(torch.randn_like(part, dtype=torch.half).mul_(128).clamp_(-448, 448))
         elif "scale" in name:
-            weights.data.fill_(2.0**-13)
+            # They differ, so that a wrong one shows, and are powers of two, as vLLM makes them.
+            weights.data.copy_(torch.randint(-14, -12, weights.shape).float().exp2())
         elif weights.dim() == 1:
             weights.data.fill_(1)
         else:
             weights.data.normal_(0, 1 if "embed" in name else 0.02)
 
 
-def generate(llm: Any, prompts: int, length: int, steps: int) -> list[list[int]]:
+def generate(llm: Any, prompts: int, length: int, steps: int) -> None:
     from vllm import SamplingParams
 
     tokens = torch.randint(10_000, (prompts, length), generator=torch.Generator().manual_seed(0))
-    outputs = llm.generate(
+    llm.generate(
         [{"prompt_token_ids": prompt} for prompt in tokens.tolist()],
         SamplingParams(max_tokens=steps, temperature=0, ignore_eos=True, detokenize=False),
         use_tqdm=False,
     )
-    return [list(output.outputs[0].token_ids) for output in outputs]
 
 
-def median_seconds(work: Callable[[], object]) -> float:
-    samples = []
-    for _ in range(ROUNDS):
-        began = time.perf_counter()
+def wall_milliseconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return (time.perf_counter() - began) * 1e3
+
+
+def gpu_milliseconds(work: Callable[[], object]) -> float:
+    """How long any kernel or copy was running. Those that overlap count once."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         work()
-        samples.append(time.perf_counter() - began)
-    return statistics.median(samples)
+    events = (its for its in profile.events() if its.device_type.name == "CUDA")
+    busy = latest = 0.0
+    for begin, end in sorted((its.time_range.start, its.time_range.end) for its in events):
+        busy += max(end - max(begin, latest), 0)
+        latest = max(latest, end)
+    return busy / 1e3
 
 
 def decode_milliseconds(llm: Any, batch: int) -> float:
     """The difference between two lengths of answer leaves out the prompt."""
-    few = median_seconds(lambda: generate(llm, batch, PROMPT_TOKENS, FEW_STEPS))
-    many = median_seconds(lambda: generate(llm, batch, PROMPT_TOKENS, MANY_STEPS))
-    return (many - few) * 1e3 / (MANY_STEPS - FEW_STEPS)
+    few = wall_milliseconds(lambda: generate(llm, batch, PROMPT_TOKENS, FEW_STEPS))
+    many = wall_milliseconds(lambda: generate(llm, batch, PROMPT_TOKENS, MANY_STEPS))
+    return (many - few) / (MANY_STEPS - FEW_STEPS)
+
+
+def time_steps(llm: Any) -> dict[str, list[float]]:
+    prefill = functools.partial(generate, llm, PREFILL_PROMPTS, PREFILL_TOKENS, 1)
+    timers = {f"decode at {b}": functools.partial(decode_milliseconds, llm, b) for b in BATCHES}
+    timers["prefill"] = functools.partial(wall_milliseconds, prefill)
+    # The profiler slows launches even once it has stopped, so it comes last.
+    timers["prefill's GPU time"] = functools.partial(gpu_milliseconds, prefill)
+    return {what: [timer() for _ in range(ROUNDS)] for what, timer in timers.items()}
+
+
+def first_logits(llm: Any) -> torch.Tensor:
+    """Later ones would follow tokens that one run has chosen and another has not."""
+    [processor] = llm.apply_model(lambda model: model.logits_processor)
+    seen: list[torch.Tensor] = []
+    with processor.register_forward_hook(lambda _, __, logits: seen.append(logits.float().cpu())):
+        for prompts, length in ((1, 1), (16, 1), (128, 1), (PREFILL_PROMPTS, PREFILL_TOKENS)):
+            generate(llm, prompts, length, 1)
+    return torch.cat(seen)
 
 
 def main() -> None:
@@ -82,26 +117,28 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("task", choices=["start", "time", "check"])
     parser.add_argument("--moe-backend", default="auto")
+    parser.add_argument("--linear-backend", default="auto")
+    parser.add_argument("--logits", type=Path, help="save some here")
     args = parser.parse_args()
 
     if args.task == "check":
         from checking import Checker
 
         checker = Checker()
-    llm = start(args.model, args.moe_backend)
-    result: dict[str, Any] = {"first_answer": generate(llm, 1, PROMPT_TOKENS, FEW_STEPS)[0]}
-    result["ready_at"] = time.time()
+    llm = start(args.model, args.moe_backend, args.linear_backend)
+    generate(llm, 1, PROMPT_TOKENS, FEW_STEPS)
+    result: dict[str, Any] = {"ready_at": time.time()}
 
-    llm.apply_model(fill_weights)
+    if args.task != "start" or args.logits:
+        llm.apply_model(fill_weights)
+    if args.logits:
+        torch.save(first_logits(llm), args.logits)
     if args.task == "time":
-        result["decode_ms"] = {batch: decode_milliseconds(llm, batch) for batch in BATCHES}
-        result["prefill_s"] = median_seconds(
-            lambda: generate(llm, PREFILL_PROMPTS, PREFILL_TOKENS, 1)
-        )
+        result["milliseconds"] = time_steps(llm)
     if args.task == "check":
         for batch in BATCHES:
             generate(llm, batch, PROMPT_TOKENS, FEW_STEPS)
-        generate(llm, PREFILL_PROMPTS, PREFILL_TOKENS, 1)
+        generate(llm, LONG_PROMPTS, LONG_TOKENS, FEW_STEPS)
         result["check"] = checker.summary()
     if stand_in := sys.modules.get("kiln.stand_in"):
         served, forwarded, result["waited_s"] = stand_in.stats()

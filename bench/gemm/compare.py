@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
-import statistics
 from pathlib import Path
 from typing import Any
 
 import rivals
 import torch
 from cases import POISON, TOLERANCE, Case, Shape, relative_error
-from results import OPTIONS, Result
+from results import OPTIONS, Result, report
 from suites import SUITES
 from timing import Replay, launches_per_graph, race, weight_copies
 
@@ -71,22 +70,13 @@ def main() -> None:
     torch.manual_seed(0)
     deep_gemm = rivals.import_deep_gemm()
     card = torch.cuda.get_device_name()
+
+    def run(suite: str, shape: Shape) -> tuple[str, Result]:
+        times = measure(shape, ["kiln", *arguments.also], deep_gemm)
+        return describe(shape), Result(suite, card, dataclasses.asdict(shape), times)
+
     for suite in arguments.suites:
-        print(f"{suite} on {card}: M, N, K and microseconds a launch")
-        speedups = []
-        for shape in SUITES[suite]:
-            times = measure(shape, ["kiln", *arguments.also], deep_gemm)
-            result = Result(suite, card, dataclasses.asdict(shape), times)
-            cells = "  ".join(f"{name} {time:.2f}" for name, time in times.items())
-            if (ratio := result.speedup()) is not None:
-                speedups.append(ratio)
-                cells += f"  {ratio:.2f}x"
-            print(describe(shape), "", cells, flush=True)
-            if arguments.output:
-                result.append_to(arguments.output)
-        if speedups:
-            mean = statistics.geometric_mean(speedups)
-            print(f"  {mean:.3f}x the fastest peer (geometric mean), at worst {min(speedups):.2f}x")
+        report((run(suite, shape) for shape in SUITES[suite]), arguments.output)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Draws the results of compare.py: each shape's speed over its fastest peer, by suite."""
+"""Draws the results of a race: each shape's speed over its fastest peer, by suite."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from results import read_suites
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="JSON Lines from compare.py --output")
+    parser.add_argument("results", type=Path, help="JSON Lines from a race's --output")
     parser.add_argument("picture", type=Path)
     arguments = parser.parse_args()
 
@@ -30,7 +30,8 @@ def main() -> None:
         axes.plot(statistics.geometric_mean(ratios), row, "|", color="black", markersize=16)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_xscale("log")
-    ticks = [0.8, 1, 1.2, 1.5, 2, 3, 5, 7]
+    least, most = axes.get_xlim()
+    ticks = [tick for tick in (0.8, 0.9, 1, 1.2, 1.5, 2, 3, 5, 7) if least <= tick <= most]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(speedups)), list(speedups))

@@ -1,10 +1,12 @@
-"""What compare.py measures, as it is stored. Needs no GPU."""
+"""What a race measures, as it is printed and stored. Needs no GPU."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 PEERS = {"deep_gemm": "DeepGEMM", "cublaslt": "cuBLASLt", "grouped_mm": "`torch._grouped_mm`"}
@@ -21,7 +23,7 @@ OPTIONS = {
 class Result:
     suite: str
     card: str
-    shape: dict[str, Any]  # The fields of a cases.Shape.
+    shape: dict[str, Any]  # For a GEMM, the fields of a cases.Shape.
     us: dict[str, float]  # For a launch, by contender: "kiln", a peer or an option.
 
     def __post_init__(self) -> None:
@@ -30,12 +32,31 @@ class Result:
 
     def speedup(self) -> float | None:
         """Over the fastest peer."""
-        fastest = min((self.us[peer] for peer in PEERS if peer in self.us), default=None)
+        peers = self.us.keys() - OPTIONS.keys() - {"kiln"}
+        fastest = min((self.us[peer] for peer in peers), default=None)
         return fastest / self.us["kiln"] if fastest else None
 
     def append_to(self, path: Path) -> None:
         with path.open("a") as output:
             print(json.dumps(asdict(self)), file=output)
+
+
+def report(suite: Iterable[tuple[str, Result]], output: Path | None) -> None:
+    """Prints each result beside its label as it comes, and then the suite's mean."""
+    speedups = []
+    for number, (label, result) in enumerate(suite):
+        if number == 0:
+            print(f"{result.suite} on {result.card}, in microseconds a launch")
+        cells = "  ".join(f"{name} {time:.2f}" for name, time in result.us.items())
+        if (ratio := result.speedup()) is not None:
+            speedups.append(ratio)
+            cells += f"  {ratio:.2f}x"
+        print(f"  {label}  {cells}", flush=True)
+        if output:
+            result.append_to(output)
+    if speedups:
+        mean = geometric_mean(speedups)
+        print(f"  {mean:.3f}x the fastest peer (geometric mean), at worst {min(speedups):.2f}x")
 
 
 def median_run(runs: list[Result]) -> Result:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import statistics
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 import torch
 from cases import Shape, ceil_div
@@ -25,6 +25,10 @@ def launches_per_graph(shape: Shape) -> int:
     if shape.grouping:
         return 4
     return 64 if shape.m <= 128 else 32 if shape.m <= 512 else 8
+
+
+class Timed(Protocol):
+    def microseconds(self) -> float: ...
 
 
 class Replay:
@@ -49,7 +53,7 @@ class Replay:
         return float(start.elapsed_time(end)) * 1e3 / self._launches
 
 
-def race(replays: dict[str, Replay], rounds: int = 7) -> dict[str, float]:
+def race(replays: Mapping[str, Timed], rounds: int = 7) -> dict[str, float]:
     """Median microseconds. Contenders alternate, and take turns to go first."""
     names = list(replays)
     samples: dict[str, list[float]] = {name: [] for name in names}

@@ -1,4 +1,4 @@
-"""Prewarms DeepSeek-V3 at TP8 from cold, then fails if eight ranks still cause a compile.
+"""Prewarms DeepSeek-V3 at TP8 from cold, then fails if eight ranks still miss a kernel.
 
     python bench/python/prewarmed_ranks.py
 
@@ -44,9 +44,10 @@ def main() -> int:
         ]
         failures = sum(rank.wait() != 0 for rank in ranks)
         after = peers.kiln_json("stats")
-    compiles, hits = (after[count] - before[count] for count in ("compiles", "hits"))
-    print(f"{RANKS} ranks x {CALLS} calls: {compiles} compiles, {hits} hits, {failures} failed")
-    return 1 if compiles or failures or not hits else 0
+    # The daemon also compiles ahead for larger M, but no call waits for that.
+    misses, hits = (after[count] - before[count] for count in ("misses", "hits"))
+    print(f"{RANKS} ranks x {CALLS} calls: {misses} misses, {hits} hits, {failures} failed")
+    return 1 if misses or failures or not hits else 0
 
 
 if __name__ == "__main__":
