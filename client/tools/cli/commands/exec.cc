@@ -79,8 +79,9 @@ class ExecCommand : public Command {
                  "Run nothing, and print the variables that do the same");
     app.add_option("--folder", folder_, "Where to keep the shadow toolkit (default: ~/.cache/kiln)")
         ->type_name("DIR");
-    app.add_flag("--deep-gemm-nvrtc", nvrtc_,
-                 "Compile DeepGEMM's own kernels with NVRTC. Their code has never run on a GPU");
+    app.add_flag(
+        "--deep-gemm-nvrtc", nvrtc_,
+        "Compile DeepGEMM's own kernels with NVRTC, which is quicker, but some then run slower");
   }
 
   bool TakesCommandLine() const override { return true; }
