@@ -25,7 +25,8 @@ def draw(axes: Axes, table: Table, column: str, title: str) -> None:
         axes.bar_label(axes.barh(places, values, 0.38, color=colour, label=run), padding=3)
     axes.set_title(title, loc="left", fontsize=10)
     axes.set_yticks(range(len(models)), [model.removesuffix("-FP8") for model in models])
-    axes.set(xticks=[], ylim=(1.5, -0.5))
+    middle = (len(models) - 1) / 2
+    axes.set(xticks=[], ylim=(middle + 1, middle - 1))
     axes.margins(x=0.3)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 

@@ -144,6 +144,8 @@ def main() -> None:
         served, forwarded, result["waited_s"] = stand_in.stats()
         result["served"] = served
         result["forwarded"] = {" ".join(key): calls for key, calls in forwarded.items()}
+    if loading := sys.modules.get("kiln.plugins._loading"):
+        result["kiln_layers"] = len(loading.loaded)
     print(json.dumps(result), flush=True)
 
 

@@ -67,4 +67,6 @@ def start_vllm(under: Sequence[str], caches: Path, *arguments: object) -> dict[s
         raise SystemExit(f"{printed[-6000:]}\nvLLM exited with {engine.returncode}")
     line = next(line for line in printed.splitlines() if line.startswith('{"ready_at"'))
     result: dict[str, Any] = json.loads(line)
+    if under == KILN and not result.get("kiln_layers"):
+        raise SystemExit(f"{printed[-6000:]}\nKiln's plug-in took no layer")
     return result | {"ready_s": result["ready_at"] - began, "compilers": dict(compilers)}

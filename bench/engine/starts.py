@@ -53,7 +53,8 @@ def with_kiln(model: str, caches: Path) -> int:
     # The driver keeps there whatever it has compiled from PTX.
     by_driver = megabytes(empty / "CUDA_CACHE_PATH")
     print(f"the driver compiled {by_driver:.1f} MB")
-    return 1 if start["compilers"] or stats["compiles"] or stats["commands"] or by_driver else 0
+    compiled = start["compilers"] or stats["compiles"] or stats["commands"] or by_driver
+    return 1 if compiled or not stats["command_hits"] else 0
 
 
 def main() -> int:

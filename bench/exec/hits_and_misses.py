@@ -102,7 +102,7 @@ def time_triton(work: Path, rounds: int, times: Times) -> None:
         return seconds(workloads.compile_triton_kernel)
 
     in_empty_folder()  # Triton takes a digest of itself once.
-    for number in range(3 * rounds):
+    for number in range(20 * rounds):  # It is short, so the machine's noise weighs more.
         os.environ["KILN_SCOPE"] = f"a new scope for round {number}"
         os.environ["KILN_DISABLE"] = "1"
         times["a Triton kernel", "plain", "miss"].append(in_empty_folder())

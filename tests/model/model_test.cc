@@ -71,6 +71,26 @@ std::string Error(const std::string& config, const Deployment& deployment = {}) 
   return std::string(Read(config, deployment).status().message());
 }
 
+TEST(Model, WholeExpertLayersAreThoseThatAPlugInTakes) {
+  const auto expert_layers = [](const std::string& config, const Deployment& deployment) {
+    std::vector<std::string> problems = Problems(config, deployment);
+    std::erase_if(problems, [](const std::string& line) { return !line.starts_with("moe "); });
+    return problems;
+  };
+  const std::string deepseek = Json(kLatentMoe, kFp8);
+  EXPECT_THAT(expert_layers(deepseek, {.tp = 8, .ep = 8, .layers_of = "vllm"}),
+              ElementsAre(HasSubstr("width=2048,experts=32,all_experts=256,top_k=8")));
+  EXPECT_THAT(expert_layers(deepseek, {.tp = 8, .layers_of = "sglang"}),
+              ElementsAre(HasSubstr("experts=256,all_experts=0,top_k=8"),
+                          HasSubstr("experts=257,all_experts=0,top_k=9")));
+  EXPECT_THAT(
+      expert_layers(deepseek, {.tp = 8, .ep = 8, .dp_attention = true, .layers_of = "vllm"}),
+      IsEmpty());
+  EXPECT_THAT(expert_layers(Json(kGroupedQuery, kOnlyExperts, kFp8, R"("num_experts_per_tok": 8,)"),
+                            {.tp = 8, .layers_of = "vllm"}),
+              IsEmpty());
+}
+
 TEST(Model, LatentAttentionWithExperts) {
   EXPECT_THAT(Problems(Json(kLatentMoe, kFp8), {.tp = 8}),
               UnorderedElementsAre("gemm fp8 2112x7168", "gemm fp8 3072x1536", "gemm fp8 4096x512",

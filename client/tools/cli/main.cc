@@ -67,7 +67,7 @@ int Main(int argc, char** argv) {
       "`kiln COMMAND --help` lists a command's flags.\n\n"
       "Examples:\n"
       "  kiln doctor\n"
-      "  kiln prewarm --model /models/DeepSeek-V3 --tp 8");
+      "  kiln prewarm --model /models/DeepSeek-V3 --tp 8 --layers vllm");
 
   std::vector<std::string> words = RespellNvccFlags({argv + 1, argv + argc});
   const std::vector<std::string> command_line = TakeCommandLine(words, commands);

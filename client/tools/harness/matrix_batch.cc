@@ -14,7 +14,7 @@ MatrixBatch MatrixBatch::Of(kiln_dtype dtype, int64_t batches, int64_t rows, int
           .batches = batches,
           .rows = rows,
           .columns = columns,
-          .batch_stride = pitch * (row_major ? rows : columns),
+          .batch_stride = pitch * std::max<int64_t>(row_major ? rows : columns, 1),
           .row_stride = row_major ? pitch : 1,
           .column_stride = row_major ? 1 : pitch};
 }

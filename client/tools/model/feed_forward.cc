@@ -150,13 +150,22 @@ absl::Status AddRoutedExperts(const Config& config, int64_t experts, int64_t hid
   KILN_ASSIGN_OR_RETURN(const int64_t share, ShareOfExpert(experts, width, rank));
   rank.AddExperts("experts w13", 2 * share, hidden, own_experts, top_k);
   rank.AddExperts("experts w2", hidden, share, own_experts, top_k);
-  if (config.Has("num_experts_per_tok")) rank.AddExpertLayer(hidden, share, own_experts, top_k);
+  const bool is_padded = deployment.ep == 1 && share * deployment.tp != width;
+  // By default, engines give a share that cuts a block smaller blocks, which the plug-ins refuse.
+  if (config.Has("num_experts_per_tok") && !is_padded) {
+    rank.AddExpertLayer(hidden, share, own_experts, top_k);
+    // SGLang may run a lone shared expert as one more that every token chooses.
+    if (deployment.layers_of == "sglang" && deployment.ep == 1 &&
+        config.Text("n_shared_experts") == "1") {
+      rank.AddExpertLayer(hidden, share, own_experts + 1, top_k + 1);
+    }
+  }
   if (dtype.empty() && ModelType(config) == "deepseekv4") {
     rank.Note(
         "there is no `expert_dtype`, so vLLM takes the experts for FP4 and does not call Kiln for "
         "them");
   }
-  if (deployment.dtype == "fp8" && deployment.ep == 1 && deployment.layers_of.empty()) {
+  if (deployment.dtype == "fp8" && deployment.ep == 1) {
     rank.Note(
         "without expert parallelism, engines run the routed experts as these products only under "
         "--moe-backend deep_gemm (vLLM) or --moe-runner-backend deep_gemm (SGLang)");

@@ -89,7 +89,8 @@ void Rank::AddExperts(absl::string_view layer, int64_t n, int64_t k, int64_t exp
 }
 
 void Rank::AddExpertLayer(int64_t hidden, int64_t width, int64_t experts, int64_t top_k) {
-  if (!HasWholeLayers()) return;
+  const bool sends_tokens = deployment_.dp_attention && deployment_.ep > 1;
+  if (!HasWholeLayers() || sends_tokens) return;
   // vLLM maps all ranks' experts to a rank's own within the layer, and SGLang before it.
   const bool has_map = deployment_.layers_of == "vllm" && deployment_.ep > 1;
   v1::RequestKey key;

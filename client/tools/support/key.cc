@@ -99,7 +99,8 @@ std::string DescribeOperation(const v1::RequestKey& key) {
   std::vector<std::string> words = {key.op(), key.dtype(), key.layout()};
   if (key.groups() > 1) words.push_back(absl::StrCat("groups=", key.groups()));
   words.insert(words.end(), {key.group_layout(), key.parameters()});
-  if (key.out_dtype() == "fp32") words.emplace_back("to fp32");
+  if (!key.out_dtype().empty() && key.out_dtype() != "bf16")
+    words.push_back("to " + key.out_dtype());
   if (key.accumulate()) words.emplace_back("accumulate");
   if (key.zero_padding()) words.emplace_back("zero-padding");
   if (key.batch_invariant()) words.emplace_back("batch-invariant");

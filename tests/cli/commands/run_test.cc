@@ -43,6 +43,7 @@ TEST_F(CliTest, RunLaunchesOtherFamiliesAndFindsTheirResultsUnwritten) {
   }
   EXPECT_THAT(Kiln({"run", "--op", "batched", "--groups", "3", "--shape", "5x16x128"}, WithGpu()),
               Fails(1, "unwritten"));
+  KilnJson({"run", "--op", "batched", "--groups", "3", "--shape", "0x16x128"}, WithGpu());
   EXPECT_THAT(
       Kiln({"run", "--op", "mqa-logits", "--shape", "9000", "--keys", "9000000"}, WithGpu()),
       Fails(1, "too large"));

@@ -127,9 +127,19 @@ def test_with_no_daemon_every_new_layer_is_left_with_one_line(engine, said, monk
     assert "none.sock" in line
 
 
-def test_an_unknown_release_is_left_alone(engine, said, monkeypatch):
+def test_experts_with_other_blocks_are_left_with_one_line(engine, said, monkeypatch):
+    monkeypatch.setattr(engine.BLOCK_FP8, "weight_block_size", [64, 64])
+    for _ in range(2):
+        engine.experts(*EXPERTS)
+    [line] = said()
+    assert "128 by 128" in line
+
+
+@pytest.mark.parametrize("form", ["7.0.0", "{}rc1.dev412+gabcdef"])
+def test_an_unknown_release_is_left_alone(engine, said, monkeypatch, form):
     name = engine.__name__.removeprefix("under_")
-    monkeypatch.setattr(f"{name}.version.__version__", "7.0.0")
+    version = form.format(importlib.import_module(f"{name}.version").__version__)
+    monkeypatch.setattr(f"{name}.version.__version__", version)
     monkeypatch.setattr(f"kiln.plugins._{name}.install", pytest.fail)
     monkeypatch.setenv("KILN_DISABLE", "1")
     getattr(plugins, f"for_{name}")()
@@ -137,7 +147,7 @@ def test_an_unknown_release_is_left_alone(engine, said, monkeypatch):
     monkeypatch.delenv("KILN_DISABLE")
     getattr(plugins, f"for_{name}")()
     [line] = said()
-    assert line.endswith("and this is 7.0.0")
+    assert line.endswith(f"and this is {version}")
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)

@@ -4,6 +4,7 @@ The entry points are declared in `site`, not by the wheel, so installing Kiln ch
 """
 
 import importlib
+import re
 
 from kiln._programs import is_disabled
 from kiln.plugins._loading import require, stepping_aside
@@ -14,9 +15,10 @@ def _install(engine: str, known_release: str) -> None:
         return
     with stepping_aside():
         # The hooks rely on the engine's internals, and a misread one would be a wrong result.
+        # A nightly bears the last release's number, but not its code.
         version = importlib.import_module(f"{engine}.version").__version__
         require(
-            version.startswith(f"{known_release}."),
+            re.fullmatch(rf"{re.escape(known_release)}\.\d+(\.post\d+)?(\+.*)?", version),
             f"it knows {engine} {known_release}, and this is {version}",
         )
         importlib.import_module(f"{__name__}._{engine}").install()

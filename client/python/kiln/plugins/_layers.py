@@ -13,6 +13,7 @@ from kiln.stand_in._launch import leave_unannounced
 from kiln.stand_in._settings import is_batch_invariant
 
 BLOCK = [128, 128]
+OTHER_BLOCKS = "its blocks must be 128 by 128"
 # An engine changes weights only between steps, so a launch may read them as the one before it ends.
 _EARLY: dict[str, Any] = {"pdl": True, "constant_weights": True}
 

@@ -9,17 +9,18 @@ from sglang.srt.layers.moe.utils import get_moe_a2a_backend, get_moe_runner_back
 from sglang.srt.layers.quantization.fp8_utils import get_fp8_gemm_runner_backend
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
-from kiln.plugins._layers import BLOCK, Experts, Linear, is_bf16
+from kiln.plugins._layers import BLOCK, OTHER_BLOCKS, Experts, Linear, is_bf16
 from kiln.plugins._loading import announce, require, stepping_aside
 
 Method: TypeAlias = Callable[..., Any]
 
 
-def _is_block_fp8(method: Any) -> bool:
-    return list(method.weight_block_size or ()) == BLOCK and not method.use_mxfp8
+def _require_blocks(method: Any) -> None:
+    require(list(method.weight_block_size) == BLOCK and not method.use_mxfp8, OTHER_BLOCKS)
 
 
 def _linear_of(method: Any, layer: Any) -> Linear:
+    _require_blocks(method)
     backend = get_fp8_gemm_runner_backend()
     require(backend.is_auto(), f"the linear back end is set to {backend.value}")
     require(not method.use_marlin and not method.block_fp8_as_mxfp8, "they have another format")
@@ -32,7 +33,7 @@ def _linear_of(method: Any, layer: Any) -> Linear:
 
 def _make_linear(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
     theirs(method, layer, *args, **kwargs)
-    if _is_block_fp8(method):
+    if method.weight_block_size:
         with stepping_aside():
             _linear_of(method, layer).announce()
 
@@ -40,7 +41,7 @@ def _make_linear(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: 
 def _load_linear(theirs: Method, method: Any, layer: Any) -> None:
     theirs(method, layer)
     layer.kiln_linear = None
-    if _is_block_fp8(method):
+    if method.weight_block_size:
         with stepping_aside():
             ours = _linear_of(method, layer)
             ours.load(layer.weight, layer.weight_scale_inv)
@@ -55,6 +56,7 @@ def _apply_linear(theirs: Method, method: Any, layer: Any, x: Any, bias: Any = N
 
 
 def _experts_of(method: Any, layer: Any) -> Experts:
+    _require_blocks(method)
     config, backend = method.moe_runner_config, get_moe_runner_backend()
     require(backend.is_auto(), f"the experts' back end is set to {backend.value}")
     require(get_moe_a2a_backend().is_none(), "its experts send no tokens to other ranks")
@@ -76,7 +78,7 @@ def _weights_of(layer: Any) -> tuple[torch.Tensor, ...]:
 
 def _make_experts(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
     theirs(method, layer, *args, **kwargs)
-    if _is_block_fp8(method):
+    if method.weight_block_size:
         with stepping_aside():
             announce(_experts_of(method, layer).plan())
 
@@ -84,7 +86,7 @@ def _make_experts(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs:
 def _load_experts(theirs: Method, method: Any, layer: Any) -> None:
     theirs(method, layer)
     layer.kiln_experts = None
-    if _is_block_fp8(method):
+    if method.weight_block_size:
         with stepping_aside():
             ours = _experts_of(method, layer)
             ours.load(_weights_of(layer), expert_map=None)

@@ -32,7 +32,7 @@ from vllm.model_executor.models.qwen3 import Qwen3MLP
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 import kiln.torch_ops  # noqa: F401  (A graph from vLLM's cache uses these without tracing.)
-from kiln.plugins._layers import BLOCK, Experts, Gated, Linear, is_bf16
+from kiln.plugins._layers import BLOCK, OTHER_BLOCKS, Experts, Gated, Linear, is_bf16
 from kiln.plugins._loading import announce, loaded, require, stepping_aside
 
 Method: TypeAlias = Callable[..., Any]
@@ -41,6 +41,7 @@ _PARAMETERS_OF_EXPERTS = list(inspect.signature(FusedMoEKernel.apply).parameters
 # Each of these is `down_proj(act_fn(gate_up_proj(x)))`, and nothing more.
 _GATED_MLPS = (DeepseekV2MLP, LlamaMLP, Qwen3MLP)
 
+# An MLP finds its first layer here, since each kind of checkpoint keeps the kernel elsewhere.
 _announced_by_shape: dict[tuple[int, int], Linear] = {}
 
 
@@ -56,7 +57,7 @@ def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
         backend = backends.get("fp8_block_w8a8") or engine.kernel_config.linear_backend
         require(backend == "auto", f"the linear back end is set to {backend}")
         require(not engine.parallel_config.use_ubatching, "microbatches must share the GPU's SMs")
-        require(list(kernel.weight_group_shape) == BLOCK, "its blocks must be 128 by 128")
+        require(list(kernel.weight_group_shape) == BLOCK, OTHER_BLOCKS)
         require(config.input_dtype == config.out_dtype == torch.bfloat16, "they are not bf16")
         n, k = config.weight_shape
         ours = Linear(n, k, kernel.quant_fp8.use_ue8m0)
@@ -96,12 +97,12 @@ def _apply_linear(
 
 def _make_mlp(theirs: Method, mlp: Any, *args: Any, **kwargs: Any) -> None:
     theirs(mlp, *args, **kwargs)
-    layer = mlp.gate_up_proj
-    ours = _announced_by_shape.get((layer.output_size_per_partition, layer.input_size))
-    if ours is not None and ours.n % (2 * BLOCK[0]) == 0 and layer.bias is None:
-        layer.kiln_feeds_swiglu = True
-        with stepping_aside():
+    with stepping_aside():
+        layer = mlp.gate_up_proj
+        ours = _announced_by_shape.get((layer.output_size_per_partition, layer.input_size))
+        if ours is not None and ours.n % (2 * BLOCK[0]) == 0 and layer.bias is None:
             Gated(ours).announce()
+            layer.kiln_feeds_swiglu = True
 
 
 def _is_whole(mlp: Any) -> bool:
@@ -141,8 +142,10 @@ def _experts_of(layer: Any) -> Experts:
 
 def _make_experts(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
     theirs(method, layer, *args, **kwargs)
-    if method.experts_cls is TritonExperts and list(method.moe_block_shape or ()) == BLOCK:
+    if method.moe_block_shape:
         with stepping_aside():
+            require(list(method.moe_block_shape) == BLOCK, OTHER_BLOCKS)
+            require(method.experts_cls is TritonExperts, "its experts replace only Triton's")
             announce(_experts_of(layer).plan())
 
 
