@@ -12,10 +12,10 @@ import torch
 sys.path.append(str(Path(__file__).parents[1] / "gemm"))
 
 import rivals
-from cases import TOLERANCE, ceil_div, dequantise, relative_error
+from cases import TOLERANCE, dequantise, relative_error
 from indexer import Paged, Ragged, random_fp8, worst_error
 from results import Result, report
-from timing import ROTATED_BYTES, Launch, Replay, race
+from timing import Launch, race_launches, rotated_copies
 
 import kiln
 
@@ -27,8 +27,7 @@ BATCHED_N, BATCHED_K = 1024, 4096
 
 
 def timed(ours: Launch, theirs: Launch, launches: int, copies: int) -> dict[str, float]:
-    contenders = {"kiln": ours, "deep_gemm": theirs}
-    return race({name: Replay(launch, launches, copies) for name, launch in contenders.items()})
+    return race_launches({"kiln": ours, "deep_gemm": theirs}, launches, copies)
 
 
 def check_logits(case: Ragged | Paged, theirs: torch.Tensor) -> None:
@@ -55,7 +54,7 @@ def race_ragged(deep_gemm: Any, heads: int, rows: int, keys: int) -> Row:
 
 def race_paged(deep_gemm: Any, heads: int, lengths: torch.Tensor, name: str) -> Row:
     """DeepGEMM's schedule is made once, outside the timing, as engines share it between layers."""
-    copies = min(ceil_div(ROTATED_BYTES, int(lengths[:, 0].sum()) * 132), 32)
+    copies = rotated_copies(int(lengths[:, 0].sum()) * 132)
     case = Paged(lengths, heads, copies=copies)
     case.tables.masked_fill_(case.tables >= len(case.cache), 0)  # DeepGEMM may follow junk.
     # For four tokens, two of its blocks share each slot.
@@ -73,7 +72,7 @@ def race_paged(deep_gemm: Any, heads: int, lengths: torch.Tensor, name: str) -> 
 
 
 def race_batched(deep_gemm: Any, groups: int, tokens: int) -> Row:
-    copies = min(ceil_div(ROTATED_BYTES, groups * BATCHED_N * BATCHED_K), 32)
+    copies = rotated_copies(groups * BATCHED_N * BATCHED_K)
     a = random_fp8(tokens, groups, BATCHED_K)
     # Engines hand DeepGEMM the scales in this order, which spares it a transposing kernel.
     a_scales = kiln.align_scales(torch.rand(groups, tokens, BATCHED_K // 128, device="cuda"))

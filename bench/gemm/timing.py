@@ -16,9 +16,13 @@ ROTATED_BYTES = 256 << 20  # As a model's layers do, and more than L2 holds.
 ELEMENT_BYTES = {"fp8": 1, "bf16": 2, "tf32": 4}
 
 
+def rotated_copies(bytes_of_one: int) -> int:
+    return min(ceil_div(ROTATED_BYTES, bytes_of_one), 32)
+
+
 def weight_copies(shape: Shape) -> int:
     size = max(len(shape.group_rows), 1) * shape.n * shape.k * ELEMENT_BYTES[shape.dtype]
-    return min(ceil_div(ROTATED_BYTES, size), 32)
+    return rotated_copies(size)
 
 
 def launches_per_graph(shape: Shape) -> int:
@@ -62,3 +66,7 @@ def race(replays: Mapping[str, Timed], rounds: int = 7) -> dict[str, float]:
         for name in names[first:] + names[:first]:
             samples[name].append(replays[name].microseconds())
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def race_launches(contenders: Mapping[str, Launch], launches: int, copies: int) -> dict[str, float]:
+    return race({name: Replay(launch, launches, copies) for name, launch in contenders.items()})

@@ -13,11 +13,19 @@ import torch
 sys.path.append(str(Path(__file__).parents[1] / "gemm"))
 
 import engine_layers
-from cases import TOLERANCE, ceil_div, relative_error
-from layers import TOKEN_TOLERANCE, Experts, exact_linear, random_activations, random_weights, route
+from cases import TOLERANCE, relative_error
+from layers import (
+    GATED_TOLERANCE,
+    TOKEN_TOLERANCE,
+    Experts,
+    exact_linear,
+    random_activations,
+    random_weights,
+    route,
+)
 from results import Result, report
 from suites import OTHER
-from timing import ROTATED_BYTES, Replay, race
+from timing import race_launches, rotated_copies
 
 import kiln
 
@@ -32,7 +40,6 @@ EXPERTS = [(128, 2048, 768, 8), (256, 7168, 256, 8), (32, 7168, 2048, 1)]
 OTHER_EXPERTS = [(128, 4096, 384, 8), (512, 2048, 512, 10), (8, 4096, 3584, 2)]
 TOKENS = {"1": (1,), "8-1024": (8, 64, 256, 1024), "8192": (8192,)}
 
-GATED_TOLERANCE = 3e-3
 # A rival may round an activation to the other FP8 beside it, or round again before SwiGLU.
 RIVAL_TOLERANCE = 2e-2
 # The plug-ins launch with these.
@@ -47,12 +54,8 @@ def check(name: str, layer: Layer, exact: torch.Tensor, tolerance: float) -> Non
     out.fill_(torch.nan)
 
 
-def timed(layers: dict[str, Layer], launches: int, copies: int) -> dict[str, float]:
-    return race({name: Replay(layer, launches, copies) for name, layer in layers.items()})
-
-
 def race_linear(m: int, n: int, k: int, gated: bool) -> Row:
-    copies = min(ceil_div(ROTATED_BYTES, n * k), 32)
+    copies = rotated_copies(n * k)
     x, (values, scales) = random_activations(m, k), random_weights(copies, n, k)
     exact = exact_linear(x[:64], (values, scales), 0, gated)
 
@@ -69,7 +72,7 @@ def race_linear(m: int, n: int, k: int, gated: bool) -> Row:
     for name, layer in engine_layers.linear_layers(m, gated).items():
         layers[name] = functools.partial(theirs, layer)
         check(name, layers[name], exact, RIVAL_TOLERANCE)
-    return {"m": m, "n": n, "k": k}, timed(layers, 32 if m < 512 else 8, copies)
+    return {"m": m, "n": n, "k": k}, race_launches(layers, 32 if m < 512 else 8, copies)
 
 
 def race_experts(experts: Experts, top_k: int, tokens: int, skew: float) -> Row:
@@ -94,7 +97,7 @@ def race_experts(experts: Experts, top_k: int, tokens: int, skew: float) -> Row:
     for name, layer in layers.items():
         check(name, layer, exact, TOKEN_TOLERANCE)
     sizes = {"experts": experts.count, "hidden": experts.hidden, "width": experts.width}
-    return {"tokens": tokens, **sizes, "top_k": top_k}, timed(layers, launches, launches)
+    return {"tokens": tokens, **sizes, "top_k": top_k}, race_launches(layers, launches, launches)
 
 
 def linear(shapes: list[tuple[int, int]], rows: tuple[int, ...], gated: bool) -> Iterator[Row]:

@@ -10,6 +10,7 @@ import kiln
 
 Scaled = tuple[torch.Tensor, torch.Tensor]
 
+GATED_TOLERANCE = 3e-3
 # The least error can round an expert's largest activation to the next FP8, up to an eighth away.
 TOKEN_TOLERANCE = 0.1
 

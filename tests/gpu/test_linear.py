@@ -5,10 +5,9 @@ import random
 import pytest
 from cases import TOLERANCE, relative_error, round_up
 from checks import POISON, hopper_only, kiln, torch
-from layers import exact_linear, quantise, random_activations, random_weights
+from layers import GATED_TOLERANCE, exact_linear, quantise, random_activations, random_weights
 
 pytestmark = hopper_only
-GATED_TOLERANCE = 3e-3
 ROWS = (0, 1, 7, 19, 100, 700)
 TILES = [None, "8x64x128", "32x128x128", "64x128x128"]
 LAYERS = [(1001, 4608, "bias", tile) for tile in (*TILES, "128x160x128")]

@@ -6,9 +6,8 @@
 #include <numeric>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "client/tools/harness/cuda_calls.h"
+#include "client/tools/support/key.h"
 
 namespace kiln::tools::harness {
 namespace {
@@ -21,13 +20,9 @@ constexpr double kUnit = 1.0 / 256;
 // This keeps the block table, which the host builds, within a gigabyte.
 constexpr double kMaxLogits = 8e9;
 
-// `name` ends in its equals sign.
-int64_t ParameterOr(const v1::RequestKey& key, absl::string_view name, int64_t otherwise) {
-  for (absl::string_view setting : absl::StrSplit(key.parameters(), ',')) {
-    int64_t value = 0;
-    if (absl::ConsumePrefix(&setting, name) && absl::SimpleAtoi(setting, &value)) return value;
-  }
-  return otherwise;
+int64_t ParameterOr(const v1::RequestKey& key, const std::string& name, int64_t otherwise) {
+  int64_t value = 0;
+  return absl::SimpleAtoi(ParametersOf(key)[name], &value) ? value : otherwise;
 }
 
 kiln_tensor Contiguous(void* data, kiln_dtype dtype, std::initializer_list<int64_t> shape) {
@@ -55,10 +50,10 @@ LogitsWorkload::LogitsWorkload(Device& device, const v1::RequestKey& key, int64_
       key_(key),
       key_count_(key_count),
       requests_(key.shape().m()),
-      tokens_(ParameterOr(key, "next_n=", 1)),
-      heads_(ParameterOr(key, "heads=", 0)),
-      head_dim_(ParameterOr(key, "head_dim=", 0)),
-      page_size_(ParameterOr(key, "page_size=", 0)) {}
+      tokens_(ParameterOr(key, "next_n", 1)),
+      heads_(ParameterOr(key, "heads", 0)),
+      head_dim_(ParameterOr(key, "head_dim", 0)),
+      page_size_(ParameterOr(key, "page_size", 0)) {}
 
 absl::StatusOr<LogitsWorkload> LogitsWorkload::Create(Device& device, kiln_client* client,
                                                       const v1::RequestKey& key,

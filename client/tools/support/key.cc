@@ -25,17 +25,22 @@ absl::Status SetInParameters(v1::RequestKey& key, const std::string& name,
     return absl::InvalidArgumentError(
         absl::StrCat(name, " is ", Quote(value, Printable), ", which is more than one value"));
   }
-  std::map<std::string, std::string> values;
-  for (const absl::string_view item : absl::StrSplit(key.parameters(), ',', absl::SkipEmpty())) {
-    values.insert(
-        std::pair<std::string, std::string>(absl::StrSplit(item, absl::MaxSplits('=', 1))));
-  }
+  std::map<std::string, std::string> values = ParametersOf(key);
   values[name] = count.ok() ? absl::StrCat(*count) : std::string(value);
   key.set_parameters(absl::StrJoin(values, ",", absl::PairFormatter("=")));
   return absl::OkStatus();
 }
 
 }  // namespace
+
+std::map<std::string, std::string> ParametersOf(const v1::RequestKey& key) {
+  std::map<std::string, std::string> values;
+  for (const absl::string_view item : absl::StrSplit(key.parameters(), ',', absl::SkipEmpty())) {
+    values.insert(
+        std::pair<std::string, std::string>(absl::StrSplit(item, absl::MaxSplits('=', 1))));
+  }
+  return values;
+}
 
 std::string SettingName(absl::string_view name) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(name)), {{"-", "_"}});

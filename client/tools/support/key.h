@@ -2,6 +2,7 @@
 // and a value, so a family that the tools have never heard of works like any other.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "absl/status/status.h"
@@ -9,6 +10,9 @@
 #include "kiln/v1/key.pb.h"
 
 namespace kiln::tools {
+
+// Returns the key's `parameters` by name. Those that have a field of their own are not among them.
+std::map<std::string, std::string> ParametersOf(const v1::RequestKey& key);
 
 // Returns the one spelling of a setting's name, such as "out_dtype" for "Out-Dtype".
 std::string SettingName(absl::string_view name);

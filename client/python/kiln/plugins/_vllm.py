@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import torch
 from vllm import envs
 from vllm.config import get_current_vllm_config
-from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel
+from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel, FP8BlockParams
 from vllm.model_executor.kernels.linear.fp8.cutlass import CutlassFp8BlockLinearKernel
 from vllm.model_executor.kernels.linear.fp8.deep_gemm import DeepGemmFp8BlockLinearKernel
 from vllm.model_executor.layers.activation import SiluAndMul
@@ -80,7 +80,7 @@ def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
         if getattr(layer, "kiln_feeds_swiglu", False):
             gated = Gated(layer.kiln_linear)
             gated.load(weights.weight, weights.block_scale)
-            layer.kiln_gated, layer.kiln_scales_name = gated, weights.block_scale_attr
+            layer.kiln_gated = gated
 
 
 def _apply_linear(
@@ -119,8 +119,8 @@ def _is_whole(mlp: Any) -> bool:
 def _apply_mlp(theirs: Method, mlp: Any, x: Any) -> Any:
     if not _is_whole(mlp) or not is_bf16(x) or x.ndim != 2:
         return theirs(mlp, x)
-    layer = mlp.gate_up_proj
-    values, scales = layer.kiln_gated(x, layer.weight, getattr(layer, layer.kiln_scales_name))
+    weights = FP8BlockParams.from_layer(mlp.gate_up_proj)
+    values, scales = mlp.gate_up_proj.kiln_gated(x, weights.weight, weights.block_scale)
     return mlp.down_proj(_Activations(values, scales, x.dtype, values.shape, kFp8Dynamic128Sym))[0]
 
 
