@@ -127,10 +127,11 @@ SUITES: dict[str, Callable[[Any], Iterator[Row]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
+    arguments = parser.parse_args()
     torch.manual_seed(0)
     deep_gemm = rivals.import_deep_gemm()
     card = torch.cuda.get_device_name()
-    for suite in parser.parse_args().suites:
+    for suite in arguments.suites:
         rows = SUITES[suite](deep_gemm)
         report(((f"{name:52}", Result(suite, card, {}, times)) for name, times in rows), None)
 
