@@ -21,7 +21,7 @@ set_target_properties(kiln_python_native PROPERTIES
 target_link_options(kiln_python_native PRIVATE LINKER:--disable-new-dtags)
 
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     kiln/*.py kiln/*.pyi kiln/*.typed kiln/METADATA* kiln/entry_points.*)
+     kiln/*.py kiln/*.pyi kiln/*.typed kiln/PKG-INFO* kiln/entry_points.*)
 foreach(module IN LISTS modules)
   add_custom_command(
     OUTPUT ${site}/${module}

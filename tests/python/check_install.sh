@@ -20,6 +20,10 @@ install() {
   python3 -m pip --python "$1/bin/python" install --quiet --disable-pip-version-check "${@:2}"
 }
 
+list_plugins='from importlib.metadata import entry_points
+groups = "sglang.srt.plugins", "vllm.general_plugins"
+print(*(its.value for group in groups for its in entry_points(group=group)))'
+
 # As a user with a home of their own, who has not even activated the environment.
 try() {
   local run=(env -i "HOME=$work/$1" PATH=/usr/bin:/bin KILN_IDLE_EXIT=5)
@@ -33,6 +37,10 @@ try() {
     'import importlib.util as u; assert "stand_in" in u.find_spec("deep_gemm").origin'
   "${run[@]}" "$1/bin/kiln" exec --without nvcc -- "$1/bin/python" -c \
     'import importlib.util as u; assert "stand_in" in u.find_spec("deep_gemm").origin'
+  # The engines find the plug-ins under `kiln exec`, and only there.
+  [[ $("${run[@]}" "$1/bin/python" -c "$list_plugins") == "" ]]
+  [[ $("${run[@]}" "$1/bin/kiln" exec -- "$1/bin/python" -c "$list_plugins") == \
+    "kiln.plugins:for_sglang kiln.plugins:for_vllm" ]]
   "${run[@]}" "$1/bin/kiln" exec -- nvcc --version >/dev/null
   for _ in {1..600}; do
     compgen -G "$1/.cache/kiln/*.sock" >/dev/null || return 0
@@ -58,6 +66,8 @@ licences=$(echo "$package"_jit-*.dist-info/licenses)
 grep -q 'Apache License' "$licences/LICENSE"
 grep -q '^======== sqlite3 ' "$licences/THIRD_PARTY_NOTICES"
 [[ -f $package/v1/kernels_pb2_grpc.py ]]
+# The build back end leaves out some files by their names, with no word.
+git -C "$root/client/python/kiln" ls-files | (cd "$package" && xargs ls >/dev/null)
 try from-wheel
 
 install from-git "${options[@]}" "git+file://$root"

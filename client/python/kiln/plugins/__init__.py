@@ -1,6 +1,7 @@
 """Puts Kiln's whole layers in place of an engine's block-FP8 linear and expert layers.
 
 The entry points are declared in `site`, not by the wheel, so installing Kiln changes no engine.
+Their folder is an egg-info, because the wheel's build leaves out any dist-info.
 """
 
 import importlib
