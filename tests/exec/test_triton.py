@@ -124,6 +124,24 @@ def test_a_python_that_cannot_reach_kiln_keeps_tritons_own_cache(node):
     assert node.exec("env", "PYTHONPATH=/app", *command, **how).stdout == "FileCacheManager\n"
 
 
+def test_inductors_compile_workers_have_the_cache(node):
+    job = """
+        def manager():
+            from triton.runtime.cache import get_cache_manager
+            return type(get_cache_manager("00")).__name__
+    """
+    script = """
+        import job
+        from torch._inductor.compile_worker.subproc_pool import SubprocPool
+        workers = SubprocPool(1)
+        print(workers.submit(job.manager).result())
+        workers.shutdown()
+    """
+    write(node.folder, {"job.py": textwrap.dedent(job), "main.py": textwrap.dedent(script)})
+    ended = node.exec(sys.executable, "main.py", TRITON_CACHE_DIR=node.folder)
+    assert ended.stdout == "KilnCacheManager\n"
+
+
 def test_a_programs_own_manager_and_its_own_kiln_are_left_alone(node):
     manager = "import triton.runtime.cache as c\nclass Own(c.FileCacheManager): pass"
     script = """

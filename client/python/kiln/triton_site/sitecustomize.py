@@ -65,11 +65,16 @@ class _TritonWatcher:
 
 def _run_the_one_that_this_hides() -> None:
     # That one may look for a further one in turn, and must not find this.
-    sys.path.remove(os.path.dirname(__file__))
-    spec = PathFinder.find_spec(__name__)
-    if spec is not None and spec.loader is not None:
-        sys.modules[__name__] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[__name__])
+    place = sys.path.index(os.path.dirname(__file__))
+    folder = sys.path.pop(place)
+    try:
+        spec = PathFinder.find_spec(__name__)
+        if spec is not None and spec.loader is not None:
+            sys.modules[__name__] = module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[__name__])
+    finally:
+        # Inductor makes its compile workers' PYTHONPATH from this.
+        sys.path.insert(place, folder)
 
 
 sys.meta_path.insert(0, _TritonWatcher)
