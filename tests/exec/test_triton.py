@@ -47,7 +47,7 @@ def test_a_kernel_is_one_entry_that_fills_any_folder(node):
             compile_triton_kernel(16)
             del os.environ[switch]
 
-        triton.knobs.runtime.add_stages_inspection_hook = lambda *stages: None
+        triton.knobs.runtime.add_stages_inspection_hook = lambda *stages: ("key", "hash")
         in_folder("hooked")
         compile_triton_kernel(16)
         triton.knobs.runtime.add_stages_inspection_hook = None
@@ -95,9 +95,10 @@ def test_stubs_and_timings_are_keyed_by_the_host_and_the_gpu(node):
         STUB = '''#include <Python.h>
             static PyModuleDef module = {PyModuleDef_HEAD_INIT, "stub"};
             PyMODINIT_FUNC PyInit_stub(void) { return PyModule_Create(&module); }'''
-        for folder, compiler in (("a", "gcc"), ("b", "gcc"), ("c", "cc")):
+        HOSTS = [("gcc", "g++"), ("gcc", "g++"), ("cc", "g++"), ("cc", "c++")]
+        for folder, compilers in zip("wxyz", HOSTS):
             in_folder(folder)
-            os.environ["CC"] = compiler
+            os.environ["CC"], os.environ["CXX"] = compilers
             assert f"/{folder}/" in compile_module_from_src(STUB, "stub").__file__
 
         def timings(folder, model):
@@ -113,7 +114,7 @@ def test_stubs_and_timings_are_keyed_by_the_host_and_the_gpu(node):
         assert [timings("d", "H100"), timings("e", "H100"), timings("f", "H200")] == ["d", "d", "f"]
     """
     finish(start(node, script))
-    assert counts(node) == (4, 2, 4)
+    assert counts(node) == (5, 2, 5)
 
 
 def test_a_python_that_cannot_reach_kiln_keeps_tritons_own_cache(node):

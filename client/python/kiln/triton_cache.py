@@ -27,14 +27,15 @@ def _is_off() -> bool:
     return (
         is_disabled()
         or bool(knobs.always_compile or knobs.override or knobs.dump_ir or knobs.use_ir_loc)
-        # The hook may rewrite any stage, and is not in Triton's key.
+        # The hook may rewrite any stage, and Triton's key cannot vouch for it.
         or getattr(triton.knobs.runtime, "add_stages_inspection_hook", None) is not None
     )
 
 
 def _host() -> list[str]:
     """What a stub depends on besides its source."""
-    return [sys.version, platform.machine(), *platform.libc_ver(), os.getenv("CC", "")]
+    compilers = [os.getenv(name, "") for name in ("CC", "CXX")]
+    return [sys.version, platform.machine(), *platform.libc_ver(), *compilers]
 
 
 def _gpu() -> list[str]:
