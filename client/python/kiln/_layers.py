@@ -10,10 +10,7 @@ from kiln._arrays import Array
 from kiln._client import Client, options
 from kiln._compile import custom_ops, is_tracing
 from kiln._errors import InvalidArgumentError
-from kiln._op import Op
-
-# These are by family and parameters. Any client can launch an op that another has opened.
-_opened: dict[tuple[str, str], Op] = {}
+from kiln._op import find_or_open
 
 
 def _shape(name: str, array: Any, rank: int) -> tuple[int, ...]:
@@ -29,7 +26,7 @@ def _launch(
     operands: list[Any],
     workspace: Array | None,
 ) -> None:
-    op = _opened.get(problem) or _opened.setdefault(problem, Op(*problem, client))
+    op = find_or_open(*problem, client)
     if workspace is None:
         x, stream = operands[0], launch[3]
         # The allocator would reuse the memory while another stream's launch still needs it.

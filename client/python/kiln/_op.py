@@ -103,12 +103,14 @@ class Op:
         )
 
 
+# These are by family and parameters. Any client can launch an op that another has opened.
 _opened: dict[tuple[str, str], Op] = {}
 
 
-def find_or_open(name: str, parameters: str) -> Op:
-    """A compiled graph holds only these two, and must not need the daemon for a prepared `Op`."""
-    return _opened.get((name, parameters)) or Op(name, parameters)
+def find_or_open(name: str, parameters: str, client: Client | None = None) -> Op:
+    """Layers and compiled graphs hold no `Op`, and must not need the daemon for a prepared one."""
+    problem = name, parameters
+    return _opened.get(problem) or _opened.setdefault(problem, Op(*problem, client))
 
 
 def op(name: str, /, *, client: Client | None = None, **parameters: str | int) -> Op:
