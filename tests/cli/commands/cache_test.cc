@@ -58,8 +58,9 @@ TEST_F(CliTest, GetWritesACubinThatAnySpellingFindsAgain) {
 TEST_F(CliTest, EveryLaunchOfALayerIsShown) {
   EXPECT_THAT(Kiln({"explain", "--op", "linear", "--shape", "8x128x128"}).out,
               HasSubstr("0 B of shared memory; then "));
-  EXPECT_THAT(Kiln({"get", "--op", "linear", "--shape", "8x128x128"}).out,
-              HasSubstr("kiln_quantise_x, then kiln_linear_"));
+  const std::string got = Kiln({"get", "--op", "linear", "--shape", "8x128x128"}).out;
+  EXPECT_THAT(got, HasSubstr("kiln_quantise_x, then kiln_linear_"));
+  EXPECT_THAT(got, HasSubstr("spilled in the first entry"));
 }
 
 TEST_F(CliTest, TheLocalGpuIsTheDefaultTargetOfItsOwnArch) {

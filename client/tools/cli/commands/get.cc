@@ -28,9 +28,10 @@ void PrintKernel(const v1::GetKernelResponse& kernel) {
       {"tile", kernel.variant().name()},
       {"serves", absl::StrCat("M = ", kernel.range().first(), "..", kernel.range().last())},
       {"entry", entries},
-      {"cubin", absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",
-                             metadata.registers(), " registers, ", metadata.spill_bytes(),
-                             " bytes spilled")},
+      {"cubin",
+       absl::StrCat(FormatBytes(metadata.cubin_bytes()), " for ", metadata.arch(), ", ",
+                    metadata.registers(), " registers, ", metadata.spill_bytes(), " bytes spilled",
+                    entries == metadata.entry() ? "" : " in the first entry")},
       {"cache", kernel.artifact().cache_hit() ? "hit" : "miss"},
       // The fleet cache may have filled a miss, so a miss need not have been compiled just now.
       {"compiled",
