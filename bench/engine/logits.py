@@ -20,11 +20,13 @@ def main() -> int:
     parser.add_argument("model", help="a folder with a config.json")
     parser.add_argument("layers", choices=OTHER_BACK_ENDS, help="which get another back end")
     parser.add_argument("--caches", type=Path, help="a folder of warm caches, to start sooner")
+    parser.add_argument("--torch-compile", action="store_true", help="as vLLM does by default")
     args = parser.parse_args()
+    mode = ["--torch-compile"] if args.torch_compile else []
 
     def logits(under: tuple[str, ...], *flags: str) -> torch.Tensor:
         caches, saved = args.caches or Path(scratch, "caches"), Path(scratch, "logits")
-        start_vllm(under, caches, args.model, "start", "--logits", saved, *flags)
+        start_vllm(under, caches, args.model, "start", "--logits", saved, *mode, *flags)
         rows: torch.Tensor = torch.load(saved)
         return rows
 

@@ -1,12 +1,15 @@
 """Starts vLLM in this process on a config with random weights, and prints what it measured."""
 
 import argparse
+import contextlib
 import functools
 import json
+import os
 import sys
 import time
 import zlib
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +18,12 @@ import torch
 BATCHES = (1, 16, 64, 128)
 PROMPT_TOKENS, FEW_STEPS, MANY_STEPS = 32, 4, 52
 PREFILL_PROMPTS, PREFILL_TOKENS = 8, 1024
-ROUNDS = 5
 # An indexer scores keys only where there are more of them than it chooses.
 LONG_PROMPTS, LONG_TOKENS = 2, 3000
+GRAPHS_ALONE = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
 
 
-def start(model: str, moe_backend: str, linear_backend: str) -> Any:
+def start(model: str, moe_backend: str, linear_backend: str, torch_compile: bool) -> Any:
     from vllm import LLM
 
     return LLM(
@@ -34,7 +37,7 @@ def start(model: str, moe_backend: str, linear_backend: str) -> Any:
         # vLLM's own sizing of the cache fails if another process uses the GPU meanwhile.
         kv_cache_memory_bytes=4 << 30,
         gpu_memory_utilization=0.25,
-        compilation_config={"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"},
+        compilation_config={} if torch_compile else GRAPHS_ALONE,
         moe_backend=moe_backend,
         linear_backend=linear_backend,
     )
@@ -93,13 +96,23 @@ def decode_milliseconds(llm: Any, batch: int) -> float:
     return (many - few) / (MANY_STEPS - FEW_STEPS)
 
 
-def time_steps(llm: Any) -> dict[str, list[float]]:
-    prefill = functools.partial(generate, llm, PREFILL_PROMPTS, PREFILL_TOKENS, 1)
-    timers = {f"decode at {b}": functools.partial(decode_milliseconds, llm, b) for b in BATCHES}
-    timers["prefill"] = functools.partial(wall_milliseconds, prefill)
+def prefill(llm: Any) -> None:
+    generate(llm, PREFILL_PROMPTS, PREFILL_TOKENS, 1)
+
+
+TIMERS: dict[str, Callable[[Any], float]] = {
+    **{f"decode at {b}": functools.partial(decode_milliseconds, batch=b) for b in BATCHES},
+    "prefill": lambda llm: wall_milliseconds(lambda: prefill(llm)),
     # The profiler slows launches even once it has stopped, so it comes last.
-    timers["prefill's GPU time"] = functools.partial(gpu_milliseconds, prefill)
-    return {what: [timer() for _ in range(ROUNDS)] for what, timer in timers.items()}
+    "prefill's GPU time": lambda llm: gpu_milliseconds(lambda: prefill(llm)),
+}
+
+
+def time_on_request(llm: Any) -> None:
+    """Standard input is a socket, on which `Engine.milliseconds` names each timer to run."""
+    with Connection(os.dup(sys.stdin.fileno())) as asker, contextlib.suppress(EOFError):
+        while True:
+            asker.send(TIMERS[asker.recv()](llm))
 
 
 def first_logits(llm: Any) -> torch.Tensor:
@@ -118,6 +131,7 @@ def main() -> None:
     parser.add_argument("task", choices=["start", "time", "check"])
     parser.add_argument("--moe-backend", default="auto")
     parser.add_argument("--linear-backend", default="auto")
+    parser.add_argument("--torch-compile", action="store_true")
     parser.add_argument("--logits", type=Path, help="save some here")
     args = parser.parse_args()
 
@@ -125,7 +139,7 @@ def main() -> None:
         from checking import Checker
 
         checker = Checker()
-    llm = start(args.model, args.moe_backend, args.linear_backend)
+    llm = start(args.model, args.moe_backend, args.linear_backend, args.torch_compile)
     generate(llm, 1, PROMPT_TOKENS, FEW_STEPS)
     result: dict[str, Any] = {"ready_at": time.time()}
 
@@ -134,7 +148,7 @@ def main() -> None:
     if args.logits:
         torch.save(first_logits(llm), args.logits)
     if args.task == "time":
-        result["milliseconds"] = time_steps(llm)
+        time_on_request(llm)
     if args.task == "check":
         for batch in BATCHES:
             generate(llm, batch, PROMPT_TOKENS, FEW_STEPS)

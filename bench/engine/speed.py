@@ -1,25 +1,55 @@
-"""Times vLLM's decode steps and prefill, stock and under `kiln exec`."""
+"""Times vLLM's decode steps and prefill, stock and under `kiln exec`.
+
+A GPU's speed drifts with its load, so the two engines take turns, and both must fit in its memory.
+"""
 
 import argparse
+import contextlib
+import os
 import statistics
 import tempfile
 from pathlib import Path
 
-from starting import KILN, STOCK, start_vllm
+from run_vllm import TIMERS
+from starting import KILN, STOCK, Engine
+
+
+def time_in_turn(engines: list[Engine], timer: str, rounds: int) -> list[tuple[float, ...]]:
+    """Returns each engine's times. An extra round comes first, and takes any compiles."""
+    _, *turns = ([its.milliseconds(timer) for its in engines] for _ in range(1 + rounds))
+    return list(zip(*turns, strict=True))
+
+
+def with_spread(times: tuple[float, ...]) -> str:
+    median = statistics.median(times)
+    return f"{median:8.2f} ±{(max(times) - min(times)) / 2 / median:5.1%}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a folder with a config.json")
     parser.add_argument("--caches", type=Path, help="a folder of warm caches, to start sooner")
+    parser.add_argument("--torch-compile", action="store_true", help="as vLLM does by default")
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, under in (("stock", STOCK), ("Kiln", KILN)):
-            start = start_vllm(under, args.caches or Path(scratch, "caches"), args.model, "time")
-            print(name)
-            for what, samples in start["milliseconds"].items():
-                spread = f"from {min(samples):.2f} to {max(samples):.2f}"
-                print(f"  {what:20} {statistics.median(samples):8.2f} ms, {spread}", flush=True)
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    mode = ["--torch-compile"] if args.torch_compile else []
+    # Stock would first compile DeepGEMM's kernels for every batch size, which takes minutes.
+    os.environ["VLLM_DEEP_GEMM_WARMUP"] = "skip"
+
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
+        engines = []
+        for name, under in (("stock", STOCK), ("kiln", KILN)):
+            caches = Path(args.caches or scratch, name)
+            engines.append(Engine(under, caches, args.model, "time", *mode))
+            running.callback(engines[-1].finish)
+        times = {timer: time_in_turn(engines, timer, args.rounds) for timer in TIMERS}
+
+    print(f"{'ms':20} {'stock':>15} {'with Kiln':>15}  gain")
+    for timer, (stock, kiln) in times.items():
+        gain = statistics.median(stock) / statistics.median(kiln)
+        print(f"{timer:20} {with_spread(stock)} {with_spread(kiln)} {gain:5.2f}")
 
 
 if __name__ == "__main__":

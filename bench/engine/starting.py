@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -51,22 +52,42 @@ def compilers_seen(engine: subprocess.Popen[bytes]) -> Counter[str]:
     return Counter(seen.values())
 
 
+class Engine:
+    """A running vLLM. Its log goes beside `caches`, which holds all its cache folders."""
+
+    def __init__(self, under: Sequence[str], caches: Path, *arguments: object) -> None:
+        caches.mkdir(parents=True, exist_ok=True)
+        folders = {name: str(caches / name) for name in CACHE_VARIABLES}
+        script = Path(__file__).with_name("run_vllm.py")
+        self._under, self._log, self._began = under, caches.with_suffix(".log"), time.time()
+        self._requests, theirs = multiprocessing.Pipe()
+        with theirs, self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [*under, sys.executable, str(script), *map(str, arguments)],
+                env=os.environ | SETTINGS | folders,
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+            )
+
+    def milliseconds(self, timer: str) -> float:
+        """Runs one of run_vllm.py's timers, as soon as the engine is ready."""
+        self._requests.send(timer)
+        return float(self._requests.recv())
+
+    def finish(self) -> dict[str, Any]:
+        """Returns what the engine measured, or exits with its log if it failed."""
+        self._requests.close()
+        compilers = compilers_seen(self._process)
+        printed = self._log.read_text()
+        if self._process.returncode != 0:
+            raise SystemExit(f"{printed[-6000:]}\nvLLM exited with {self._process.returncode}")
+        line = next(line for line in printed.splitlines() if line.startswith('{"ready_at"'))
+        result: dict[str, Any] = json.loads(line)
+        if self._under == KILN and not result.get("kiln_layers"):
+            raise SystemExit(f"{printed[-6000:]}\nKiln's plug-in took no layer")
+        return result | {"ready_s": result["ready_at"] - self._began, "compilers": dict(compilers)}
+
+
 def start_vllm(under: Sequence[str], caches: Path, *arguments: object) -> dict[str, Any]:
-    """Returns what it measured. Its log goes beside `caches`, which holds all its cache folders."""
-    caches.mkdir(parents=True, exist_ok=True)
-    environment = os.environ | SETTINGS | {name: str(caches / name) for name in CACHE_VARIABLES}
-    script = Path(__file__).with_name("run_vllm.py")
-    command = [*under, sys.executable, str(script), *map(str, arguments)]
-    log_path = caches.with_suffix(".log")
-    began = time.time()
-    with log_path.open("w") as log:
-        engine = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
-        compilers = compilers_seen(engine)
-    printed = log_path.read_text()
-    if engine.returncode != 0:
-        raise SystemExit(f"{printed[-6000:]}\nvLLM exited with {engine.returncode}")
-    line = next(line for line in printed.splitlines() if line.startswith('{"ready_at"'))
-    result: dict[str, Any] = json.loads(line)
-    if under == KILN and not result.get("kiln_layers"):
-        raise SystemExit(f"{printed[-6000:]}\nKiln's plug-in took no layer")
-    return result | {"ready_s": result["ready_at"] - began, "compilers": dict(compilers)}
+    return Engine(under, caches, *arguments).finish()
