@@ -59,6 +59,16 @@ def test_printed_variables_are_those_of_a_run_and_can_be_applied_twice(node):
     assert finish(node.start("sh", "-c", script, "sh", odd)).stdout.startswith(str(odd))
 
 
+@pytest.mark.parametrize("part", ["deep-gemm", "layers", "nvcc", "triton"])
+def test_a_part_that_was_on_already_is_left_off_when_asked(node, part):
+    def seen(**variables):
+        script = 'echo "$CUDA_HOME:$PATH:$PYTHONPATH"'
+        ended = node.kiln("exec", "--without", part, "--", "sh", "-c", script, **variables)
+        return set(ended.stdout.strip().split(":"))
+
+    assert seen(**node.json("exec", "--print-env")) == seen()
+
+
 def test_the_shadow_is_the_toolkit_but_for_compiles(node):
     shadow = Path(node.json("exec", "--print-env")["CUDA_HOME"])
     assert (shadow / "include/cuda_runtime.h").samefile(TOOLKIT / "include/cuda_runtime.h")

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/sha256.h"
@@ -10,26 +12,42 @@
 #include "client/shims/scratch.h"
 #include "client/shims/shadow.h"
 #include "client/tools/support/text.h"
+#include "proto/shadow_toolkit.h"
 
 namespace kiln::tools::cli {
 namespace {
 
 using autostart::Variable;
 
+// These folders of the Python package each turn a part on, from PYTHONPATH.
+constexpr const char* kDeepGemmSite = "stand_in/site";
+constexpr const char* kLayersSite = "plugins/site";
+constexpr const char* kTritonSite = "triton_site";
+
 enum class ListEnd { kFront, kBack };
+
+std::vector<std::string> ListEntries(const Setup& setup, const char* name) {
+  const std::string list =
+      setup.variables.contains(name) ? setup.variables.at(name) : Variable(name);
+  if (list.empty()) return {};
+  return absl::StrSplit(list, ':');
+}
 
 // An entry that is there already is moved, so a `kiln exec` within another changes nothing.
 absl::Status AddToList(Setup& setup, const char* name, const std::string& entry, ListEnd end) {
   if (entry.find(':') != std::string::npos) {
     return absl::InvalidArgumentError(entry + " has a colon, so it cannot go on " + name);
   }
-  std::string& list = setup.variables.emplace(name, Variable(name)).first->second;
-  std::vector<std::string> entries;
-  if (!list.empty()) entries = absl::StrSplit(list, ':');
+  std::vector<std::string> entries = ListEntries(setup, name);
   std::erase(entries, entry);
   entries.insert(end == ListEnd::kFront ? entries.begin() : entries.end(), entry);
-  list = absl::StrJoin(entries, ":");
+  setup.variables[name] = absl::StrJoin(entries, ":");
   return absl::OkStatus();
+}
+
+void RemoveFromList(Setup& setup, const char* name, const auto& is_unwanted) {
+  std::vector<std::string> entries = ListEntries(setup, name);
+  if (std::erase_if(entries, is_unwanted) > 0) setup.variables[name] = absl::StrJoin(entries, ":");
 }
 
 absl::StatusOr<std::filesystem::path> FindPythonPackage() {
@@ -62,12 +80,12 @@ absl::StatusOr<std::filesystem::path> ExposePythonPackage(Setup& setup) {
 
 absl::Status TurnOnDeepGemm(Setup& setup) {
   KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
-  return AddToList(setup, "PYTHONPATH", package / "stand_in/site", ListEnd::kFront);
+  return AddToList(setup, "PYTHONPATH", package / kDeepGemmSite, ListEnd::kFront);
 }
 
 absl::Status TurnOnLayers(Setup& setup) {
   KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
-  return AddToList(setup, "PYTHONPATH", package / "plugins/site", ListEnd::kBack);
+  return AddToList(setup, "PYTHONPATH", package / kLayersSite, ListEnd::kBack);
 }
 
 absl::Status TurnOnNvcc(Setup& setup) {
@@ -91,14 +109,32 @@ absl::Status TurnOnTriton(Setup& setup) {
     return absl::AlreadyExistsError("TRITON_CACHE_MANAGER names another manager");
   }
   KILN_ASSIGN_OR_RETURN(const std::filesystem::path package, ExposePythonPackage(setup));
-  return AddToList(setup, "PYTHONPATH", package / "triton_site", ListEnd::kFront);
+  return AddToList(setup, "PYTHONPATH", package / kTritonSite, ListEnd::kFront);
+}
+
+// The site may be that of another install of Kiln.
+void RemoveSite(Setup& setup, const char* site) {
+  RemoveFromList(setup, "PYTHONPATH", [&](const std::string& folder) {
+    return absl::EndsWith(folder, absl::StrCat("/kiln/", site));
+  });
+}
+
+void TurnOffNvcc(Setup& setup) {
+  for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
+    const std::string home = Variable(name);
+    if (Unshadowed(home) != home) setup.variables[name] = Unshadowed(home);
+  }
+  RemoveFromList(setup, "PATH", [](const std::filesystem::path& folder) {
+    const std::string home = folder.parent_path();
+    return Unshadowed(home) != home;
+  });
 }
 
 constexpr std::array kParts = {
-    Part{"deep-gemm", TurnOnDeepGemm},
-    Part{"layers", TurnOnLayers},
-    Part{"nvcc", TurnOnNvcc},
-    Part{"triton", TurnOnTriton},
+    Part{"deep-gemm", TurnOnDeepGemm, [](Setup& setup) { RemoveSite(setup, kDeepGemmSite); }},
+    Part{"layers", TurnOnLayers, [](Setup& setup) { RemoveSite(setup, kLayersSite); }},
+    Part{"nvcc", TurnOnNvcc, TurnOffNvcc},
+    Part{"triton", TurnOnTriton, [](Setup& setup) { RemoveSite(setup, kTritonSite); }},
 };
 
 }  // namespace

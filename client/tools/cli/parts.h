@@ -22,6 +22,8 @@ struct Part {
   const char* name;
   // Fails, saying why, if the part cannot work here.
   absl::Status (*turn_on)(Setup& setup);
+  // An image or an outer `kiln exec` may have turned it on.
+  void (*turn_off)(Setup& setup);
 };
 
 std::span<const Part> AllParts();

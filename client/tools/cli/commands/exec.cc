@@ -121,7 +121,10 @@ class ExecCommand : public Command {
     }
     if (nvrtc_) setup.variables[nvcc::kNvrtcVariable] = "1";
     for (const Part& part : AllParts()) {
-      if (std::ranges::count(without_, part.name) > 0) continue;
+      if (std::ranges::count(without_, part.name) > 0) {
+        part.turn_off(setup);
+        continue;
+      }
       const absl::Status status =
           setup.folder.empty() ? absl::UnavailableError("no folder can be written: give --folder")
                                : part.turn_on(setup);
