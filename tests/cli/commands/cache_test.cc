@@ -60,7 +60,7 @@ TEST_F(CliTest, EveryLaunchOfALayerIsShown) {
               HasSubstr("0 B of shared memory; then "));
   const std::string got = Kiln({"get", "--op", "linear", "--shape", "8x128x128"}).out;
   EXPECT_THAT(got, HasSubstr("kiln_quantise_x, then kiln_linear_"));
-  EXPECT_THAT(got, HasSubstr("spilled in the first entry"));
+  EXPECT_THAT(got, HasSubstr("; the first entry has "));
 }
 
 TEST_F(CliTest, TheLocalGpuIsTheDefaultTargetOfItsOwnArch) {
