@@ -39,9 +39,8 @@ def main() -> None:
     os.environ["VLLM_DEEP_GEMM_WARMUP"] = "skip"
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
-        engines = []
-        for name, under in (("stock", STOCK), ("kiln", KILN)):
-            caches = Path(args.caches or scratch, name)
+        caches, engines = args.caches or Path(scratch, "caches"), []
+        for under in (STOCK, KILN):
             engines.append(Engine(under, caches, args.model, "time", *mode))
             running.callback(engines[-1].finish)
         times = {timer: time_in_turn(engines, timer, args.rounds) for timer in TIMERS}

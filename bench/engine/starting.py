@@ -59,7 +59,8 @@ class Engine:
         caches.mkdir(parents=True, exist_ok=True)
         folders = {name: str(caches / name) for name in CACHE_VARIABLES}
         script = Path(__file__).with_name("run_vllm.py")
-        self._under, self._log, self._began = under, caches.with_suffix(".log"), time.time()
+        self._under, self._began = under, time.time()
+        self._log = caches.with_suffix(".kiln.log" if under else ".stock.log")
         self._requests, theirs = multiprocessing.Pipe()
         with theirs, self._log.open("w") as log:
             self._process = subprocess.Popen(
