@@ -11,7 +11,7 @@ pytestmark = hopper_only
 ROWS = (0, 1, 7, 19, 100, 700)
 TILES = [None, "8x64x128", "32x128x128", "64x128x128"]
 LAYERS = [(1001, 4608, "bias", tile) for tile in (*TILES, "128x160x128")]
-LAYERS += [(2304, 2688, "gated", tile) for tile in (*TILES, "128x256x128")]
+LAYERS += [(2304, 2688, "gated", tile) for tile in (*TILES, "64x32x128", "128x256x128")]
 
 
 def framed(rows, columns):

@@ -81,6 +81,22 @@ KILN_DEVICE u32 SwiGlu(float2 gates, float2 ups) {
   return PackBf16(silus.x * ups.x, silus.y * ups.y);
 }
 
+// Among each four lanes, lane i gets word i of them all.
+KILN_DEVICE void TransposeAmongFourLanes(u32 (&words)[4]) {
+#pragma unroll
+  for (int distance = 1; distance < 4; distance *= 2) {
+    const bool is_upper = Lane() & distance;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i & distance) continue;
+      u32 &low = words[i], &high = words[i + distance];
+      const u32 theirs = __shfl_xor_sync(kAllLanes, is_upper ? low : high, distance);
+      low = is_upper ? theirs : low;
+      high = is_upper ? high : theirs;
+    }
+  }
+}
+
 template <class C>
 class GatedEpilogue : public gemm::Epilogue<C> {
  public:
@@ -102,7 +118,12 @@ class GatedEpilogue : public gemm::Epilogue<C> {
           const float* up = gate + 4 * kPairs;
           outputs.pairs[i] = SwiGlu<C>({gate[0], gate[1]}, {up[0], up[1]});
         }
-        StoreRow(top + 8 * lower + Lane() / 4, outputs);
+        const int row = top + 8 * lower + Lane() / 4;
+        if constexpr (C::kFp8Output) {
+          StoreAsFp8(row, outputs);
+        } else {
+          StoreAsBf16(row, outputs);
+        }
       }
     }
   }
@@ -120,26 +141,45 @@ class GatedEpilogue : public gemm::Epilogue<C> {
   }
 
  private:
-  // Four lanes share a row of the tile, and take its pairs of outputs in turn.
+  // Four lanes share a row of the tile, and take its pairs of outputs in turn. They trade these for
+  // runs of 16 bytes, since the tensor cores idle while a warp issues its stores.
   static constexpr int kPairs = C::kTileN / 16;
   using Outputs = Bf16Pairs<kPairs>;
 
-  KILN_DEVICE void StoreRow(int row, const Outputs& outputs) const {
-    if constexpr (C::kFp8Output) {
-      const Quantiser<C, 4> quantiser(outputs);
-      if (row >= this->rows) return;
-      u16* pairs = reinterpret_cast<u16*>(Row<char>(row)) + Lane() % 4;
+  KILN_DEVICE void StoreAsBf16(int row, const Outputs& outputs) const {
 #pragma unroll
-      for (int i = 0; i < kPairs; ++i) pairs[4 * i] = quantiser.Pair(i);
-      const View& scales = args_.out_scales;
-      char* scale =
-          scales.Row(0, this->row + row) + this->column / C::kTileN * scales.column_stride;
-      if (Lane() % 4 == 0) *reinterpret_cast<float*>(scale) = quantiser.scale;
-    } else if (row < this->rows) {
-      u32* pairs = reinterpret_cast<u32*>(Row<u16>(row)) + Lane() % 4;
+    for (int first = 0; first < kPairs; first += 4) {
+      u32 words[4] = {};
 #pragma unroll
-      for (int i = 0; i < kPairs; ++i) pairs[4 * i] = outputs.pairs[i];
+      for (int i = 0; i < Min(kPairs, 4); ++i) words[i] = outputs.pairs[first + i];
+      TransposeAmongFourLanes(words);
+      if (Lane() % 4 < kPairs) StoreRun<u16>(row, first, {words[0], words[1], words[2], words[3]});
     }
+  }
+
+  KILN_DEVICE void StoreAsFp8(int row, const Outputs& outputs) const {
+    constexpr u32 kLowHalves = 0x5410, kHighHalves = 0x7632;
+    const Quantiser<C, 4> quantiser(outputs);
+#pragma unroll
+    for (int first = 0; first < kPairs / 2; first += 4) {
+      u32 words[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) words[i] = quantiser.Word(first + i);
+      TransposeAmongFourLanes(words);
+      StoreRun<char>(
+          row, first,
+          {__byte_perm(words[0], words[1], kLowHalves), __byte_perm(words[2], words[3], kLowHalves),
+           __byte_perm(words[0], words[1], kHighHalves),
+           __byte_perm(words[2], words[3], kHighHalves)});
+    }
+    const View& scales = args_.out_scales;
+    char* scale = scales.Row(0, this->row + row) + this->column / C::kTileN * scales.column_stride;
+    if (row < this->rows && Lane() % 4 == 0) *reinterpret_cast<float*>(scale) = quantiser.scale;
+  }
+
+  template <class Element>
+  KILN_DEVICE void StoreRun(int row, int first, uint4 run) const {
+    if (row < this->rows) reinterpret_cast<uint4*>(Row<Element>(row))[first + Lane() % 4] = run;
   }
 
   template <class Element>

@@ -39,6 +39,12 @@ class Quantiser {
   KILN_DEVICE explicit Quantiser(const Values& values)
       : scale(ScaleOf(values)), values_(values), inverse_(Reciprocal(scale)) {}
 
+  // Returns this lane's values from 4 * `word` on, as four FP8.
+  KILN_DEVICE u32 Word(int word) const { return Pair(2 * word) | u32{Pair(2 * word + 1)} << 16; }
+
+  const float scale;
+
+ private:
   KILN_DEVICE u16 Pair(int pair) const {
     u16 fp8;
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
@@ -48,9 +54,6 @@ class Quantiser {
     return fp8;
   }
 
-  const float scale;
-
- private:
   KILN_DEVICE static float ScaleOf(const Values& values) {
     constexpr float kLargestFp8 = 448;
     float largest = 1e-10f;  // A block of zeros gets a scale too.
@@ -85,10 +88,7 @@ class Chunk {
   template <class C>
   KILN_DEVICE void Quantise() {
     const Quantiser<C, kLanes> quantiser(bf16_);
-    const auto word = [&](int i) {
-      return u32{quantiser.Pair(2 * i)} | u32{quantiser.Pair(2 * i + 1)} << 16;
-    };
-    fp8 = {word(0), word(1), word(2), word(3)};
+    fp8 = {quantiser.Word(0), quantiser.Word(1), quantiser.Word(2), quantiser.Word(3)};
     scale = quantiser.scale;
   }
 
