@@ -88,6 +88,11 @@ class Epilogue {
     }
   }
 
+  // The column and N must be multiples of 8.
+  KILN_DEVICE void StoreEight(Position at, uint4 bf16) const {
+    if (Contains(at)) *reinterpret_cast<uint4*>(InD(at)) = bf16;
+  }
+
   const int batch, row, rows, column;
 
  private:

@@ -73,10 +73,21 @@ class StagedEpilogue : public Epilogue<C> {
                    SharedAddress(from));
       }
     } else {
+      CopyOut(from, top, column);
+    }
+  }
+
+  // The whole warpgroup waits for this, so it moves 16 bytes at a time where D's rows end so.
+  KILN_DEVICE void CopyOut(const char* box, int top, int column) const {
+    constexpr int kRun = C::kN % 8 == 0 ? 8 : 2;
 #pragma unroll 1
-      for (int i = 2 * Lane(); i < Min(this->rows - top, 16) * kBoxColumns; i += 64) {
-        const int down = i / kBoxColumns, across = i % kBoxColumns;
-        const u32 pair = *reinterpret_cast<const u32*>(from + Offset(down, across));
+    for (int i = kRun * Lane(); i < Min(this->rows - top, 16) * kBoxColumns; i += 32 * kRun) {
+      const int down = i / kBoxColumns, across = i % kBoxColumns;
+      const char* from = box + Offset(down, across);
+      if constexpr (kRun == 8) {
+        this->StoreEight({top, column, down, across}, *reinterpret_cast<const uint4*>(from));
+      } else {
+        const u32 pair = *reinterpret_cast<const u32*>(from);
         this->StorePair({top, column, down, across}, UnpackBf16(pair), UnpackBf16(pair >> 16));
       }
     }
