@@ -137,13 +137,14 @@ class ListScheduler : Raster<C> {
       first_row_ = Clamp(before + InclusiveSum(rows) - rows, 0, args_.m);
       rows_ = Min(rows, args_.m - first_row_);
     } else {
-      const int* entries = static_cast<const int*>(args_.groups);
+      // These loads bypass L1, which may hold old entries if the kernel has started early.
+      const int* entries = static_cast<const int*>(args_.groups) + group;
       if constexpr (C::kGroups != Groups::kCounts) {
         constexpr int kAlignment = C::kGroups == Groups::kPrefixSum ? kGroupAlignment : 1;
-        const int before = exists && group > 0 ? Clamp(entries[group - 1], 0, args_.m) : 0;
+        const int before = exists && group > 0 ? Clamp(__ldcg(entries - 1), 0, args_.m) : 0;
         first_row_ = CeilDiv(before, kAlignment) * kAlignment;
       }
-      rows_ = exists ? Max(Clamp(entries[group], 0, args_.m) - first_row_, 0) : 0;
+      rows_ = exists ? Max(Clamp(__ldcg(entries), 0, args_.m) - first_row_, 0) : 0;
     }
     end_index_ = __shfl_sync(kAllLanes, end_index_, 31) + InclusiveSum(ClusterTilesIn(rows_));
     few_rows_ = HasFewRows();

@@ -23,10 +23,17 @@ struct PairArguments : linear::Arguments {
   Routing routing;
 };
 
+// The second product starts only once the first has waited for whatever made the routing. So with
+// either scheduler, it finds its first tile and fetches weights while its predecessor still runs.
+template <class C>
+struct SortedScheduler : gemm::ListScheduler<C> {
+  static constexpr bool kReadsMemory = C::kIsFirstProduct;
+  using gemm::ListScheduler<C>::ListScheduler;
+};
+
 // Gives each pair tiles of its own, with one row.
 template <class C>
 struct PairScheduler : gemm::Raster<C> {
-  // The second product starts only once the first has waited for whatever made the routing.
   static constexpr bool kReadsMemory = C::kIsFirstProduct;
   using gemm::Raster<C>::Raster, gemm::Raster<C>::args_, gemm::Raster<C>::index_;
   using gemm::Raster<C>::clusters_, gemm::Raster<C>::kAcross;

@@ -15,7 +15,8 @@ class Loader {
 
   KILN_DEVICE static void Load(const Parameters<C>& parameters, StageWriter<C>& stages, Tile tile,
                                bool first) {
-    const bool top = tile.row < C::kTileM * C::kClusterM;
+    // Any tile may be the top one of its group.
+    const bool top = C::kGroups != Groups::kNone || tile.row < C::kTileM * C::kClusterM;
     ShiftInside<C>(tile, parameters.args.m);
     if (stages.is_helper) {
       LoadScales(parameters.args, stages, tile);
