@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from starting import start_vllm
+from starting import UNCOMPILED, start_vllm
 
 # The plug-in would take the linear layers before they reach `deep_gemm`.
 STAND_IN = ("kiln", "exec", "--without=layers", "--")
@@ -22,7 +22,8 @@ def main() -> int:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         caches = args.caches or Path(scratch, "caches")
-        start = start_vllm(STAND_IN, caches, args.model, "check", "--moe-backend", args.moe_backend)
+        flags = (UNCOMPILED, "--moe-backend", args.moe_backend)
+        start = start_vllm(STAND_IN, caches, args.model, "check", *flags)
     for name in ("served", "forwarded", "check"):
         print(f"{name:10} {start[name]}")
     compared = start["check"]["compared"]

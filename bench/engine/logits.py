@@ -4,29 +4,25 @@ Through many FP8 layers any change of rounding grows to the same size, so the tw
 alike and noisy. The exit status is 1 if Kiln's is the greater by over two standard errors.
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
-from starting import KILN, STOCK, start_vllm
+from starting import KILN, STOCK, engine_parser, start_vllm
 
 OTHER_BACK_ENDS = {"experts": "--moe-backend=deep_gemm", "linear": "--linear-backend=cutlass"}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a folder with a config.json")
+    parser = engine_parser(__doc__)
     parser.add_argument("layers", choices=OTHER_BACK_ENDS, help="which get another back end")
     parser.add_argument("--caches", type=Path, help="a folder of warm caches, to start sooner")
-    parser.add_argument("--torch-compile", action="store_true", help="as vLLM does by default")
     args = parser.parse_args()
-    mode = ["--torch-compile"] if args.torch_compile else []
 
     def logits(under: tuple[str, ...], *flags: str) -> torch.Tensor:
         caches, saved = args.caches or Path(scratch, "caches"), Path(scratch, "logits")
-        start_vllm(under, caches, args.model, "start", "--logits", saved, *mode, *flags)
+        start_vllm(under, caches, args.model, "start", "--logits", saved, *args.mode, *flags)
         rows: torch.Tensor = torch.load(saved)
         return rows
 

@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("task", choices=["start", "time", "check"])
     parser.add_argument("--moe-backend", default="auto")
     parser.add_argument("--linear-backend", default="auto")
-    parser.add_argument("--torch-compile", action="store_true")
+    parser.add_argument("--no-torch-compile", dest="torch_compile", action="store_false")
     parser.add_argument("--logits", type=Path, help="save some here")
     args = parser.parse_args()
 

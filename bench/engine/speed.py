@@ -3,7 +3,6 @@
 A GPU's speed drifts with its load, so the two engines take turns, and both must fit in its memory.
 """
 
-import argparse
 import contextlib
 import os
 import statistics
@@ -11,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from run_vllm import TIMERS
-from starting import KILN, STOCK, Engine
+from starting import KILN, STOCK, engine_parser, Engine
 
 
 def time_in_turn(engines: list[Engine], timer: str, rounds: int) -> list[tuple[float, ...]]:
@@ -26,22 +25,19 @@ def with_spread(times: tuple[float, ...]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a folder with a config.json")
+    parser = engine_parser(__doc__)
     parser.add_argument("--caches", type=Path, help="a folder of warm caches, to start sooner")
-    parser.add_argument("--torch-compile", action="store_true", help="as vLLM does by default")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    mode = ["--torch-compile"] if args.torch_compile else []
     # Stock would first compile DeepGEMM's kernels for every batch size, which takes minutes.
     os.environ["VLLM_DEEP_GEMM_WARMUP"] = "skip"
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
         caches, engines = args.caches or Path(scratch, "caches"), []
         for under in (STOCK, KILN):
-            engines.append(Engine(under, caches, args.model, "time", *mode))
+            engines.append(Engine(under, caches, args.model, "time", *args.mode))
             running.callback(engines[-1].finish)
         times = {timer: time_in_turn(engines, timer, args.rounds) for timer in TIMERS}
 

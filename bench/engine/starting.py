@@ -1,5 +1,6 @@
 """Runs run_vllm.py in a process of its own, stock or under `kiln exec`."""
 
+import argparse
 import contextlib
 import json
 import multiprocessing
@@ -16,6 +17,7 @@ import psutil
 
 STOCK: tuple[str, ...] = ()
 KILN = ("kiln", "exec", "--")
+UNCOMPILED = "--no-torch-compile"
 
 # One process that needs no network, and no JIT for sampling.
 SETTINGS = {
@@ -37,6 +39,21 @@ CACHE_VARIABLES = (
 )
 COMPILERS = ("cicc", "ptxas")
 POLL_SECONDS = 0.05
+
+
+def engine_parser(description: str) -> argparse.ArgumentParser:
+    """Its `model` and `mode` are for run_vllm.py."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("model", help="a folder with a config.json")
+    parser.add_argument(
+        UNCOMPILED,
+        dest="mode",
+        action="store_const",
+        const=[UNCOMPILED],
+        default=[],
+        help="keep only vLLM's CUDA graphs for decode",
+    )
+    return parser
 
 
 def compilers_seen(engine: subprocess.Popen[bytes]) -> Counter[str]:
