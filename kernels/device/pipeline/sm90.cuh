@@ -18,8 +18,8 @@
 //   partials_landed   thread 0, with the bytes of all K slices        every consumer warp
 //
 // Under PDL, each role calls WaitForPredecessor before it touches global memory. Until then an
-// issuer may only prefetch, or load weights that the caller has declared constant. The successor
-// may start once the producers have issued their last copy.
+// producer may only prefetch, or load what cannot change any more, such as weights that the caller
+// has declared constant. The successor may start once the producers have issued their last copy.
 #pragma once
 
 #include "kernels/device/pipeline/split_k.cuh"
@@ -31,7 +31,7 @@ template <class C>
 KILN_DEVICE void Produce(const Parameters<C>& parameters, Shared<C>& shared, int warp) {
   StageWriter<C> stages(shared, warp);
   // Otherwise the first tile is known at once, and the loader waits when it has to.
-  if constexpr (C::Scheduler::kReadsMemory) WaitForPredecessor();
+  if constexpr (C::Scheduler::kNeedsPredecessor) WaitForPredecessor();
   typename C::Scheduler scheduler(parameters.args, cluster::Index(), cluster::Count(),
                                   ClusterRoles<C>::Part());
   Tile tile;
@@ -39,6 +39,7 @@ KILN_DEVICE void Produce(const Parameters<C>& parameters, Shared<C>& shared, int
     C::Loader::Load(parameters, stages, tile, first);
   }
   // Any sooner, a successor on an idle SM would prefetch while this kernel still needs memory.
+  // And a successor may rely on whatever the scheduler has waited for being complete.
   LetSuccessorStart();
   stages.Close();
 }

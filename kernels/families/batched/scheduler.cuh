@@ -7,7 +7,7 @@ namespace kiln::batched {
 
 template <class C>
 struct Scheduler : gemm::Raster<C> {
-  static constexpr bool kReadsMemory = false;
+  static constexpr bool kNeedsPredecessor = false;
   using gemm::Raster<C>::Raster, gemm::Raster<C>::args_;
 
   KILN_DEVICE bool Next(Tile& tile) {

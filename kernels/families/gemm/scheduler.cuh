@@ -57,7 +57,7 @@ class Raster {
 
 template <class C>
 struct DenseScheduler : Raster<C> {
-  static constexpr bool kReadsMemory = false;
+  static constexpr bool kNeedsPredecessor = false;
   using Raster<C>::Raster, Raster<C>::args_, Raster<C>::index_, Raster<C>::clusters_;
 
   KILN_DEVICE bool Next(Tile& tile) {
@@ -74,7 +74,7 @@ struct DenseScheduler : Raster<C> {
 // Each row names its group, and padding only ever ends a tile.
 template <class C>
 struct IndexScheduler : Raster<C> {
-  static constexpr bool kReadsMemory = true;
+  static constexpr bool kNeedsPredecessor = true;
   static_assert(kGroupAlignment % Raster<C>::kClusterRows == 0, "a tile must not span two groups");
   using Raster<C>::Raster, Raster<C>::args_, Raster<C>::index_, Raster<C>::clusters_;
 
@@ -104,7 +104,7 @@ class ListScheduler : Raster<C> {
   using Raster<C>::args_, Raster<C>::index_, Raster<C>::clusters_, Raster<C>::ClusterTilesIn;
 
  public:
-  static constexpr bool kReadsMemory = true;
+  static constexpr bool kNeedsPredecessor = true;
   using Raster<C>::Raster;
 
   KILN_DEVICE bool Next(Tile& tile) {

@@ -18,7 +18,7 @@ struct Arguments : gemm::Arguments {
 // Walks the tiles once for each partial sum, which is one batch of D.
 template <class C>
 struct Scheduler : gemm::Raster<C> {
-  static constexpr bool kReadsMemory = false;
+  static constexpr bool kNeedsPredecessor = false;
   using gemm::Raster<C>::Raster, gemm::Raster<C>::args_;
 
   KILN_DEVICE bool Next(Tile& tile) {

@@ -147,6 +147,8 @@ class GatedEpilogue : public gemm::Epilogue<C> {
   using Outputs = Bf16Pairs<kPairs>;
 
   KILN_DEVICE void StoreAsBf16(int row, const Outputs& outputs) const {
+    // The narrowest tiles have fewer runs in a row than lanes.
+    static_assert(kPairs < 4 || kPairs % 4 == 0);
 #pragma unroll
     for (int first = 0; first < kPairs; first += 4) {
       u32 words[4] = {};

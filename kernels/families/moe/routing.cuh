@@ -27,14 +27,14 @@ struct PairArguments : linear::Arguments {
 // either scheduler, it finds its first tile and fetches weights while its predecessor still runs.
 template <class C>
 struct SortedScheduler : gemm::ListScheduler<C> {
-  static constexpr bool kReadsMemory = C::kIsFirstProduct;
+  static constexpr bool kNeedsPredecessor = C::kIsFirstProduct;
   using gemm::ListScheduler<C>::ListScheduler;
 };
 
 // Gives each pair tiles of its own, with one row.
 template <class C>
 struct PairScheduler : gemm::Raster<C> {
-  static constexpr bool kReadsMemory = C::kIsFirstProduct;
+  static constexpr bool kNeedsPredecessor = C::kIsFirstProduct;
   using gemm::Raster<C>::Raster, gemm::Raster<C>::args_, gemm::Raster<C>::index_;
   using gemm::Raster<C>::clusters_, gemm::Raster<C>::kAcross;
 

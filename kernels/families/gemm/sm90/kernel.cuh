@@ -7,7 +7,7 @@
 //   Epilogue    Epilogue, or StagedEpilogue for large bf16 tiles
 //
 // Under PDL a dense kernel prefetches its first weights before the predecessor ends. A grouped one
-// cannot, because the predecessor may still write its groups.
+// must first wait for its groups, unless its scheduler knows that they are final.
 #pragma once
 
 #include "kernels/device/pipeline/sm90.cuh"

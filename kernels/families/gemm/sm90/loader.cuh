@@ -15,20 +15,21 @@ class Loader {
 
   KILN_DEVICE static void Load(const Parameters<C>& parameters, StageWriter<C>& stages, Tile tile,
                                bool first) {
-    // Any tile may be the top one of its group.
-    const bool top = C::kGroups != Groups::kNone || tile.row < C::kTileM * C::kClusterM;
+    // The tiles below the top ones have the same weights, and asking again only clogs L2. But any
+    // tile may be the top one of a group.
+    const bool prefetches = C::kGroups != Groups::kNone || tile.row < C::kTileM * C::kClusterM;
     ShiftInside<C>(tile, parameters.args.m);
     if (stages.is_helper) {
       LoadScales(parameters.args, stages, tile);
     } else {
-      LoadOperands(parameters, stages, tile, first, top);
+      LoadOperands(parameters, stages, tile, first, prefetches);
     }
   }
 
  private:
   using BoxesOfB = Weights<C>;
   // The pipeline has then not waited for the predecessor.
-  static constexpr bool kStartsEarly = !C::Scheduler::kReadsMemory;
+  static constexpr bool kStartsEarly = !C::Scheduler::kNeedsPredecessor;
 
   // The producers then need not wait at all, and fill the whole ring while the predecessor runs.
   KILN_DEVICE static bool LoadsOnlyConstants(const Arguments& args) {
@@ -36,12 +37,13 @@ class Loader {
   }
 
   KILN_DEVICE static void LoadOperands(const Parameters<C>& parameters, StageWriter<C>& stages,
-                                       const Tile& tile, bool first, bool top) {
+                                       const Tile& tile, bool first, bool prefetches) {
     // An edge tile has no cache policy, which would slow the rows past the edge.
     const bool streamed = tile.streams_weights && tile.column + C::kTileN <= C::kN;
     const auto a = BoxesOfA<C>(parameters.maps[0], tile);
     const BoxesOfB b{parameters.maps[C::kLoadsA ? 1 : 0], tile.column, tile.b_batch, streamed};
-    bool has_weights = kStartsEarly && first && RunAhead(parameters.args, stages, tile, b, top);
+    bool has_weights =
+        kStartsEarly && first && RunAhead(parameters.args, stages, tile, b, prefetches);
     stages.FillStages(tile, [&](int stage) {
       if (ElectOne()) {
         Shared<C>& shared = stages.shared;
@@ -69,12 +71,11 @@ class Loader {
   // weights, which is safe even if the predecessor still writes them; more would only delay A.
   // Returns whether this warp's first stage has its weights too, as it may if they are constant.
   KILN_DEVICE static bool RunAhead(const Arguments& args, StageWriter<C>& stages, const Tile& tile,
-                                   const BoxesOfB& b, bool top) {
+                                   const BoxesOfB& b, bool prefetches) {
     if (LoadsOnlyConstants(args)) return false;
     constexpr int kGapBytes = 40 * 1024;
     constexpr int kGapBlocks = CeilDiv(kGapBytes, BoxesOfB::Bytes());
-    // The tiles below the top ones have the same weights, and asking again only clogs L2.
-    const int prefetched = top ? Min(kGapBlocks, tile.k_blocks) : 0;
+    const int prefetched = prefetches ? Min(kGapBlocks, tile.k_blocks) : 0;
     const int next = stages.next();
     const bool loads = args.constant_weights && next < tile.k_blocks;
     if (ElectOne()) {

@@ -77,7 +77,7 @@ class StagedEpilogue : public Epilogue<C> {
     }
   }
 
-  // The whole warpgroup waits for this, so it moves 16 bytes at a time where D's rows end so.
+  // This delays the warpgroup's next product, so it moves 16 bytes at a time if N allows.
   KILN_DEVICE void CopyOut(const char* box, int top, int column) const {
     constexpr int kRun = C::kN % 8 == 0 ? 8 : 2;
 #pragma unroll 1
