@@ -110,6 +110,11 @@ absl::StatusOr<std::string> Normalise(const v1::Family::Parameter& parameter,
                                                    absl::StrJoin(valid, ", ")));
   }
   int64_t value = parameter.fallback();
+  if (!is_given && value < parameter.least()) {
+    return absl::InvalidArgumentError(absl::StrCat(family, " needs its parameter ",
+                                                   parameter.name(), ", which must be at least ",
+                                                   parameter.least()));
+  }
   if (is_given && !absl::SimpleAtoi(text, &value)) {
     return absl::InvalidArgumentError(
         absl::StrCat(parameter.name(), " must be a whole number, not ", Quote(text)));

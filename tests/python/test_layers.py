@@ -48,13 +48,19 @@ def test_refusals_name_the_cause():
         ("workspace is needed", linear(1), {"stream": 1}),
         ("k must be a multiple of 128", (x, weights[:, :100], scales, out), {}),
         ("weights must have 2 axes", (x, weights[0], scales, out), {}),
+        ("x must have 2 axes", (x[0, 0], weights, scales, out), {}),
+        ("weights is missing", (x, None, scales, out), {}),
+        ("out is missing", (x, weights, scales, None), {}),
         (r"out must have shape \[1, 128\]", linear(1), {"gated": True}),
         ("only a gated layer gives fp8", linear(1), {"out_scales": scales}),
     ):
         with pytest.raises(kiln.KilnError, match=cause):
             kiln.fp8_linear(*operands, **keywords)
-    with pytest.raises(kiln.InvalidArgumentError, match="all_experts must be at least"):
-        kiln.fp8_moe(*moe(1), expert_map=empty(torch.int32, 1))
+    for cause, entries in (("all_experts must be at least", 1), ("expert_map is empty", 0)):
+        with pytest.raises(kiln.InvalidArgumentError, match=cause):
+            kiln.fp8_moe(*moe(1), expert_map=empty(torch.int32, entries))
+    with pytest.raises(kiln.InvalidArgumentError, match="m must be at least 0"):
+        kiln.op("linear", n=N, k=K).workspace_bytes(-1)
     operands = moe(1)
     with pytest.raises(kiln.InvalidArgumentError, match="gate_up and down must be"):
         kiln.fp8_moe(*operands[:5], operands[5].mT, *operands[6:])

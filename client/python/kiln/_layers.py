@@ -14,6 +14,8 @@ from kiln._op import find_or_open
 
 
 def _shape(name: str, array: Any, rank: int) -> tuple[int, ...]:
+    if array is None:
+        raise InvalidArgumentError(f"{name} is missing")
     if len(array.shape) != rank:
         raise InvalidArgumentError(f"{name} must have {rank} axes, but has {len(array.shape)}")
     return tuple(array.shape)
@@ -29,11 +31,16 @@ def _launch(
     op = find_or_open(*problem, client)
     if workspace is None:
         x, stream = operands[0], launch[3]
+        rows, _ = _shape("x", x, 2)
         # The allocator would reuse the memory while another stream's launch still needs it.
         if stream is not None or not hasattr(x, "new_empty"):
             raise InvalidArgumentError("workspace is needed, except on torch's current stream")
-        workspace = x.new_empty(op.workspace_bytes(len(x)), dtype=sys.modules["torch"].uint8)
+        workspace = x.new_empty(op.workspace_bytes(rows), dtype=sys.modules["torch"].uint8)
     _native.launch_op(launch, op._handle, (*operands, workspace), (), 0)
+
+
+def _if_given(array: Array | None) -> list[Array]:
+    return [] if array is None else [array]
 
 
 def _scales(power_of_two: bool) -> str:
@@ -80,8 +87,7 @@ def launch_linear(
     problem = linear_problem(
         n, k, power_of_two_scales, bias is not None, gated, out_scales is not None
     )
-    optional = [its for its in (bias, out, out_scales) if its is not None]
-    operands = [x, weights, weight_scales, *optional]
+    operands = [x, weights, weight_scales, *_if_given(bias), out, *_if_given(out_scales)]
     _launch(client, launch, problem, operands, workspace)
 
 
@@ -95,6 +101,8 @@ def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) 
             f"{[experts, hidden, width]}"
         )
     all_experts = 0 if expert_map is None else _shape("expert_map", expert_map, 1)[0]
+    if expert_map is not None and all_experts == 0:
+        raise InvalidArgumentError("expert_map is empty")
     top_k = _shape("ids", ids, 2)[1]
     problem = moe_problem(experts, hidden, width, top_k, all_experts, power_of_two_scales)
     _launch(client, launch, problem, operands, workspace)

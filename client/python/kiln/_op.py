@@ -31,6 +31,8 @@ class Op:
 
     def workspace_bytes(self, m: int) -> int:
         """The length of the uint8 operand `workspace`, for launches of up to `m` rows."""
+        if m < 0:
+            raise InvalidArgumentError(f"m must be at least 0, but is {m}")
         fixed, per_row = self._workspace
         return fixed + m * per_row
 
