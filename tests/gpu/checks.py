@@ -15,6 +15,7 @@ import kiln  # noqa: E402
 
 __all__ = ["POISON", "Case", "Shape", "candidates", "check", "kiln", "run_and_check", "torch"]
 
+GUARD_BYTE = 0xFF  # It is NaN in every type.
 OPS = {
     "": "gemm",
     "index": "grouped-contiguous",

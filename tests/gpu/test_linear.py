@@ -4,14 +4,20 @@ import random
 
 import pytest
 from cases import TOLERANCE, relative_error, round_up
-from checks import POISON, hopper_only, kiln, torch
+from checks import GUARD_BYTE, POISON, hopper_only, kiln, torch
 from layers import GATED_TOLERANCE, exact_linear, quantise, random_activations, random_weights
 
 pytestmark = hopper_only
 ROWS = (0, 1, 7, 19, 100, 700)
 TILES = [None, "8x64x128", "32x128x128", "64x128x128"]
 LAYERS = [(1001, 4608, "bias", tile) for tile in (*TILES, "128x160x128")]
-LAYERS += [(2304, 2688, "gated", tile) for tile in (*TILES, "64x32x128", "128x256x128")]
+GATED_TILES = [*TILES, "64x16x128", "64x32x128", "192x128x128", "128x256x128"]
+LAYERS += [(2304, 2688, "gated", tile) for tile in GATED_TILES]
+SIZES = random.Random(0)
+LAYERS += [
+    (SIZES.randint(1, 6000 // step) * step, SIZES.randint(1, 40) * 128, form, None)
+    for form, step in (("bias", 1), ("gated", 256)) * 3
+]
 
 
 def framed(rows, columns):
@@ -63,11 +69,13 @@ def test_an_fp8_output_is_the_bf16_one_quantised(tile):
     x, weights = random_activations(rows, k), random_weights(1, n, k)
     options = {"gated": True, "batch_invariant": True}
     values, scales = quantise(run(x, weights, n // 2, **options))
-    out, out_scales = torch.empty_like(values), torch.empty_like(scales.T).contiguous().T
+    frame = torch.full((rows + 2, n // 2 + 16), GUARD_BYTE, dtype=torch.uint8, device="cuda")
+    out, out_scales = frame[1:-1, :-16].view(values.dtype), scales.new_empty(scales.T.shape).T
     client = kiln.Client(force_tile=tile)
     matrix = weights[0][0], weights[1][0]
     kiln.fp8_linear(x, *matrix, out, out_scales=out_scales, client=client, **options)
     assert out_scales.equal(scales) and out.float().equal(values.float())
+    assert int((frame != GUARD_BYTE).sum()) == out.numel()
 
 
 def test_a_chain_of_layers_under_pdl_in_a_graph():

@@ -1,12 +1,13 @@
 """The expert layer on seeded random routings, against fp64 and against its separate layers."""
 
+import random
+
 import pytest
-from checks import POISON, hopper_only, kiln, torch
+from checks import GUARD_BYTE, POISON, hopper_only, kiln, torch
 from layers import TOKEN_TOLERANCE, Experts, random_activations, route, swiglu
 
 pytestmark = hopper_only
 BATCH_TOLERANCE = 2.5e-2
-GUARD_BYTE = 0xFF  # It is NaN in every type.
 SORTED = ["8x128x128", "16x128x128", "32x128x128", "64x256x128", "128x256x128"]
 TILES = ["pairs", *(f"sorted-{tile}" for tile in SORTED)]
 
@@ -46,6 +47,17 @@ def test_any_routing_with_absent_experts(tile):
         weights[here < 0] = torch.nan
         out = run(experts, x, ids, weights, expert_map, client=client, pdl=tokens % 2 == 1)
         check(out, experts.exact(x, here, weights))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_sizes(seed):
+    rng = random.Random(seed)
+    experts = Experts(rng.randint(1, 80), 128 * rng.randint(1, 24), 128 * rng.randint(1, 8))
+    top_k = rng.randint(1, min(experts.count, 16))
+    for tokens in (1, rng.randint(2, 64), rng.randint(65, 2000)):
+        x = random_activations(tokens, experts.hidden)
+        routing = route(tokens, experts.count, top_k, skew=rng.random())
+        check(run(experts, x, *routing, pdl=True), experts.exact(x, *routing))
 
 
 @pytest.mark.parametrize("power_of_two", [False, True])
