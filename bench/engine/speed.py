@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from run_vllm import TIMERS
-from starting import KILN, STOCK, engine_parser, Engine
+from starting import KILN, STOCK, Engine, engine_parser
 
 
 def time_in_turn(engines: list[Engine], timer: str, rounds: int) -> list[tuple[float, ...]]:
