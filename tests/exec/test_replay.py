@@ -37,6 +37,15 @@ def test_a_new_image_rebuilds_the_records_of_a_bundle_with_its_own_packages(new_
     assert all(entry["pinned"] for entry in new.json("ls")["entries"])
 
 
+def test_an_imported_record_is_no_miss(node):
+    write(node.folder, {"k.cu": "__global__ void k() {}\n"})
+    node.exec("nvcc", "-ptx", "k.cu", "-o", "out")
+    compiled = node.json("explain", "--misses")["misses"]
+    node.kiln("export", "own.kiln")
+    node.kiln("import", "own.kiln")
+    assert len(compiled) == 1 and node.json("explain", "--misses")["misses"] == compiled
+
+
 def test_a_record_outlasts_eviction_but_not_an_erasure(node, folder):
     build(node, folder, 111)
     node.kiln("gc", "--max-size", "1")

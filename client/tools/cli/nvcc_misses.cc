@@ -53,6 +53,7 @@ std::string WhyNoEntry(const std::string& source_name, const Words& key,
   for (const RecordedCommand& command : earlier) {
     if (command.record.source_name() != source_name) continue;
     const Words other(command.record.key_parts().begin(), command.record.key_parts().end());
+    if (other == key && command.is_imported) continue;  // It may be this very compile's export.
     if (other == key) return "its result was evicted, or not kept";
     if (++compared > kMaxCompared) continue;
     Words changes = DescribeChanges(key, other);
@@ -130,7 +131,8 @@ absl::Status ExplainPastMisses(const Context& context) {
   std::vector<Json> misses;
   std::vector<Row> rows;
   for (size_t i = 0; i < commands.size(); ++i) {
-    const auto& [record, source_key, built] = commands[i];
+    const auto& [record, source_key, built, is_imported] = commands[i];
+    if (is_imported) continue;
     const std::string cause =
         !record.refusal().empty()
             ? record.refusal()

@@ -57,7 +57,8 @@ absl::StatusOr<std::vector<RecordedCommand>> FetchRecords(Daemon& daemon) {
   KILN_ASSIGN_OR_RETURN(const auto response, daemon.Call<v1::RecordsResponse>(request));
   std::vector<RecordedCommand> commands;
   for (const auto& entry : response.entries()) {
-    RecordedCommand command = {{}, entry.source_key(), entry.created_unix_seconds()};
+    RecordedCommand command = {
+        {}, entry.source_key(), entry.created_unix_seconds(), entry.scope() == "all"};
     if (command.record.ParseFromString(entry.record())) commands.push_back(std::move(command));
   }
   std::ranges::stable_sort(commands, std::greater(), &RecordedCommand::built_unix_seconds);

@@ -17,6 +17,7 @@ struct RecordedCommand {
   v1::NvccRecord record;
   std::string source_key;
   int64_t built_unix_seconds = 0;
+  bool is_imported = false;
 };
 
 // Returns the scope that this user's compiles are in.
