@@ -296,7 +296,7 @@ std::vector<std::unique_ptr<Candidate>> MoeProblem::Candidates() const {
   };
   const int64_t pairs_of_a_token = CeilDiv(top_k * experts, all_experts);
   add(TileForPairs(first, pairs_of_a_token), TileForPairs(second, pairs_of_a_token));
-  // Tiles of 192 rows win only where routing is perfectly even, and lose up to 15% to any skew.
+  // Tiles of 192 rows win only under perfectly even routing, and measure slower under any skew.
   for (const int tile_m : {8, 16, 32, 64, 128}) {
     const bool swap = tile_m < 64;
     const Tiling tile = gemm::sm90::Tile(first, tile_m, swap ? 128 : 256, swap);
