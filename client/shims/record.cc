@@ -1,6 +1,7 @@
 #include "client/shims/record.h"
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <string_view>
@@ -132,6 +133,8 @@ std::string MakeRecord(const Compilation& compilation, const Inputs& inputs,
   AddGeneratedFiles(compilation.folders, inputs, record);
   for (const std::string& part : compilation.ToCommand().key_parts) record.add_key_parts(part);
   record.set_refusal(refusal);
+  record.set_built_unix_microseconds(std::chrono::system_clock::now().time_since_epoch() /
+                                     std::chrono::microseconds(1));
   return record.SerializeAsString();
 }
 

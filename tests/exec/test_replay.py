@@ -37,6 +37,15 @@ def test_a_new_image_rebuilds_the_records_of_a_bundle_with_its_own_packages(new_
     assert all(entry["pinned"] for entry in new.json("ls")["entries"])
 
 
+def test_misses_are_in_the_order_of_their_compiles_whatever_was_used_since(node):
+    names = [f"k{i}.cu" for i in range(5)]
+    write(node.folder, dict.fromkeys(names, kernel("1")))
+    for name in (*names, *reversed(names)):
+        node.exec("nvcc", "-ptx", name, "-o", "out")
+    assert node.compiles() == len(names)
+    assert [miss["source"] for miss in node.json("explain", "--misses")["misses"]] == names[::-1]
+
+
 def test_an_imported_record_is_no_miss(node):
     write(node.folder, {"k.cu": "__global__ void k() {}\n"})
     node.exec("nvcc", "-ptx", "k.cu", "-o", "out")

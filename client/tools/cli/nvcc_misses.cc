@@ -131,8 +131,9 @@ absl::Status ExplainPastMisses(const Context& context) {
   std::vector<Json> misses;
   std::vector<Row> rows;
   for (size_t i = 0; i < commands.size(); ++i) {
-    const auto& [record, source_key, built, is_imported] = commands[i];
+    const auto& [record, source_key, is_imported] = commands[i];
     if (is_imported) continue;
+    const int64_t built = record.built_unix_microseconds() / 1'000'000;
     const std::string cause =
         !record.refusal().empty()
             ? record.refusal()

@@ -57,11 +57,12 @@ absl::StatusOr<std::vector<RecordedCommand>> FetchRecords(Daemon& daemon) {
   KILN_ASSIGN_OR_RETURN(const auto response, daemon.Call<v1::RecordsResponse>(request));
   std::vector<RecordedCommand> commands;
   for (const auto& entry : response.entries()) {
-    RecordedCommand command = {
-        {}, entry.source_key(), entry.created_unix_seconds(), entry.scope() == "all"};
+    RecordedCommand command = {{}, entry.source_key(), entry.scope() == "all"};
     if (command.record.ParseFromString(entry.record())) commands.push_back(std::move(command));
   }
-  std::ranges::stable_sort(commands, std::greater(), &RecordedCommand::built_unix_seconds);
+  std::ranges::stable_sort(commands, std::greater(), [](const RecordedCommand& command) {
+    return command.record.built_unix_microseconds();
+  });
   return commands;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,7 +15,6 @@ namespace kiln::tools::cli {
 struct RecordedCommand {
   v1::NvccRecord record;
   std::string source_key;
-  int64_t built_unix_seconds = 0;
   bool is_imported = false;
 };
 

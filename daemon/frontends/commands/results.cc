@@ -118,7 +118,6 @@ void NoteRecord(cache::History& history, const v1::Artifact& artifact, cache::Ow
   entry.set_record(artifact.record());
   entry.set_scope(metadata.scope());
   entry.set_source_key(metadata.source_key());
-  entry.set_created_unix_seconds(metadata.created_unix_seconds());
   history.Record({.kind = kHistoryKind,
                   .request = entry.SerializeAsString(),
                   .label = metadata.label(),
