@@ -12,6 +12,7 @@ from processes import daemon_stats, wait_until
 import kiln
 from kiln import plugins
 from kiln.plugins import _loading
+from kiln.plugins._layers import accepts_input
 
 N, K = 128, 256
 EXPERTS = (4, K, 128, 2)
@@ -60,7 +61,6 @@ def test_a_linear_layer_compiles_while_it_loads_and_then_needs_no_daemon(engine,
     assert layer(torch.empty(0, K))[0].shape == (0, N)
     assert layer(torch.empty(3, K + 1)[:, :K])[0].shape == (3, N)
     assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
-    assert goes_to_the_engine(layer, torch.empty(1, K).half())
 
 
 def test_a_linear_layer_is_traced_whole(engine):
@@ -70,6 +70,19 @@ def test_a_linear_layer_is_traced_whole(engine):
     with torch.compiler.set_stance("default"):
         assert [compiled(torch.empty(rows, K))[0].shape[0] for rows in (3, 70)] == [3, 70]
     assert launch_count() == before + 2 * 2
+
+
+def test_another_input_is_left_with_one_line_that_breaks_no_graph(engine, said):
+    layer = engine.finish_loading(engine.linear(N, K, bias=False))
+    compiled = torch.compile(lambda x: x + accepts_input(x), fullgraph=True, backend="aot_eager")
+    with torch.compiler.set_stance("default"):
+        assert compiled(torch.zeros(1).half()) == 0
+    [line] = said()
+    assert "not bf16" in line
+    _loading._causes.clear()
+    for _ in range(2):
+        assert goes_to_the_engine(layer, torch.empty(1, K).half())
+    assert said() == [line, line]
 
 
 def test_an_expert_layer_is_kilns_for_any_number_of_tokens(engine, said):
@@ -86,6 +99,17 @@ def test_an_expert_layer_is_kilns_for_any_number_of_tokens(engine, said):
     assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3, top_k=3))
     layer.w2_weight.data = layer.w2_weight.data[:2]
     assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3))
+    [line] = said()
+    assert "changed since load" in line
+
+
+def test_experts_that_the_model_sums_itself_are_left_with_one_line(engine, said):
+    layer = engine.finish_loading(engine.experts(*EXPERTS))
+    engine.leave_the_sum_to_the_model(layer)
+    for _ in range(2):
+        assert goes_to_the_engine(engine.run_experts, layer, torch.empty(3, K), *routing(3))
+    [line] = said()
+    assert "sums their experts' results" in line
 
 
 @pytest.mark.parametrize(
@@ -148,6 +172,24 @@ def test_an_unknown_release_is_left_alone(engine, said, monkeypatch, form):
     getattr(plugins, f"for_{name}")()
     [line] = said()
     assert line.endswith(f"and this is {version}")
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+def test_pre_processed_weights_are_left_with_one_line(engine, said):
+    with importlib.import_module("vllm.model_executor.utils").weights_already_processed():
+        layer = engine.finish_loading(engine.linear(N, K))
+    assert goes_to_the_engine(layer, torch.empty(1, K))
+    [line] = said()
+    assert "pre-processed" in line
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+def test_a_layer_of_another_kernel_is_left_with_one_line(engine, said, monkeypatch):
+    monkeypatch.setattr(engine.CONFIG.kernel_config, "linear_backend", "triton")
+    for _ in range(2):
+        engine.finish_loading(engine.linear(N, K))
+    [line] = said()
+    assert "Triton" in line
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)

@@ -40,3 +40,7 @@ def finish_loading(layer):
 
 def run_experts(layer, x, ids, weights):
     return layer(x, StandardTopKOutput(weights, ids, None))
+
+
+def leave_the_sum_to_the_model(layer):
+    layer.quant_method.runner.config.no_combine = True

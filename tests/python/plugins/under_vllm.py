@@ -29,27 +29,27 @@ BLOCK_FP8 = Fp8Config(is_checkpoint_fp8_serialized=True, weight_block_size=[128,
 # On Hopper, this leaves a weight's scales as they are.
 torch.library.impl("deep_gemm::transform_sf_into_required_layout", "cpu", lambda sf, *_, **__: sf)
 load_general_plugins()
-_config = VllmConfig(device_config=DeviceConfig("cpu"))
+CONFIG = VllmConfig(device_config=DeviceConfig("cpu"))
 _layer_names = (f"layers.{number}.experts" for number in itertools.count())
-with set_current_vllm_config(_config), tempfile.TemporaryDirectory() as _folder:
+with set_current_vllm_config(CONFIG), tempfile.TemporaryDirectory() as _folder:
     distributed.init_distributed_environment(1, 0, f"file://{_folder}/ranks", 0, "gloo")
     distributed.initialize_model_parallel(backend="gloo")
-_config.model_config = SimpleNamespace(dtype=torch.bfloat16, hf_text_config=None, is_moe=True)
+CONFIG.model_config = SimpleNamespace(dtype=torch.bfloat16, hf_text_config=None, is_moe=True)
 
 
 def linear(n, k, **options):
-    with set_current_vllm_config(_config):
+    with set_current_vllm_config(CONFIG):
         return ReplicatedLinear(k, n, quant_config=BLOCK_FP8, **options)
 
 
 def experts(count, hidden, width, top_k, **options):
-    with set_current_vllm_config(_config):
+    with set_current_vllm_config(CONFIG):
         options.update(quant_config=BLOCK_FP8, prefix=next(_layer_names))
         return FusedMoEFactory(count, top_k, hidden, width, **options).routed_experts
 
 
 def mlp(model, hidden, width):
-    with set_current_vllm_config(_config):
+    with set_current_vllm_config(CONFIG):
         make = pkgutil.resolve_name(f"vllm.model_executor.models.{model}")
         made = make(hidden, width, "silu", quant_config=BLOCK_FP8)
     finish_loading(made.gate_up_proj)
@@ -63,13 +63,17 @@ def with_lora(layer):
 
 
 def finish_loading(layer):
-    with set_current_vllm_config(_config):
+    with set_current_vllm_config(CONFIG):
         layer.quant_method.process_weights_after_loading(layer)
     return layer
 
 
 def run_experts(layer, x, ids, weights):
     return layer.quant_method.apply(layer, x, weights, ids, None, None)
+
+
+def leave_the_sum_to_the_model(layer):
+    layer.quant_method.moe_kernel.fused_experts.defer_finalize = True
 
 
 def key_of_compiled_graphs():

@@ -14,13 +14,27 @@ from kiln.stand_in._settings import is_batch_invariant
 
 BLOCK = [128, 128]
 OTHER_BLOCKS = "its blocks must be 128 by 128"
+OTHER_RANKS = "its experts send no tokens to other ranks"
+UNSUMMED = "the model sums their experts' results itself"
 # An engine changes weights only between steps, so a launch may read them as the one before it ends.
 _EARLY: dict[str, Any] = {"pdl": True, "constant_weights": True}
 
 
-def is_bf16(x: object) -> bool:
-    """False also for activations that a fused kernel of the engine's has quantised already."""
-    return isinstance(x, torch.Tensor) and x.dtype == torch.bfloat16
+# A graph cannot hold a log call. So under torch.compile this runs once, as the call is traced.
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def declines(cause: str) -> bool:
+    _loading.warn_once(cause)
+    return False
+
+
+def accepts(condition: bool, otherwise: str) -> bool:
+    """What `require` is to a layer, this is to one call of a layer that Kiln has taken."""
+    return condition or declines(otherwise)
+
+
+def accepts_input(x: object) -> bool:
+    is_bf16 = isinstance(x, torch.Tensor) and x.dtype == torch.bfloat16
+    return accepts(is_bf16, "their input is quantised already, or is not bf16")
 
 
 @dataclass(frozen=True)
@@ -144,7 +158,8 @@ class Experts:
 
     def takes(self, x: object, ids: torch.Tensor, down: torch.Tensor) -> bool:
         """An engine may give a loaded layer other experts, which need other kernels."""
-        return is_bf16(x) and ids.shape[1] == self.top_k and down.shape[0] == self.experts
+        is_as_loaded = ids.shape[1] == self.top_k and down.shape[0] == self.experts
+        return accepts_input(x) and accepts(is_as_loaded, "their experts have changed since load")
 
     def __call__(
         self,

@@ -36,18 +36,21 @@ class Plan(NamedTuple):
 loaded: set[Plan] = set()
 
 
+def warn_once(cause: str) -> None:
+    if cause not in _causes:
+        _causes.add(cause)
+        _log.warning("Kiln leaves layers to the engine: %s", cause)
+
+
 @contextlib.contextmanager
 def stepping_aside() -> Iterator[None]:
-    """Whatever goes wrong within leaves the layer to the engine. Each cause is logged once."""
+    """Whatever goes wrong within leaves the layer to the engine."""
     try:
         yield
     except Exception as error:
-        cause = str(error)
         if isinstance(error, DAEMON_TROUBLE):
-            _daemon_trouble.append(cause)
-        if cause not in _causes:
-            _causes.add(cause)
-            _log.warning("Kiln leaves layers to the engine: %s", cause)
+            _daemon_trouble.append(str(error))
+        warn_once(str(error))
 
 
 def require(condition: object, otherwise: str) -> None:

@@ -9,7 +9,16 @@ from sglang.srt.layers.moe.utils import get_moe_a2a_backend, get_moe_runner_back
 from sglang.srt.layers.quantization.fp8_utils import get_fp8_gemm_runner_backend
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
-from kiln.plugins._layers import BLOCK, OTHER_BLOCKS, Experts, Linear, is_bf16
+from kiln.plugins._layers import (
+    BLOCK,
+    OTHER_BLOCKS,
+    OTHER_RANKS,
+    UNSUMMED,
+    Experts,
+    Linear,
+    accepts,
+    accepts_input,
+)
 from kiln.plugins._loading import announce, require, stepping_aside
 
 Method: TypeAlias = Callable[..., Any]
@@ -50,7 +59,7 @@ def _load_linear(theirs: Method, method: Any, layer: Any) -> None:
 
 def _apply_linear(theirs: Method, method: Any, layer: Any, x: Any, bias: Any = None) -> Any:
     ours = getattr(layer, "kiln_linear", None)
-    if ours is None or not is_bf16(x) or layer.small_m_w8a16:
+    if ours is None or not accepts_input(x):
         return theirs(method, layer, x, bias)
     return ours(x, layer.weight, layer.weight_scale_inv, bias)
 
@@ -59,7 +68,7 @@ def _experts_of(method: Any, layer: Any) -> Experts:
     _require_blocks(method)
     config, backend = method.moe_runner_config, get_moe_runner_backend()
     require(backend.is_auto(), f"the experts' back end is set to {backend.value}")
-    require(get_moe_a2a_backend().is_none(), "its experts send no tokens to other ranks")
+    require(get_moe_a2a_backend().is_none(), OTHER_RANKS)
     require(method.runner.runner_backend.is_triton(), "its experts replace only Triton's")
     require(config.params_dtype == torch.bfloat16, "they are not bf16")
     require(getattr(layer, "w13_weight_bias", None) is None, "its experts take no bias")
@@ -95,7 +104,7 @@ def _load_experts(theirs: Method, method: Any, layer: Any) -> None:
 
 def _apply_experts(theirs: Method, method: Any, layer: Any, dispatch_output: Any) -> Any:
     ours = getattr(layer, "kiln_experts", None)
-    if ours is None or method.runner.config.no_combine:
+    if ours is None or not accepts(not method.runner.config.no_combine, UNSUMMED):
         return theirs(method, layer, dispatch_output)
     x, routing = dispatch_output.hidden_states, dispatch_output.topk_output
     if not ours.takes(x, routing.topk_ids, layer.w2_weight):

@@ -24,16 +24,27 @@ from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import (
 )
 from vllm.model_executor.layers.fusion.quant_activation import QuantizedActivation
 from vllm.model_executor.layers.linear import MergedColumnParallelLinear, RowParallelLinear
-from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
+from vllm.model_executor.layers.quantization.fp8 import Fp8LinearMethod, Fp8MoEMethod
 from vllm.model_executor.layers.quantization.utils.quant_utils import kFp8Dynamic128Sym
 from vllm.model_executor.models.deepseek_v2 import DeepseekV2MLP
 from vllm.model_executor.models.llama import LlamaMLP
 from vllm.model_executor.models.qwen3 import Qwen3MLP
+from vllm.model_executor.utils import is_weights_pre_processed
 from vllm.utils.deep_gemm import is_deep_gemm_e8m0_used
 
 import kiln.torch_ops  # noqa: F401  (A graph from vLLM's cache uses these without tracing.)
-from kiln.plugins._layers import BLOCK, OTHER_BLOCKS, Experts, Gated, Linear, is_bf16
-from kiln.plugins._loading import announce, loaded, require, stepping_aside
+from kiln.plugins._layers import (
+    BLOCK,
+    OTHER_BLOCKS,
+    OTHER_RANKS,
+    UNSUMMED,
+    Experts,
+    Gated,
+    Linear,
+    accepts,
+    accepts_input,
+)
+from kiln.plugins._loading import announce, loaded, require, stepping_aside, warn_once
 
 Method: TypeAlias = Callable[..., Any]
 
@@ -83,11 +94,21 @@ def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
             layer.kiln_gated = gated
 
 
+def _report_unseen_linear(theirs: Method, method: Any, layer: Any) -> None:
+    theirs(method, layer)
+    if not method.block_quant or hasattr(layer, "kiln_linear"):
+        return
+    if is_weights_pre_processed():
+        warn_once("their weights came pre-processed")
+    else:
+        warn_once(f"vLLM gave them to {type(method.fp8_linear).__name__}")
+
+
 def _apply_linear(
     theirs: Method, kernel: Any, layer: Any, x: Any, bias: Any = None, **more: Any
 ) -> Any:
     ours = getattr(layer, "kiln_linear", None)
-    if ours is None or not (is_bf16(x) or isinstance(x, _Activations)):
+    if ours is None or not (isinstance(x, _Activations) or accepts_input(x)):
         return theirs(kernel, layer, x, bias, **more)
     weights = kernel._get_layer_params(layer)
     if isinstance(x, _Activations):
@@ -117,7 +138,7 @@ def _is_whole(mlp: Any) -> bool:
 
 
 def _apply_mlp(theirs: Method, mlp: Any, x: Any) -> Any:
-    if not _is_whole(mlp) or not is_bf16(x) or x.ndim != 2:
+    if not _is_whole(mlp) or not accepts_input(x) or x.ndim != 2:
         return theirs(mlp, x)
     weights = FP8BlockParams.from_layer(mlp.gate_up_proj)
     values, scales = mlp.gate_up_proj.kiln_gated(x, weights.weight, weights.block_scale)
@@ -133,7 +154,7 @@ def _experts_of(layer: Any) -> Experts:
     require(layer.activation == MoEActivation.SILU, "its experts' activation is SwiGLU")
     require(not layer.apply_router_weight_on_input, "its experts weigh their results, not inputs")
     parallel = config.moe_parallel_config
-    require(not parallel.use_all2all_kernels, "its experts send no tokens to other ranks")
+    require(not parallel.use_all2all_kernels, OTHER_RANKS)
     experts, hidden, width = layer.w2_weight.shape
     all_experts = 0 if layer.expert_map is None else len(layer.expert_map)
     top_k = config.experts_per_token
@@ -169,12 +190,11 @@ def _apply_experts(theirs: Method, kernel: Any, *args: Any, **kwargs: Any) -> An
         return theirs(kernel, *args, **kwargs)
     call = dict(zip(_PARAMETERS_OF_EXPERTS, args, strict=False), **kwargs)
     x, ids = call["hidden_states"], call["topk_ids"]
-    if (
-        not ours.takes(x, ids, call["w2"])
-        or type(kernel.prepare_finalize) is not MoEPrepareAndFinalizeNoDPEPModular
-        # With either of these, the model sums the experts' results itself.
-        or triton.post_gemm2_hook is not None
-        or triton.defer_finalize
+    is_local = type(kernel.prepare_finalize) is MoEPrepareAndFinalizeNoDPEPModular
+    if not (
+        accepts(is_local, OTHER_RANKS)
+        and accepts(triton.post_gemm2_hook is None and not triton.defer_finalize, UNSUMMED)
+        and ours.takes(x, ids, call["w2"])
     ):
         return theirs(kernel, *args, **kwargs)
     weights = (call["w1"], triton.w1_scale, call["w2"], triton.w2_scale)
@@ -198,6 +218,7 @@ def install() -> None:
     for kernel in (DeepGemmFp8BlockLinearKernel, CutlassFp8BlockLinearKernel):
         _wrap(kernel, "__init__", _make_linear)
         _wrap(kernel, "process_weights_after_loading", _load_linear)
+    _wrap(Fp8LinearMethod, "process_weights_after_loading", _report_unseen_linear)
     _wrap(Fp8BlockLinearKernel, "apply_weights", _apply_linear)
     for mlp in _GATED_MLPS:
         _wrap(mlp, "__init__", _make_mlp)
