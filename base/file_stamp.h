@@ -26,4 +26,8 @@ struct FileStamp {
   int64_t changed_ns = 0;
 };
 
+// Returns a time that no earlier change of a local file is stamped after, and every later one is.
+// It waits for a tick of the kernel's clock, which is a few milliseconds.
+int64_t FenceFileTimes();
+
 }  // namespace kiln

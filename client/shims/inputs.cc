@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
+#include <chrono>
 #include <deque>
 #include <filesystem>
 #include <future>
@@ -26,8 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using FileId = std::pair<dev_t, ino_t>;
-
-constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
 
 // A path that ends with a slash finds only a folder, and any other only a file, as for a compiler.
 std::optional<struct stat> Look(const std::string& path) {
@@ -89,9 +87,8 @@ class Tracer {
   // A file server's clock may be ahead, so a time well in the future tells of no edit.
   absl::Status CheckUnchanged(const std::string& path) const {
     const int64_t changed = FileStamp::Of(path).changed_ns;
-    if (changed <= start_ || changed > FileClockNow() + 2 * kNanosecondsPerSecond) {
-      return absl::OkStatus();
-    }
+    const auto soon = std::chrono::system_clock::now().time_since_epoch() + std::chrono::seconds(2);
+    if (changed <= start_ || std::chrono::nanoseconds(changed) > soon) return absl::OkStatus();
     return absl::AbortedError(path + " changed during the compile");
   }
 
@@ -313,12 +310,6 @@ absl::Status CheckInput(const v1::NvccInput& input, const Folders& folders) {
 }
 
 }  // namespace
-
-int64_t FileClockNow() {
-  timespec now = {};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);
-  return now.tv_sec * kNanosecondsPerSecond + now.tv_nsec;
-}
 
 absl::StatusOr<Inputs> TraceInputs(const Compilation& compilation, const Words& paths,
                                    int64_t start) {

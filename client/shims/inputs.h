@@ -14,11 +14,8 @@ namespace kiln::nvcc {
 
 using Inputs = google::protobuf::RepeatedPtrField<v1::NvccInput>;
 
-// Returns the time as the file system would stamp it.
-int64_t FileClockNow();
-
-// Retraces a compile that began at `start`, by that clock, and read the files at `paths`. Fails,
-// saying why, if its result depends on something else or if a file has changed since.
+// Retraces a compile that began at `start`, from FenceFileTimes, and read the files at `paths`.
+// Fails, saying why, if its result depends on something else or if a file has changed since.
 absl::StatusOr<Inputs> TraceInputs(const Compilation& compilation, const Words& paths,
                                    int64_t start);
 

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/file_stamp.h"
 #include "base/files.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
@@ -70,7 +71,7 @@ absl::Status Serve(const Compilation& compilation, const v1::NvccResult& result)
 
 // This is a run of the real nvcc. The last two members are set only if it succeeded.
 struct Built {
-  int64_t start = FileClockNow();
+  int64_t start = FenceFileTimes();
   Ending ending;
   std::string output;
   Words read_paths;

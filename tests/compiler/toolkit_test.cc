@@ -203,6 +203,21 @@ TEST(FileDigests, RemembersAcrossRestartsOnlyWhatHasSettled) {
   EXPECT_EQ(digest_after_restart("six", fresh), Sha256Hex("six"));
 }
 
+TEST(FenceFileTimes, PartsTheEditsBeforeItFromThoseAfter) {
+  const testing::TempDir dir;
+  const auto edit = [&](const std::string& name) {
+    testing::WriteFile(dir / name, "text");
+    return FileStamp::Of(dir / name).changed_ns;
+  };
+  for (int round = 0; round < 10; ++round) {
+    edit("old");  // The kernel stamps a file exactly only if its last stamp has been read.
+    const int64_t before = edit("old");
+    const int64_t fence = FenceFileTimes();
+    EXPECT_LE(before, fence);
+    EXPECT_GT(edit("new" + std::to_string(round)), fence);
+  }
+}
+
 TEST(CgroupCores, TakesTheTightestAncestorOfEitherVersion) {
   const testing::TempDir mount;
   testing::WriteFile(mount / "pod/cpu.max", "250000 100000\n");
