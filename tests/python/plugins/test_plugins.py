@@ -184,10 +184,13 @@ def test_pre_processed_weights_are_left_with_one_line(engine, said):
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)
-def test_a_layer_of_another_kernel_is_left_with_one_line(engine, said, monkeypatch):
+@pytest.mark.parametrize("kind", ["linear", "compressed_tensors_linear"])
+def test_a_layer_of_another_kernel_is_left_with_one_line(engine, said, monkeypatch, kind):
+    make = getattr(engine, kind)
+    assert engine.finish_loading(make(N, K)).kiln_linear is not None
     monkeypatch.setattr(engine.CONFIG.kernel_config, "linear_backend", "triton")
     for _ in range(2):
-        engine.finish_loading(engine.linear(N, K))
+        engine.finish_loading(make(N, K))
     [line] = said()
     assert "Triton" in line
 

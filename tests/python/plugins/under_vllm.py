@@ -20,6 +20,7 @@ from vllm.config import DeviceConfig, VllmConfig, set_current_vllm_config
 from vllm.lora.layers import MergedColumnParallelLinearWithLoRA, RowParallelLinearWithLoRA
 from vllm.model_executor.layers.fused_moe.layer import FusedMoEFactory
 from vllm.model_executor.layers.linear import ReplicatedLinear, RowParallelLinear
+from vllm.model_executor.layers.quantization import get_quantization_config
 from vllm.model_executor.layers.quantization.fp8 import Fp8Config
 from vllm.plugins import load_general_plugins
 
@@ -40,6 +41,19 @@ CONFIG.model_config = SimpleNamespace(dtype=torch.bfloat16, hf_text_config=None,
 def linear(n, k, **options):
     with set_current_vllm_config(CONFIG):
         return ReplicatedLinear(k, n, quant_config=BLOCK_FP8, **options)
+
+
+def compressed_tensors_linear(n, k):
+    fp8 = {"num_bits": 8, "type": "float", "symmetric": True}
+    group = {
+        "targets": ["Linear"],
+        "weights": fp8 | {"strategy": "block", "block_structure": [128, 128]},
+        "input_activations": fp8 | {"strategy": "group", "group_size": 128, "dynamic": True},
+    }
+    checkpoint = {"format": "float-quantized", "config_groups": {"all": group}}
+    with set_current_vllm_config(CONFIG):
+        quantisation = get_quantization_config("compressed-tensors").from_config(checkpoint)
+        return ReplicatedLinear(k, n, quant_config=quantisation, prefix="proj")
 
 
 def experts(count, hidden, width, top_k, **options):

@@ -24,6 +24,9 @@ from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import (
 )
 from vllm.model_executor.layers.fusion.quant_activation import QuantizedActivation
 from vllm.model_executor.layers.linear import MergedColumnParallelLinear, RowParallelLinear
+from vllm.model_executor.layers.quantization.compressed_tensors.schemes import (
+    CompressedTensorsW8A8Fp8,
+)
 from vllm.model_executor.layers.quantization.fp8 import Fp8LinearMethod, Fp8MoEMethod
 from vllm.model_executor.layers.quantization.utils.quant_utils import kFp8Dynamic128Sym
 from vllm.model_executor.models.deepseek_v2 import DeepseekV2MLP
@@ -96,7 +99,7 @@ def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
 
 def _report_unseen_linear(theirs: Method, method: Any, layer: Any) -> None:
     theirs(method, layer)
-    if not method.block_quant or hasattr(layer, "kiln_linear"):
+    if not method.weight_block_size or hasattr(layer, "kiln_linear"):
         return
     if is_weights_pre_processed():
         warn_once("their weights came pre-processed")
@@ -218,7 +221,8 @@ def install() -> None:
     for kernel in (DeepGemmFp8BlockLinearKernel, CutlassFp8BlockLinearKernel):
         _wrap(kernel, "__init__", _make_linear)
         _wrap(kernel, "process_weights_after_loading", _load_linear)
-    _wrap(Fp8LinearMethod, "process_weights_after_loading", _report_unseen_linear)
+    for method in (Fp8LinearMethod, CompressedTensorsW8A8Fp8):
+        _wrap(method, "process_weights_after_loading", _report_unseen_linear)
     _wrap(Fp8BlockLinearKernel, "apply_weights", _apply_linear)
     for mlp in _GATED_MLPS:
         _wrap(mlp, "__init__", _make_mlp)
