@@ -17,7 +17,7 @@
 //                     and of its multicast peers                      whose turn it is
 //   partials_landed   thread 0, with the bytes of all K slices        every consumer warp
 //
-// Under PDL, each role calls WaitForPredecessor before it touches global memory. Until then an
+// Under PDL, each role calls WaitForPredecessor before it touches global memory. Until then a
 // producer may only prefetch, or load what cannot change any more, such as weights that the caller
 // has declared constant. The successor may start once the producers have issued their last copy.
 #pragma once
