@@ -105,7 +105,8 @@ def test_the_plug_ins_mlp_gives_the_bits_of_two_layers(compiled):
 
     hidden, width = 384, 1024
     gate_up, down = random_weights(1, 2 * width, hidden), random_weights(1, hidden, width)
-    first, second = Gated(Linear(2 * width, hidden, True, True)), Linear(hidden, width, True, True)
+    rounding = {"power_of_two_from": 32, "batch_invariant": True}
+    first, second = Gated(Linear(2 * width, hidden, **rounding)), Linear(hidden, width, **rounding)
 
     def mlp(x):
         values, scales = first(x, gate_up[0][0], gate_up[1][0])
@@ -113,8 +114,8 @@ def test_the_plug_ins_mlp_gives_the_bits_of_two_layers(compiled):
 
     if compiled:
         mlp = torch.compile(mlp, fullgraph=True, dynamic=True)
-    options = {"power_of_two_scales": True, "batch_invariant": True}
-    for rows in (3, 1, 4099):
+    for rows in (3, 1, 31, 32, 4099):
+        options = {"power_of_two_scales": rows >= 32, "batch_invariant": True}
         x = random_activations(rows, hidden)
         expected = run(run(x, gate_up, width, gated=True, **options), down, hidden, **options)
         assert mlp(x).equal(expected), rows

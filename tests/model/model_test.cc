@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "tests/support/temp_dir.h"
 
@@ -89,6 +91,19 @@ TEST(Model, WholeExpertLayersAreThoseThatAPlugInTakes) {
   EXPECT_THAT(expert_layers(Json(kGroupedQuery, kOnlyExperts, kFp8, R"("num_experts_per_tok": 8,)"),
                             {.tp = 8, .layers_of = "vllm"}),
               IsEmpty());
+}
+
+TEST(Model, VllmHasPlainScalesForFewRowsAlone) {
+  const auto largest_plain_m = [](const Deployment& deployment) {
+    std::set<int64_t> largest;
+    const RequestList list = Read(Json(kLatentMoe, kFp8), deployment).value();
+    for (const auto& [layers, key, m, kernels] : list.requests) {
+      if (key.op() == "linear" && key.parameters().ends_with("plain")) largest.insert(m.last);
+    }
+    return largest;
+  };
+  EXPECT_THAT(largest_plain_m({.layers_of = "vllm"}), ElementsAre(31));
+  EXPECT_THAT(largest_plain_m({.layers_of = "sglang"}), ElementsAre(kLargestM));
 }
 
 TEST(Model, LatentAttentionWithExperts) {

@@ -55,10 +55,11 @@ def test_a_rank_prewarmed_for_an_engine_compiles_no_layer(folder):
     prewarmed = daemon_stats()["compiles"]
 
     x, same = operands.empty(torch.bfloat16, 1, 128), {"power_of_two_scales": True}
-    for n in 384, 128, 256:
-        kiln.fp8_linear(x, *fp8([1], [], n, 128)[2:], **same)
-    values, scales, *gate_up, _ = fp8([1], [], 256, 128)
-    kiln.fp8_linear(x, *gate_up, values, gated=True, out_scales=scales, **same)
+    for rounding in same, {}:
+        for n in 384, 128, 256:
+            kiln.fp8_linear(x, *fp8([1], [], n, 128)[2:], **rounding)
+        values, scales, *gate_up, _ = fp8([1], [], 256, 128)
+        kiln.fp8_linear(x, *gate_up, values, gated=True, out_scales=scales, **rounding)
     kiln.fp8_gemm(*fp8([1], [], 128, 128))
     routing = (operands.empty(dtype, 1, 1) for dtype in (torch.int32, torch.float32))
     gate_up, down = (fp8([1], [EXPERTS], n, 128)[2:4] for n in (256, 128))

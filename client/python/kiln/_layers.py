@@ -81,14 +81,30 @@ def launch_linear(
     out_scales: Array | None,
     workspace: Array | None,
     gated: bool,
-    power_of_two_scales: bool,
+    power_of_two_from: int | None,
 ) -> None:
+    """Scales are plain if `x` has fewer rows than `power_of_two_from`, or if that is None."""
+    rows, _ = _shape("x", x, 2)
     n, k = _shape("weights", weights, 2)
+    power_of_two_scales = power_of_two_from is not None and rows >= power_of_two_from
     problem = linear_problem(
         n, k, power_of_two_scales, bias is not None, gated, out_scales is not None
     )
     operands = [x, weights, weight_scales, *_if_given(bias), out, *_if_given(out_scales)]
     _launch(client, launch, problem, operands, workspace)
+
+
+def launch_or_trace_linear(
+    arguments: tuple[Any, ...],
+    settings: tuple[bool, bool, bool, int | None],
+    stream: int | None = None,
+    client: Client | None = None,
+) -> None:
+    """One graph serves any number of rows, so the op takes the rule for scales, not its outcome."""
+    if is_tracing():
+        custom_ops(client, stream).fp8_linear(*arguments, *settings)
+    else:
+        launch_linear(client, options(client, *settings, stream), *arguments)
 
 
 def launch_moe(client: Client | None, launch: _native.Options, *arguments: Any) -> None:
@@ -139,13 +155,10 @@ def fp8_linear(
         power_of_two_scales: Round each scale up to a power of two.
         workspace: uint8, as long as `Op.workspace_bytes` says. Default: from torch's allocator.
     """
-    arguments = (x, weights, weight_scales, bias, out, out_scales, workspace)
+    operands = (x, weights, weight_scales, bias, out, out_scales, workspace)
+    arguments = (*operands, gated, 0 if power_of_two_scales else None)
     settings = (pdl, constant_weights, batch_invariant, sm_count)
-    if is_tracing():
-        custom_ops(client, stream).fp8_linear(*arguments, gated, power_of_two_scales, *settings)
-    else:
-        launch = options(client, *settings, stream)
-        launch_linear(client, launch, *arguments, gated, power_of_two_scales)
+    launch_or_trace_linear(arguments, settings, stream, client)
 
 
 def fp8_moe(

@@ -82,7 +82,7 @@ _define(
 _define(
     "fp8_linear",
     "Tensor x, Tensor weights, Tensor weight_scales, Tensor? bias, Tensor(d!) out, "
-    "Tensor(s!)? out_scales, Tensor(w!)? workspace, bool gated, bool power_of_two_scales",
+    "Tensor(s!)? out_scales, Tensor(w!)? workspace, bool gated, int? power_of_two_from",
     functools.partial(_layers.launch_linear, None),
 )
 _define(

@@ -11,6 +11,8 @@ namespace kiln::tools::model {
 namespace {
 
 constexpr int64_t kGroupAlignment = 128;
+// vLLM gives up to this many rows to FlashInfer, whose scales are plain.
+constexpr int64_t kFlashInferRows = 31;
 
 // The spellings are the daemon's own, so that a model's requests can be listed without one.
 v1::RequestKey ProductKey(const char* op, const std::string& dtype, int64_t n, int64_t k,
@@ -132,16 +134,24 @@ void Rank::AddDense(absl::string_view layer, int64_t n, int64_t k, int64_t max_m
   key.set_op("linear");
   key.mutable_shape()->set_n(n);
   key.mutable_shape()->set_k(k);
-  key.set_parameters(Scales());
-  Add(layer, key, max_m);
+  AddLinear(layer, key, max_m);
   // In vLLM, an MLP's first layer also gives FP8 straight to the product of its second.
   const bool feeds_swiglu = absl::EndsWith(layer, "gate_up_proj") && n % (2 * kScaleBlock) == 0;
   if (feeds_swiglu && deployment_.layers_of == "vllm") {
     key.set_out_dtype("fp8");
-    key.set_parameters(absl::StrCat("gated=1,", Scales()));
-    Add(layer, key, max_m);
+    key.set_parameters("gated=1,");
+    AddLinear(layer, key, max_m);
     Add(absl::StrCat("after ", layer), ProductKey("gemm", "fp8", k, n / 2), max_m);
   }
+}
+
+void Rank::AddLinear(absl::string_view layer, v1::RequestKey key, int64_t max_m) {
+  const std::string form = key.parameters();
+  key.set_parameters(form + Scales());
+  Add(layer, key, max_m);
+  if (deployment_.layers_of != "vllm") return;
+  key.set_parameters(form + "scales=plain");
+  Add(layer, key, max_m == 0 ? kFlashInferRows : std::min(max_m, kFlashInferRows));
 }
 
 void Rank::Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m) {

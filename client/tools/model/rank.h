@@ -64,6 +64,8 @@ class Rank {
   // Returns the parameter that says how the engine rounds its scales by default.
   const char* Scales() const;
   void AddDense(absl::string_view layer, int64_t n, int64_t k, int64_t max_m);
+  // Adds `key` with each rounding of scales that the engine's plug-in may launch it with.
+  void AddLinear(absl::string_view layer, v1::RequestKey key, int64_t max_m);
   // A `max_m` of 0 stands for any M.
   void Add(absl::string_view layer, const v1::RequestKey& key, int64_t max_m);
 

@@ -11,6 +11,7 @@ from processes import daemon_stats, wait_until
 
 import kiln
 from kiln import plugins
+from kiln._op import find_or_open
 from kiln.plugins import _loading
 from kiln.plugins._layers import accepts_input
 
@@ -31,6 +32,19 @@ def said(caplog, monkeypatch):
     monkeypatch.setattr(_loading, "_causes", set())
     monkeypatch.setattr(_loading, "_daemon_trouble", [])
     return lambda: [its.getMessage() for its in caplog.records if its.name == "kiln.layers"]
+
+
+@pytest.fixture
+def roundings(monkeypatch):
+    """Records the `scales` of each layer that is launched, which the fake driver cannot tell."""
+    seen = []
+
+    def find_and_record(family, parameters, client):
+        seen.append(parameters.partition("scales=")[2])
+        return find_or_open(family, parameters, client)
+
+    monkeypatch.setattr("kiln._layers.find_or_open", find_and_record)
+    return seen
 
 
 def routing(tokens, top_k=2):
@@ -216,6 +230,32 @@ def test_an_mlps_first_layer_gives_fp8_to_its_second(engine, said, model):
             assert compiled(torch.empty(rows, K)).shape == (rows, K)
         assert rows == 0 or last_launch().entry.startswith(b"kiln_fp8_gemm")
     assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+@pytest.mark.parametrize("part", ["gate_up_proj", ""])
+def test_scales_are_plain_for_the_rows_that_flashinfer_would_get(engine, said, roundings, part):
+    with engine.having_flashinfer():
+        layer = engine.mlp("qwen3.Qwen3MLP", hidden=K, width=K).get_submodule(part)
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    rpcs = kiln.default_client().stats().rpcs
+    for stance in ("force_eager", "default"):
+        roundings.clear()
+        with torch.compiler.set_stance(stance):
+            for rows in (9000, 32, 31, 2):
+                compiled(torch.empty(rows, K))
+        assert roundings == ["power-of-two", "power-of-two", "plain", "plain"]
+    assert (kiln.default_client().stats().rpcs, said()) == (rpcs, [])
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+def test_deterministic_mode_has_one_rounding_of_scales(engine, roundings, monkeypatch):
+    monkeypatch.setenv(engine.DETERMINISM, "1")
+    with engine.having_flashinfer():
+        layer = engine.finish_loading(engine.linear(N, K))
+    for rows in (1, 32):
+        layer(torch.empty(rows, K))
+    assert set(roundings) == {"power-of-two"}
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)

@@ -4,6 +4,7 @@ import itertools
 import pkgutil
 import tempfile
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import gpu_host
 import torch
@@ -41,6 +42,11 @@ CONFIG.model_config = SimpleNamespace(dtype=torch.bfloat16, hf_text_config=None,
 def linear(n, k, **options):
     with set_current_vllm_config(CONFIG):
         return ReplicatedLinear(k, n, quant_config=BLOCK_FP8, **options)
+
+
+def having_flashinfer():
+    kernels = "vllm.model_executor.kernels.linear.fp8.flashinfer"
+    return patch(f"{kernels}.is_flashinfer_fp8_blockscale_gemm_supported", lambda: True)
 
 
 def compressed_tensors_linear(n, k):

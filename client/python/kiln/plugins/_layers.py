@@ -1,6 +1,6 @@
 """The two layers as both engines need them: with any leading axes, and with a result to return."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -41,24 +41,54 @@ def accepts_input(x: object) -> bool:
 class Linear:
     n: int
     k: int
-    power_of_two_scales: bool
+    power_of_two_from: int | None  # Scales are plain for fewer rows, or for all if this is None.
     batch_invariant: bool = field(default_factory=is_batch_invariant)
 
-    def plan(self) -> _loading.Plan:
-        problem = _layers.linear_problem(self.n, self.k, self.power_of_two_scales)
-        return _loading.Plan(*problem, self.batch_invariant)
+    def plans(self, gated: bool = False) -> list[_loading.Plan]:
+        """One for each rounding of scales that a launch may have."""
+
+        def plan(power_of_two: bool, max_m: int | None = None) -> _loading.Plan:
+            form = {"gated": gated, "fp8_out": gated}
+            problem = _layers.linear_problem(self.n, self.k, power_of_two, **form)
+            return _loading.Plan(*problem, self.batch_invariant, max_m)
+
+        if self.power_of_two_from is None:
+            return [plan(power_of_two=False)]
+        if self.power_of_two_from == 0:
+            return [plan(power_of_two=True)]
+        return [plan(power_of_two=False, max_m=self.power_of_two_from - 1), plan(power_of_two=True)]
 
     def announce(self) -> None:
-        _loading.announce(self.plan())
+        for plan in self.plans():
+            _loading.announce(plan)
         leave_unannounced(self.n, self.k)
 
     def load(self, weights: torch.Tensor, scales: torch.Tensor) -> None:
         """Fails, naming the cause, unless every launch with these weights will work."""
-        _loading.load(self.plan())
+        for plan in self.plans():
+            _loading.load(plan)
         x, out = (weights.new_empty(1, size, dtype=torch.bfloat16) for size in (self.k, self.n))
-        check = options(None, batch_invariant=self.batch_invariant, load_only=True)
-        operands = (x, weights, scales, None, out, None, None)
-        _layers.launch_linear(None, check, *operands, False, self.power_of_two_scales)
+        self.check(x, weights, scales, out)
+
+    def _arguments(
+        self,
+        x: torch.Tensor,
+        weights: torch.Tensor,
+        scales: torch.Tensor,
+        out: torch.Tensor,
+        out_scales: torch.Tensor | None = None,
+    ) -> tuple[Any, ...]:
+        """With `out_scales`, the layer is gated."""
+        gated = out_scales is not None
+        return x, weights, scales, None, out, out_scales, None, gated, self.power_of_two_from
+
+    def check(self, *operands: torch.Tensor) -> None:
+        launch = options(None, batch_invariant=self.batch_invariant, load_only=True)
+        _layers.launch_linear(None, launch, *self._arguments(*operands))
+
+    def launch(self, *operands: torch.Tensor) -> None:
+        settings = (_EARLY["pdl"], _EARLY["constant_weights"], self.batch_invariant, None)
+        _layers.launch_or_trace_linear(self._arguments(*operands), settings)
 
     def __call__(
         self,
@@ -71,11 +101,10 @@ class Linear:
         """With `x_scales`, x is what `Gated` gave."""
         rows = x.reshape(-1, self.k).contiguous()
         out = rows.new_empty(rows.shape[0], self.n, dtype=torch.bfloat16)
-        how = {"batch_invariant": self.batch_invariant, **_EARLY}
         if x_scales is None:
-            how["power_of_two_scales"] = self.power_of_two_scales
-            kiln.fp8_linear(rows, weights, scales, out, **how)
+            self.launch(rows, weights, scales, out)
         else:
+            how = {"batch_invariant": self.batch_invariant, **_EARLY}
             kiln.fp8_gemm(rows, x_scales, weights, scales, out, **how)
         # Only the call tells whether this rank adds a bias, which is too late to choose kernels.
         if bias is not None:
@@ -89,12 +118,11 @@ class Gated:
 
     gate_up: Linear
 
-    def plans(self) -> tuple[_loading.Plan, ...]:
+    def plans(self) -> list[_loading.Plan]:
         """Its own, and that of the down projection's bare product."""
-        n, k, power_of_two_scales, batch_invariant = astuple(self.gate_up)
-        own = _layers.linear_problem(n, k, power_of_two_scales, gated=True, fp8_out=True)
-        down = ("gemm", f"n={k},k={n // 2}")
-        return tuple(_loading.Plan(*problem, batch_invariant) for problem in (own, down))
+        down = f"n={self.gate_up.k},k={self.gate_up.n // 2}"
+        own = self.gate_up.plans(gated=True)
+        return [*own, _loading.Plan("gemm", down, self.gate_up.batch_invariant)]
 
     def announce(self) -> None:
         for plan in self.plans():
@@ -105,9 +133,7 @@ class Gated:
         for plan in self.plans():
             _loading.load(plan)
         x = weights.new_empty(1, self.gate_up.k, dtype=torch.bfloat16)
-        check = options(None, batch_invariant=self.gate_up.batch_invariant, load_only=True)
-        operands = (x, weights, scales, None, *self._outputs(x), None)
-        _layers.launch_linear(None, check, *operands, True, self.gate_up.power_of_two_scales)
+        self.gate_up.check(x, weights, scales, *self._outputs(x))
 
     def _outputs(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         m, width = rows.shape[0], self.gate_up.n // 2
@@ -119,17 +145,7 @@ class Gated:
         self, rows: torch.Tensor, weights: torch.Tensor, scales: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         out, out_scales = self._outputs(rows)
-        kiln.fp8_linear(
-            rows.contiguous(),
-            weights,
-            scales,
-            out,
-            gated=True,
-            out_scales=out_scales,
-            power_of_two_scales=self.gate_up.power_of_two_scales,
-            batch_invariant=self.gate_up.batch_invariant,
-            **_EARLY,
-        )
+        self.gate_up.launch(rows.contiguous(), weights, scales, out, out_scales)
         return out, out_scales
 
 

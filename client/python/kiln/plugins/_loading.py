@@ -26,11 +26,12 @@ _daemon_trouble: list[str] = []
 
 
 class Plan(NamedTuple):
-    """The kernels of one problem, for every number of tokens."""
+    """The kernels of one problem, for up to `max_m` tokens, or for any number."""
 
     family: str
     parameters: str
     batch_invariant: bool
+    max_m: int | None = None
 
 
 loaded: set[Plan] = set()
@@ -60,7 +61,7 @@ def require(condition: object, otherwise: str) -> None:
 
 def _prepare(plan: Plan, device: int, client: kiln.Client | None, wait: bool) -> None:
     op = kiln.Op(plan.family, plan.parameters, client)
-    op.prepare(batch_invariant=plan.batch_invariant, device=device, wait=wait)
+    op.prepare(plan.max_m, batch_invariant=plan.batch_invariant, device=device, wait=wait)
 
 
 def _check_daemon() -> None:

@@ -37,7 +37,7 @@ def _linear_of(method: Any, layer: Any) -> Linear:
     # SGLang binds this to its linear function where that rounds the scales.
     bound = getattr(method.w8a8_block_fp8_linear, "keywords", {})
     n, k = layer.weight.shape
-    return Linear(n, k, bound.get("act_scale_ue8m0", False))
+    return Linear(n, k, power_of_two_from=0 if bound.get("act_scale_ue8m0") else None)
 
 
 def _make_linear(theirs: Method, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:

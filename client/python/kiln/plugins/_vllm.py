@@ -4,6 +4,7 @@ Their methods are wrapped, and no class is replaced: models choose their own fus
 class of a layer's kernel, and would lose them.
 """
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -15,6 +16,9 @@ from vllm.config import get_current_vllm_config
 from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel, FP8BlockParams
 from vllm.model_executor.kernels.linear.fp8.cutlass import CutlassFp8BlockLinearKernel
 from vllm.model_executor.kernels.linear.fp8.deep_gemm import DeepGemmFp8BlockLinearKernel
+from vllm.model_executor.kernels.linear.fp8.flashinfer import (
+    FlashInferFp8DeepGemmDynamicBlockLinearKernel,
+)
 from vllm.model_executor.layers.activation import SiluAndMul
 from vllm.model_executor.layers.fused_moe.activation import MoEActivation
 from vllm.model_executor.layers.fused_moe.experts.triton_moe import TritonExperts
@@ -54,6 +58,8 @@ Method: TypeAlias = Callable[..., Any]
 _PARAMETERS_OF_EXPERTS = list(inspect.signature(FusedMoEKernel.apply).parameters)[1:]
 # Each of these is `down_proj(act_fn(gate_up_proj(x)))`, and nothing more.
 _GATED_MLPS = (DeepseekV2MLP, LlamaMLP, Qwen3MLP)
+# vLLM gives fewer rows than this to FlashInfer, if it has that.
+_FIRST_ROWS_OF_DEEP_GEMM = 32
 
 # An MLP finds its first layer here, since each kind of checkpoint keeps the kernel elsewhere.
 _announced_by_shape: dict[tuple[int, int], Linear] = {}
@@ -61,6 +67,11 @@ _announced_by_shape: dict[tuple[int, int], Linear] = {}
 
 class _Activations(QuantizedActivation):  # type: ignore[misc]
     """What `Gated` gave, on its way through the down projection's own `forward`."""
+
+
+def _announce_linear(kernel: Any, ours: Linear) -> None:
+    ours.announce()
+    kernel.kiln_announced = _announced_by_shape[ours.n, ours.k] = ours
 
 
 def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
@@ -74,9 +85,18 @@ def _make_linear(theirs: Method, kernel: Any, config: Any) -> None:
         require(list(kernel.weight_group_shape) == BLOCK, OTHER_BLOCKS)
         require(config.input_dtype == config.out_dtype == torch.bfloat16, "they are not bf16")
         n, k = config.weight_shape
-        ours = Linear(n, k, kernel.quant_fp8.use_ue8m0)
-        ours.announce()
-        kernel.kiln_announced = _announced_by_shape[n, k] = ours
+        _announce_linear(kernel, Linear(n, k, 0 if kernel.quant_fp8.use_ue8m0 else None))
+
+
+def _make_flashinfer_linear(theirs: Method, kernel: Any, config: Any) -> None:
+    """It holds a DeepGEMM kernel, which has the weights. FlashInfer's own scales are plain."""
+    theirs(kernel, config)
+    ours = getattr(kernel.fallback, "kiln_announced", None)
+    if ours is None or ours.power_of_two_from is None or ours.batch_invariant:
+        return
+    with stepping_aside():
+        ours = dataclasses.replace(ours, power_of_two_from=_FIRST_ROWS_OF_DEEP_GEMM)
+        _announce_linear(kernel.fallback, ours)
 
 
 def _load_linear(theirs: Method, kernel: Any, layer: Any) -> None:
@@ -216,11 +236,11 @@ def _wrap(owner: type, name: str, hook: Method) -> None:
 
 def install() -> None:
     # These key vLLM's compiled graphs, which must hold just the layers that this process has taken.
-    envs.environment_variables["KILN_LOADED_LAYERS"] = lambda: str(sorted(loaded))
-    # The kernel that prefers FlashInfer holds a DeepGEMM one, and leaves the weights to it.
+    envs.environment_variables["KILN_LOADED_LAYERS"] = lambda: str(sorted(map(str, loaded)))
     for kernel in (DeepGemmFp8BlockLinearKernel, CutlassFp8BlockLinearKernel):
         _wrap(kernel, "__init__", _make_linear)
         _wrap(kernel, "process_weights_after_loading", _load_linear)
+    _wrap(FlashInferFp8DeepGemmDynamicBlockLinearKernel, "__init__", _make_flashinfer_linear)
     for method in (Fp8LinearMethod, CompressedTensorsW8A8Fp8):
         _wrap(method, "process_weights_after_loading", _report_unseen_linear)
     _wrap(Fp8BlockLinearKernel, "apply_weights", _apply_linear)
