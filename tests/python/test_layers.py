@@ -50,6 +50,7 @@ def test_refusals_name_the_cause():
         ("weights must have 2 axes", (x, weights[0], scales, out), {}),
         ("x must have 2 axes", (x[0, 0], weights, scales, out), {}),
         ("weights is missing", (x, None, scales, out), {}),
+        ("x must be an array with a shape, but its type is list", ([], weights, scales, out), {}),
         ("out is missing", (x, weights, scales, None), {}),
         (r"out must have shape \[1, 128\]", linear(1), {"gated": True}),
         ("only a gated layer gives fp8", linear(1), {"out_scales": scales}),

@@ -16,6 +16,9 @@ from kiln._op import find_or_open
 def _shape(name: str, array: Any, rank: int) -> tuple[int, ...]:
     if array is None:
         raise InvalidArgumentError(f"{name} is missing")
+    if not hasattr(array, "shape"):
+        kind = type(array).__name__
+        raise InvalidArgumentError(f"{name} must be an array with a shape, but its type is {kind}")
     if len(array.shape) != rank:
         raise InvalidArgumentError(f"{name} must have {rank} axes, but has {len(array.shape)}")
     return tuple(array.shape)
@@ -96,11 +99,15 @@ def launch_linear(
 
 def launch_or_trace_linear(
     arguments: tuple[Any, ...],
-    settings: tuple[bool, bool, bool, int | None],
+    pdl: bool,
+    constant_weights: bool,
+    batch_invariant: bool,
+    sm_count: int | None = None,
     stream: int | None = None,
     client: Client | None = None,
 ) -> None:
     """One graph serves any number of rows, so the op takes the rule for scales, not its outcome."""
+    settings = (pdl, constant_weights, batch_invariant, sm_count)
     if is_tracing():
         custom_ops(client, stream).fp8_linear(*arguments, *settings)
     else:
@@ -157,8 +164,9 @@ def fp8_linear(
     """
     operands = (x, weights, weight_scales, bias, out, out_scales, workspace)
     arguments = (*operands, gated, 0 if power_of_two_scales else None)
-    settings = (pdl, constant_weights, batch_invariant, sm_count)
-    launch_or_trace_linear(arguments, settings, stream, client)
+    launch_or_trace_linear(
+        arguments, pdl, constant_weights, batch_invariant, sm_count, stream, client
+    )
 
 
 def fp8_moe(

@@ -68,27 +68,28 @@ class Linear:
         for plan in self.plans():
             _loading.load(plan)
         x, out = (weights.new_empty(1, size, dtype=torch.bfloat16) for size in (self.k, self.n))
-        self.check(x, weights, scales, out)
+        self.launch(x, weights, scales, out, load_only=True)
 
-    def _arguments(
+    def launch(
         self,
         x: torch.Tensor,
         weights: torch.Tensor,
         scales: torch.Tensor,
         out: torch.Tensor,
         out_scales: torch.Tensor | None = None,
-    ) -> tuple[Any, ...]:
-        """With `out_scales`, the layer is gated."""
+        *,
+        load_only: bool = False,
+    ) -> None:
+        """With `out_scales`, the layer is gated and gives FP8."""
         gated = out_scales is not None
-        return x, weights, scales, None, out, out_scales, None, gated, self.power_of_two_from
-
-    def check(self, *operands: torch.Tensor) -> None:
-        launch = options(None, batch_invariant=self.batch_invariant, load_only=True)
-        _layers.launch_linear(None, launch, *self._arguments(*operands))
-
-    def launch(self, *operands: torch.Tensor) -> None:
-        settings = (_EARLY["pdl"], _EARLY["constant_weights"], self.batch_invariant, None)
-        _layers.launch_or_trace_linear(self._arguments(*operands), settings)
+        arguments = (x, weights, scales, None, out, out_scales, None, gated, self.power_of_two_from)
+        if load_only:
+            check = options(None, batch_invariant=self.batch_invariant, load_only=True)
+            _layers.launch_linear(None, check, *arguments)
+        else:
+            _layers.launch_or_trace_linear(
+                arguments, batch_invariant=self.batch_invariant, **_EARLY
+            )
 
     def __call__(
         self,
@@ -133,7 +134,7 @@ class Gated:
         for plan in self.plans():
             _loading.load(plan)
         x = weights.new_empty(1, self.gate_up.k, dtype=torch.bfloat16)
-        self.gate_up.check(x, weights, scales, *self._outputs(x))
+        self.gate_up.launch(x, weights, scales, *self._outputs(x), load_only=True)
 
     def _outputs(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         m, width = rows.shape[0], self.gate_up.n // 2
