@@ -249,8 +249,10 @@ def test_scales_are_plain_for_the_rows_that_flashinfer_would_get(engine, said, r
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)
-def test_deterministic_mode_has_one_rounding_of_scales(engine, roundings, monkeypatch):
-    monkeypatch.setenv(engine.DETERMINISM, "1")
+@pytest.mark.parametrize(("of_engine", "of_kiln"), [("1", False), ("0", True)])
+def test_determinism_has_one_rounding_of_scales(engine, roundings, monkeypatch, of_engine, of_kiln):
+    monkeypatch.setenv(engine.DETERMINISM, of_engine)
+    monkeypatch.setattr("kiln.stand_in._settings._BATCH_INVARIANT", of_kiln)
     with engine.having_flashinfer():
         layer = engine.finish_loading(engine.linear(N, K))
     for rows in (1, 32):

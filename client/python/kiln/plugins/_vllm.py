@@ -92,7 +92,10 @@ def _make_flashinfer_linear(theirs: Method, kernel: Any, config: Any) -> None:
     """It holds a DeepGEMM kernel, which has the weights. FlashInfer's own scales are plain."""
     theirs(kernel, config)
     ours = getattr(kernel.fallback, "kiln_announced", None)
-    if ours is None or ours.power_of_two_from is None or ours.batch_invariant:
+    if ours is None or ours.power_of_two_from is None:
+        return
+    # A row's result would depend on its batch, so vLLM's deterministic mode avoids FlashInfer too.
+    if ours.batch_invariant or envs.VLLM_BATCH_INVARIANT:
         return
     with stepping_aside():
         ours = dataclasses.replace(ours, power_of_two_from=_FIRST_ROWS_OF_DEEP_GEMM)
