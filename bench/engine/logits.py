@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from run_vllm import BATCHES_FOR_LOGITS
 from starting import KILN, STOCK, engine_parser, start_vllm
 
 OTHER_BACK_ENDS = {"experts": "--moe-backend=deep_gemm", "linear": "--linear-backend=cutlass"}
@@ -33,7 +34,11 @@ def main() -> int:
     standard_error = (ours - theirs).std() / len(stock) ** 0.5
     print(f"mean relative distance of {len(stock)} rows from stock's:")
     print(f"  Kiln {ours.mean():.4f}, {other} {theirs.mean():.4f}")
-    print(f"  the standard error of their difference is {standard_error:.4f}")
+    print(f"  the standard error of their difference is {standard_error:.5f}")
+    batches = torch.split(torch.stack([ours, theirs]), [size for size, _ in BATCHES_FOR_LOGITS], 1)
+    for (prompts, length), distances in zip(BATCHES_FOR_LOGITS, batches, strict=True):
+        kilns, others = distances.mean(dim=1)
+        print(f"  {prompts} prompts of {length} tokens: Kiln {kilns:.4f}, {other} {others:.4f}")
     return 0 if ours.mean() - theirs.mean() <= 2 * standard_error else 1
 
 

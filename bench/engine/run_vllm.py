@@ -18,6 +18,8 @@ import torch
 BATCHES = (1, 16, 64, 128)
 PROMPT_TOKENS, FEW_STEPS, MANY_STEPS = 32, 4, 52
 PREFILL_PROMPTS, PREFILL_TOKENS = 8, 1024
+# Each is so many prompts of so many tokens, and gives a row of logits for each prompt.
+BATCHES_FOR_LOGITS = ((1, 1), (16, 1), (128, 1), (PREFILL_PROMPTS, PREFILL_TOKENS))
 # An indexer scores keys only where there are more of them than it chooses.
 LONG_PROMPTS, LONG_TOKENS = 2, 3000
 GRAPHS_ALONE = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
@@ -120,7 +122,7 @@ def first_logits(llm: Any) -> torch.Tensor:
     [processor] = llm.apply_model(lambda model: model.logits_processor)
     seen: list[torch.Tensor] = []
     with processor.register_forward_hook(lambda _, __, logits: seen.append(logits.float().cpu())):
-        for prompts, length in ((1, 1), (16, 1), (128, 1), (PREFILL_PROMPTS, PREFILL_TOKENS)):
+        for prompts, length in BATCHES_FOR_LOGITS:
             generate(llm, prompts, length, 1)
     return torch.cat(seen)
 
