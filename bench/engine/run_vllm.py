@@ -22,6 +22,8 @@ PREFILL_PROMPTS, PREFILL_TOKENS = 8, 1024
 BATCHES_FOR_LOGITS = ((1, 1), (16, 1), (128, 1), (PREFILL_PROMPTS, PREFILL_TOKENS))
 # An indexer scores keys only where there are more of them than it chooses.
 LONG_PROMPTS, LONG_TOKENS = 2, 3000
+# This holds Qwen3-32B's largest batch, and leaves room for two such engines on an 80 GB card.
+KV_CACHE_BYTES = 3200 << 20
 GRAPHS_ALONE = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
 
 
@@ -37,7 +39,7 @@ def start(model: str, moe_backend: str, linear_backend: str, torch_compile: bool
         max_num_batched_tokens=PREFILL_PROMPTS * PREFILL_TOKENS,
         enable_prefix_caching=False,
         # vLLM's own sizing of the cache fails if another process uses the GPU meanwhile.
-        kv_cache_memory_bytes=4 << 30,
+        kv_cache_memory_bytes=KV_CACHE_BYTES,
         gpu_memory_utilization=0.25,
         compilation_config={} if torch_compile else GRAPHS_ALONE,
         moe_backend=moe_backend,
