@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import json
+import math
 import os
 import sys
 import time
@@ -22,7 +23,7 @@ PREFILL_PROMPTS, PREFILL_TOKENS = 8, 1024
 BATCHES_FOR_LOGITS = ((1, 1), (16, 1), (128, 1), (PREFILL_PROMPTS, PREFILL_TOKENS))
 # An indexer scores keys only where there are more of them than it chooses.
 LONG_PROMPTS, LONG_TOKENS = 2, 3000
-# This holds Qwen3-32B's largest batch, and leaves room for two such engines on an 80 GB card.
+# Two engines of Qwen3-32B fit an 80 GB card with this.
 KV_CACHE_BYTES = 3200 << 20
 GRAPHS_ALONE = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
 
@@ -93,8 +94,17 @@ def gpu_milliseconds(work: Callable[[], object]) -> float:
     return busy / 1e3
 
 
+def fits_kv_cache(llm: Any, prompts: int, tokens: int) -> bool:
+    cache = llm.llm_engine.vllm_config.cache_config
+    # vLLM keeps one block for padding.
+    return bool(prompts * math.ceil(tokens / cache.block_size) < cache.num_gpu_blocks)
+
+
 def decode_milliseconds(llm: Any, batch: int) -> float:
     """The difference between two lengths of answer leaves out the prompt."""
+    # vLLM would preempt requests and compute them again, which is no time of a step.
+    if not fits_kv_cache(llm, batch, PROMPT_TOKENS + MANY_STEPS):
+        return math.nan
     few = wall_milliseconds(lambda: generate(llm, batch, PROMPT_TOKENS, FEW_STEPS))
     many = wall_milliseconds(lambda: generate(llm, batch, PROMPT_TOKENS, MANY_STEPS))
     return (many - few) / (MANY_STEPS - FEW_STEPS)

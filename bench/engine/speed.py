@@ -1,6 +1,7 @@
 """Times vLLM's decode steps and prefill, stock and under `kiln exec`.
 
 A GPU's speed drifts with its load, so the two engines take turns, and both must fit in its memory.
+A batch that their KV caches cannot hold is not timed, and shows as nan.
 """
 
 import contextlib
