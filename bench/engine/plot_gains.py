@@ -34,11 +34,11 @@ def draw(axes: Axes, table: Table, column: str, title: str) -> None:
 def main() -> None:
     blocks = (DOCS / "performance.md").read_text().split("\n\n")
     starts, steps, *_ = (read_table(block) for block in blocks if block.startswith("|"))
-    figure = Figure(figsize=(9, 2.3), layout="constrained")
+    figure = Figure(figsize=(9, 2.5), layout="constrained")
     start, decode, prefill = figure.subplots(1, 3)
-    draw(start, starts, "Cold, s", "Cold start, s")
-    draw(decode, steps, "Decode, batch 1", "Decode step at batch 1, ms")
-    draw(prefill, steps, "Prefill", "Prefill of 8,192 tokens, ms")
+    draw(start, starts, "Cold, s", "Cold start, s\nH200, no FlashInfer")
+    draw(decode, steps, "Decode, batch 1", "Decode step at batch 1, ms\nH100")
+    draw(prefill, steps, "Prefill", "Prefill of 8,192 tokens, ms\nH100")
     prefill.set_yticks([])
     figure.legend(
         *start.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
