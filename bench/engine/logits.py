@@ -38,7 +38,7 @@ def main() -> int:
     batches = torch.split(torch.stack([ours, theirs]), [size for size, _ in BATCHES_FOR_LOGITS], 1)
     for (prompts, length), distances in zip(BATCHES_FOR_LOGITS, batches, strict=True):
         kilns, others = distances.mean(dim=1)
-        print(f"  {prompts} prompts of {length} tokens: Kiln {kilns:.4f}, {other} {others:.4f}")
+        print(f"  batch {prompts}, length {length}: Kiln {kilns:.4f}, {other} {others:.4f}")
     return 0 if ours.mean() - theirs.mean() <= 2 * standard_error else 1
 
 
