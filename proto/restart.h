@@ -27,6 +27,11 @@ inline bool IsRestarting(const std::string& socket) {
          std::chrono::abs(Clock::now() - Clock::from_time_t(notice.st_mtime)) < kRestartPatience;
 }
 
+// A stopping daemon posts the notice first. It closes its socket last, after its store.
+inline bool IsLeaving(const std::string& socket) {
+  return IsRestarting(socket) && IsListening(socket);
+}
+
 // Decides whether a client that has yet to reach a daemon should try again.
 class RestartWatch {
  public:

@@ -126,10 +126,11 @@ absl::StatusOr<Stop> Serve(const Config& config, ServiceSocket& socket, Server& 
 
 // Lets the calls in flight end, unless the time runs out or a second signal comes. New clients are
 // waiting meanwhile, so work that no live call needs is left to the next daemon.
-void Drain(const Config& config, Server& server) {
+void Drain(const Config& config, const ServiceSocket& socket, Server& server) {
   server.BeginDrain();
   const auto deadline = std::chrono::steady_clock::now() + Seconds(config.drain_seconds);
   do {
+    socket.RenewAnnouncement();
     server.DropBackgroundWork();
   } while (server.HasCalls() && std::chrono::steady_clock::now() < deadline &&
            Beat(Seconds(0.01)) == 0);
@@ -174,7 +175,7 @@ absl::Status Run(const Config& config) {
   socket.AnnounceLeaving(stop.successor_expected);
   log::Info("stopping", {{"cause", stop.cause}});
   sd_notify(0, "STOPPING=1");
-  Drain(config, server);
+  Drain(config, socket, server);
   const bool drained = server.IdleTime() > Seconds::zero();
   server.Disconnect();
   tiers->Flush();

@@ -54,9 +54,7 @@ absl::Status ServiceSocket::TakeActivated() {
   return absl::OkStatus();
 }
 
-bool ServiceSocket::PredecessorIsLeaving() const {
-  return !activated_ && IsRestarting(path_) && IsListening(path_);
-}
+bool ServiceSocket::PredecessorIsLeaving() const { return !activated_ && IsLeaving(path_); }
 
 absl::Status ServiceSocket::Open() {
   if (activated_) return absl::OkStatus();
@@ -95,6 +93,10 @@ bool ServiceSocket::Lost() const { return !activated_ && !OwnsPath(); }
 
 void ServiceSocket::AnnounceLeaving(bool successor_expected) {
   successor_expected_ = successor_expected;
+  RenewAnnouncement();
+}
+
+void ServiceSocket::RenewAnnouncement() const {
   if (OwnsPath()) PostRestartNotice(path_);
 }
 

@@ -35,6 +35,8 @@ class ServiceSocket {
   // Tells the next daemon to wait for this one. If one is expected, clients go on waiting for it
   // after Close().
   void AnnounceLeaving(bool successor_expected);
+  // Keeps that announcement from lapsing.
+  void RenewAnnouncement() const;
   void Close();
 
   int fd() const { return fd_.get(); }

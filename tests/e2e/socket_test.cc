@@ -91,6 +91,32 @@ TEST(Socket, KilnStopEndsTheDaemonForGood) {
   EXPECT_THAT(RunToEnd(stop), ExitsWith(0, "stopped 0 daemons"));
 }
 
+TEST(Socket, AfterKilnStopACopyOfTheStoreIsWhole) {
+  Node node;
+  node.Get(64);
+  Node copy({.start = false});
+  std::filesystem::create_directory(copy.state_dir());
+  ASSERT_THAT(RunToEnd({KILN_COMMAND, "stop", "--socket", node.socket()}), ExitsWith(0, ""));
+  EXPECT_FALSE(std::filesystem::exists(node.socket()));
+  std::filesystem::copy(node.state_dir() + "/store.db", copy.state_dir());
+  copy.Start();
+  EXPECT_EQ(copy.Stats().entries(), 1);
+}
+
+TEST(Socket, TheRestartNoticeLastsAsLongAsTheDrain) {
+  Node node({.flags = {"--drain-timeout", "3600"}, .workers = 1});
+  node.FreezeWorkers();
+  auto call = node.GetLater(128);
+  node.AwaitMisses(2);
+  node.process().Signal(SIGTERM);
+  ASSERT_TRUE(Eventually([&] { return IsLeaving(node.socket()); }));
+  std::filesystem::last_write_time(RestartNoticePath(node.socket()),
+                                   std::chrono::file_clock::now() - 2 * kRestartPatience);
+  EXPECT_TRUE(Eventually([&] { return IsLeaving(node.socket()); }));
+  node.ThawWorkers();
+  EXPECT_TRUE(call.get().ok());
+}
+
 TEST(Socket, TheCommandReachesAnyLegalPath) {
   const TempDir dir;
   const std::string socket = dir / "lr=1,tp=8 %41?#:\xff/s";

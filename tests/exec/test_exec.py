@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from nodes import BIN, TOOLKIT, finish, kernel, wait_until, write
+from nodes import BIN, TOOLKIT, finish, kernel, write
 
 
 def test_the_command_gets_its_words_and_gives_its_status(node):
@@ -114,4 +114,3 @@ def test_a_private_daemon_starts_under_it_and_sees_through_the_shadow(node):
         node.exec(BIN / "kiln", "get", "--shape", "8x128x128", "--compiler", "nvcc", **private)
     finally:
         node.kiln("stop", **private)
-        wait_until(lambda: not list(node.folder.glob("kiln/*.sock")))

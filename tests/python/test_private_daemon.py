@@ -110,7 +110,7 @@ def test_environments_share_a_daemon_unless_their_toolkits_differ(user, folder):
     (folder / "cuda/lib" / nvrtc.name).write_bytes(nvrtc.read_bytes() + b"another build")
     assert daemon_stats(**user, CUDA_HOME=folder / "cuda")["pid"] != pid
     assert kiln_json("stop", **user) == {"stopped": 2}
-    wait_until(lambda: not sockets(folder))
+    assert not sockets(folder)
     assert kiln_json("stop", **user) == {"stopped": 0}
 
 

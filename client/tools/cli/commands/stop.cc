@@ -3,18 +3,32 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "base/unix_socket.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/support/json.h"
 #include "client/tools/support/text.h"
 #include "kiln/v1/admin.pb.h"
+#include "proto/restart.h"
 
 namespace kiln::tools::cli {
 namespace {
 
+// `witness` is a connection to the daemon, which closes it when it has drained.
+bool AwaitDeparture(const std::string& socket, const UniqueFd& witness, absl::Duration timeout) {
+  const absl::Time deadline = absl::Now() + timeout;
+  pollfd closed = {.fd = witness.get(), .events = POLLRDHUP};
+  if (poll(&closed, 1, static_cast<int>(absl::ToInt64Milliseconds(timeout))) <= 0) return false;
+  // Until it has left, a copy of its store may be incomplete, and new clients get no answer.
+  while (IsLeaving(socket)) {
+    if (absl::Now() >= deadline) return false;
+    absl::SleepFor(absl::Milliseconds(5));
+  }
+  return true;
+}
+
 // Returns whether one was running.
 absl::StatusOr<bool> StopDaemonAt(const std::string& socket, absl::Duration timeout) {
-  // The daemon closes this when it has drained.
   UniqueFd witness;
   const int error = ConnectUnixSocket(socket, witness);
   if (error == ENOENT || error == ECONNREFUSED) return false;
@@ -29,8 +43,7 @@ absl::StatusOr<bool> StopDaemonAt(const std::string& socket, absl::Duration time
   const bool already_stopping = absl::IsUnavailable(status);
   if (!status.ok() && !already_stopping) return status;
 
-  pollfd closed = {.fd = witness.get(), .events = POLLRDHUP};
-  if (poll(&closed, 1, static_cast<int>(absl::ToInt64Milliseconds(timeout))) > 0) return true;
+  if (AwaitDeparture(socket, witness, timeout)) return true;
   return absl::DeadlineExceededError(absl::StrCat("the daemon at ", socket, " is still draining"));
 }
 
