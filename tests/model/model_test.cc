@@ -103,6 +103,7 @@ TEST(Model, VllmHasPlainScalesForFewRowsAlone) {
     return largest;
   };
   EXPECT_THAT(largest_plain_m({.layers_of = "vllm"}), ElementsAre(31));
+  EXPECT_THAT(largest_plain_m({.layers_of = "vllm", .batch_invariant = true}), IsEmpty());
   EXPECT_THAT(largest_plain_m({.layers_of = "sglang"}), ElementsAre(kLargestM));
 }
 

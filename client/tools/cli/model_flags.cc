@@ -34,8 +34,8 @@ void ModelFlags::AddOptions(CLI::App& app) {
 
 absl::StatusOr<RequestList> ModelFlags::Requests(const v1::RequestKey& flags) const {
   if (!has_model()) {
-    const auto& [tp, ep, redundant_experts, dp_attention, max_tokens, layers_of, dtype, on_hopper] =
-        deployment_;
+    const auto& [tp, ep, redundant_experts, dp_attention, max_tokens, layers_of, dtype, on_hopper,
+                 batch_invariant] = deployment_;
     if (tp == 1 && ep == 1 && redundant_experts == 0 && !dp_attention && max_tokens == 0 &&
         layers_of.empty()) {
       return RequestList();
@@ -46,6 +46,7 @@ absl::StatusOr<RequestList> ModelFlags::Requests(const v1::RequestKey& flags) co
   model::Deployment deployment = deployment_;
   deployment.dtype = flags.dtype();
   deployment.on_hopper = flags.arch().empty() || NamesCapability(flags.arch(), kHopper);
+  deployment.batch_invariant = flags.batch_invariant();
   KILN_ASSIGN_OR_RETURN(RequestList list, model::ReadModel(path_, deployment));
   if (!deployment.on_hopper) {
     list.notes.push_back(absl::StrCat(

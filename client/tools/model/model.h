@@ -28,6 +28,8 @@ struct Deployment {
   std::string dtype;
   // Some families have kernels for no other GPU.
   bool on_hopper = true;
+  // The engine runs in its deterministic mode.
+  bool batch_invariant = false;
 };
 
 // Returns what one rank launches. No two requests are alike, and each has as its origin the layers

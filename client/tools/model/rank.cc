@@ -11,7 +11,7 @@ namespace kiln::tools::model {
 namespace {
 
 constexpr int64_t kGroupAlignment = 128;
-// vLLM gives up to this many rows to FlashInfer, whose scales are plain.
+// Unless it is batch-invariant, vLLM gives up to this many rows to FlashInfer, with plain scales.
 constexpr int64_t kFlashInferRows = 31;
 
 // The spellings are the daemon's own, so that a model's requests can be listed without one.
@@ -149,7 +149,7 @@ void Rank::AddLinear(absl::string_view layer, v1::RequestKey key, int64_t max_m)
   const std::string form = key.parameters();
   key.set_parameters(form + Scales());
   Add(layer, key, max_m);
-  if (deployment_.layers_of != "vllm") return;
+  if (deployment_.layers_of != "vllm" || deployment_.batch_invariant) return;
   key.set_parameters(form + "scales=plain");
   Add(layer, key, max_m == 0 ? kFlashInferRows : std::min(max_m, kFlashInferRows));
 }

@@ -1,13 +1,14 @@
 """The plug-ins under the engines' own layer classes. Each needs a process of its own: use -k."""
 
 import importlib
+import json
 from unittest.mock import Mock
 
 import gpu_host
 import pytest
 import torch
 from fake_driver import last_launch, launch_count
-from processes import daemon_stats, wait_until
+from processes import daemon_stats, kiln_json, wait_until
 
 import kiln
 from kiln import plugins
@@ -17,6 +18,7 @@ from kiln.plugins._layers import accepts_input
 
 N, K = 128, 256
 EXPERTS = (4, K, 128, 2)
+ANY_M = 1 << 30
 
 
 @pytest.fixture(scope="module", params=["vllm", "sglang"])
@@ -258,6 +260,31 @@ def test_determinism_has_one_rounding_of_scales(engine, roundings, monkeypatch, 
     for rows in (1, 32):
         layer(torch.empty(rows, K))
     assert set(roundings) == {"power-of-two"}
+
+
+@pytest.mark.parametrize("engine", ["vllm"], indirect=True)
+@pytest.mark.parametrize("mode", [[], ["--batch-invariant"]])
+def test_prewarming_lists_the_layers_that_an_mlp_loads(engine, monkeypatch, folder, mode):
+    def layer(parameters, max_m):
+        given = dict(pair.split("=") for pair in parameters.split(","))
+        return given["n"], given["k"], given.get("gated", "0"), given["scales"], max_m
+
+    monkeypatch.setenv(engine.DETERMINISM, str(len(mode)))
+    monkeypatch.setattr(_loading, "loaded", set())
+    with engine.having_flashinfer():
+        engine.mlp("qwen3.Qwen3MLP", hidden=K, width=K)
+    plans = [its for its in _loading.loaded if its.family == "linear"]
+    loaded = {layer(its.parameters, its.max_m or ANY_M) for its in plans}
+
+    config = {"hidden_size": K, "intermediate_size": K, "num_attention_heads": 1}
+    (folder / "config.json").write_text(json.dumps(config))
+    flags = ["--model", folder, "--dtype", "fp8", "--layers", "vllm", "--dry-run", *mode]
+    listed = {
+        layer("n={n},k={k},{parameters}".format(**its), its["last_m"])
+        for its in kiln_json("prewarm", *flags)["problems"]
+        if its["op"] == "linear" and its["origin"] != "qkv_proj"
+    }
+    assert listed == loaded
 
 
 @pytest.mark.parametrize("engine", ["vllm"], indirect=True)
