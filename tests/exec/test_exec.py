@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from nodes import BIN, TOOLKIT, finish, kernel, write
+from nodes import BIN, SECRET, TOOLKIT, finish, kernel, write
 
 
 def test_the_command_gets_its_words_and_gives_its_status(node):
@@ -67,6 +67,13 @@ def test_a_part_that_was_on_already_is_left_off_when_asked(node, part):
         return set(ended.stdout.strip().split(":"))
 
     assert seen(**node.json("exec", "--print-env")) == seen()
+
+
+def test_relative_paths_hold_when_the_command_changes_its_folder(node):
+    write(node.folder, {"build/k.cu": kernel(1), "secret": SECRET})
+    relative = {"KILN_SOCKET": node.socket.name, "KILN_SCOPE_FILE": "secret"}
+    node.exec("sh", "-c", "cd build && nvcc -ptx k.cu", **relative)
+    assert node.stats()["commands"] == 1
 
 
 def test_the_shadow_is_the_toolkit_but_for_compiles(node):

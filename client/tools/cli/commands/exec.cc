@@ -116,6 +116,11 @@ class ExecCommand : public Command {
 
     Setup setup = {folder_.empty() ? autostart::FindUserFolder().path
                                    : std::filesystem::absolute(folder_)};
+    // The command may change its folder.
+    for (const char* name : {"KILN_SOCKET", "KILN_SCOPE_FILE"}) {
+      const std::filesystem::path path = autostart::Variable(name);
+      if (!path.empty() && path.is_relative()) setup.variables[name] = absolute(path);
+    }
     if (context.socket_was_named) {
       setup.variables["KILN_SOCKET"] = std::filesystem::absolute(context.daemon.socket());
     }
