@@ -9,6 +9,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <string_view>
 
 #include "base/unique_fd.h"
 #include "client/autostart/environment.h"
@@ -30,7 +31,9 @@ std::string ReadStart(int fd) {
 
 ScopeSecret OperatorsSecret(std::string secret, const std::string& origin) {
   constexpr const char* kSpace = " \t\r\n";
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const bool too_long = secret.size() > kMaxSecretBytes;
+  if (secret.starts_with(kByteOrderMark)) secret.erase(0, kByteOrderMark.size());
   secret.erase(secret.find_last_not_of(kSpace) + 1).erase(0, secret.find_first_not_of(kSpace));
   if (!too_long && secret.size() >= kMinSecretBytes) return {secret, true};
   return {"", true,

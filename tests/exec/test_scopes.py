@@ -32,6 +32,12 @@ def test_only_the_same_secret_shares_an_upload_on_the_node_and_in_the_fleet(new_
         assert node.json("prewarm", "--history", KILN_SCOPE=OTHER_SECRET)["shapes"] == 0
 
 
+def test_a_secret_saved_on_windows_is_the_same_secret(node):
+    write(node.folder, {"k.cu": kernel(1), "secret": f"\ufeff{SECRET}\r\n"})
+    node.exec(*PTX, KILN_SCOPE=SECRET)
+    assert sees(node, KILN_SCOPE_FILE="secret")
+
+
 def test_root_in_another_container_is_another_scope(node):
     container = require("unshare", "--mount")
     write(node.folder, {"k.cu": kernel(1)})
