@@ -40,6 +40,15 @@ TEST_F(UpkeepTest, VerifyFailsOnceOnADamagedCubin) {
   EXPECT_THAT(Doctor(), HasSubstr("damage was set aside 1 time"));
 }
 
+TEST_F(UpkeepTest, AnEmptyExportReplacesNoBundleThatHasKernels) {
+  for (int twice = 0; twice < 2; ++twice) EXPECT_EQ(KilnJson({"export", "a.kiln"})["entries"], 0);
+  PrewarmTwoKernels();
+  EXPECT_EQ(KilnJson({"export", "a.kiln"})["entries"], 2);
+  const std::string bundle = Read("a.kiln");
+  EXPECT_THAT(Kiln({"export", "--pinned", "a.kiln"}), Fails(1, "no pinned kernel to export"));
+  EXPECT_EQ(Read("a.kiln"), bundle);
+}
+
 TEST_F(UpkeepTest, ExportFailsRatherThanLeaveOutADamagedKernel) {
   PrewarmTwoKernels();
   DamageAStoredCubin();

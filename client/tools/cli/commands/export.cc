@@ -1,4 +1,7 @@
 
+#include <filesystem>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "client/tools/cli/commands.h"
 #include "client/tools/cli/nvcc_records.h"
@@ -50,11 +53,12 @@ class ExportCommand : public Command {
                                                  summary = response.summary();
                                                  return file.Append(response.chunk());
                                                }));
-    KILN_RETURN_IF_ERROR(file.Commit());
     if (summary.left_out() > 0) {
       Note(absl::StrCat("left out ", Count(summary.left_out(), "upload"),
                         " of other scopes: --scope or --all-scopes takes those that you trust"));
     }
+    KILN_RETURN_IF_ERROR(CheckNothingIsLost(summary));
+    KILN_RETURN_IF_ERROR(file.Commit());
 
     context.Report(summary, absl::StrCat("exported ", Count(summary.entries(), "kernel"), " and ",
                                          Count(summary.profiles(), "profile"), " (",
@@ -63,6 +67,19 @@ class ExportCommand : public Command {
   }
 
  private:
+  // An empty export is what a failed prewarm or the wrong daemon gives.
+  absl::Status CheckNothingIsLost(const v1::BundleSummary& summary) const {
+    std::error_code no_file;
+    const auto old_bytes = std::filesystem::file_size(path_, no_file);
+    const bool is_empty = summary.entries() == 0 && summary.profiles() == 0;
+    if (!is_empty || no_file || std::cmp_less_equal(old_bytes, summary.bytes())) {
+      return absl::OkStatus();
+    }
+    return absl::FailedPreconditionError(
+        absl::StrCat("there is no ", pinned_only_ ? "pinned " : "", "kernel to export, so ", path_,
+                     " is left as it was: delete it first to get an empty bundle"));
+  }
+
   std::string path_;
   std::vector<std::string> scopes_;
   bool all_scopes_ = false;
