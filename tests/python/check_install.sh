@@ -42,6 +42,7 @@ try() {
   [[ $("${run[@]}" "$1/bin/kiln" exec -- "$1/bin/python" -c "$list_plugins") == \
     "kiln.plugins:for_sglang kiln.plugins:for_vllm" ]]
   "${run[@]}" "$1/bin/kiln" exec -- nvcc --version >/dev/null
+  "${run[@]}" "$1/bin/kiln-nvcc" "$(command -v nvcc)" --version >/dev/null
   for _ in {1..600}; do
     compgen -G "$1/.cache/kiln/*.sock" >/dev/null || return 0
     sleep 0.1

@@ -1,4 +1,4 @@
-"""The `kiln` and `kilnd` commands, which travel inside the wheel."""
+"""The commands that travel inside the wheel."""
 
 import os
 import sys
@@ -34,9 +34,17 @@ def replace_process(command: list[str]) -> NoReturn:
         sys.exit(127)
 
 
+def _become(name: str) -> NoReturn:
+    replace_process([str(Path(__file__).parent / "bin" / name), *sys.argv[1:]])
+
+
 def kiln() -> NoReturn:
-    replace_process([str(Path(__file__).parent / "bin" / "kiln"), *sys.argv[1:]])
+    _become("kiln")
 
 
 def kilnd() -> NoReturn:
-    replace_process([str(Path(__file__).parent / "bin" / "kilnd"), *sys.argv[1:]])
+    _become("kilnd")
+
+
+def kiln_nvcc() -> NoReturn:
+    _become("kiln-nvcc")
