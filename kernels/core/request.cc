@@ -89,6 +89,21 @@ absl::StatusOr<Values> GivenValues(v1::RequestKey key) {
   return given;
 }
 
+// This comes before the values, since a mistyped name also leaves a parameter missing.
+absl::Status CheckNames(const Values& given, const v1::Family& family) {
+  std::vector<absl::string_view> names;
+  for (const v1::Family::Parameter& parameter : family.parameters()) {
+    names.emplace_back(parameter.name());
+  }
+  for (const auto& [name, value] : given) {
+    if (std::ranges::count(names, name) > 0) continue;
+    return absl::InvalidArgumentError(absl::StrCat(family.op().name(), " takes no ", Quote(name),
+                                                   ": its parameters are ",
+                                                   absl::StrJoin(names, ", ")));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckRange(absl::string_view name, int64_t value, int64_t least, int64_t most) {
   if (value >= least && value <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -148,11 +163,11 @@ absl::StatusOr<Request> Request::Parse(const v1::RequestKey& key, const v1::Fami
   KILN_RETURN_IF_ERROR(CheckRange("m", key.shape().m(), 0, kMaxM));
 
   KILN_ASSIGN_OR_RETURN(Values given, GivenValues(key));
-  std::vector<std::string> names, others;
+  KILN_RETURN_IF_ERROR(CheckNames(given, family));
+  std::vector<std::string> others;
   for (const v1::Family::Parameter& parameter : family.parameters()) {
-    const std::string& name = names.emplace_back(parameter.name());
+    const std::string& name = parameter.name();
     KILN_ASSIGN_OR_RETURN(const std::string value, Normalise(parameter, given[name], op));
-    given.erase(name);
     request.values_[name] = value;
     if (std::find(kShortForms.begin(), kShortForms.end(), name) != kShortForms.end()) {
       WriteShortForm(request.key, name, value);
@@ -161,10 +176,7 @@ absl::StatusOr<Request> Request::Parse(const v1::RequestKey& key, const v1::Fami
     }
   }
   request.key.set_parameters(absl::StrJoin(others, ","));
-  if (given.empty()) return request;
-  return absl::InvalidArgumentError(absl::StrCat(op, " takes no ", Quote(given.begin()->first),
-                                                 ": its parameters are ",
-                                                 absl::StrJoin(names, ", ")));
+  return request;
 }
 
 absl::Status Request::RequireHopper() const {

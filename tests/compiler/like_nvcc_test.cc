@@ -105,8 +105,17 @@ TEST_F(LikeNvccTest, TakesNvccsFlags) {
   EXPECT_THAT(Read("k.ptx"), AllOf(HasSubstr(" 111;"), HasSubstr(".target sm_80"),
                                    HasSubstr("sin.approx"), HasSubstr(".loc")))
       << run.output;
-  Compile("#define VALUE 1", {"-gencode", "arch=compute_86,code=sm_86"});
+  Compile("#define VALUE 1", {"-gencode", "arch=compute_86,code=sm_86", "-gencode",
+                              "arch=compute_86,code=compute_86"});
   EXPECT_THAT(Read("k.ptx"), HasSubstr(".target sm_86"));
+}
+
+TEST_F(LikeNvccTest, AMistakenFlagIsNamed) {
+  EXPECT_THAT(Kiln({"compile", "k.cu", "--kernal", "k"}).output, HasSubstr("--kernal"));
+  EXPECT_THAT(Kiln({"compile", "k.cu", "-ptx", "-o", "k.ptx"}).output, HasSubstr("NAME.cubin"));
+  EXPECT_THAT(
+      Kiln({"compile", "k.cu", "-arch=sm_80", "-gencode=arch=compute_90,code=sm_90"}).output,
+      HasSubstr("compile once for each of sm_80, sm_90"));
 }
 
 TEST_F(LikeNvccTest, ForgottenLibraryAndOverloadNameTheirCures) {

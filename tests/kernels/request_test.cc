@@ -55,6 +55,7 @@ TEST(RequestTest, ARefusalNamesTheFieldAndWhatIsValid) {
       {"parameters: 'n=8,heads=2'", "gemm takes no \"heads\""},
       {"parameters: '" + std::string(2000, ' ') + "'", "longer than 1024 bytes"},
       {"op: 'moe'", "moe needs its parameter hidden"},
+      {"op: 'moe' parameters: 'hiden=2048'", "moe takes no \"hiden\""},
       {"shape { m: -1 n: 1 }", "m must be from 0 to"},
       {"shape { n: 99999999999 }", "n must be from 1 to 16777216"},
       {"op: 'a\\n\"b' shape { n: 1 }", R"(op "a\n\"b" is not valid)"},

@@ -76,6 +76,15 @@ int Main(int argc, char** argv) {
     if (!(timeout_seconds > 0 && timeout_seconds <= 86400)) {
       throw CLI::ValidationError("--timeout", "must be more than 0 and at most 86400");
     }
+  } catch (const CLI::RequiredError& missing) {
+    // Beside an unknown word, a flag that seems to be missing is more likely mistyped.
+    const std::vector<std::string> unknown = app.remaining_for_passthrough(/*recurse=*/true);
+    if (unknown.empty()) {
+      app.exit(missing);
+    } else {
+      app.exit(CLI::ExtrasError(unknown));
+    }
+    return kExitUsage;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }

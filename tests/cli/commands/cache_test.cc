@@ -221,6 +221,16 @@ TEST_F(CliTest, StatsCanProbeReadiness) {
   EXPECT_EQ(Kiln({"stats"}).exit_code, 0);
 }
 
+TEST_F(CliTest, AMistypedFlagIsNamedBeforeTheOneThatIsMissing) {
+  EXPECT_THAT(Kiln({"get", "--shpae", "8x256x256"}), Fails(2, "--shpae 8x256x256"));
+  EXPECT_THAT(Kiln({"get"}), Fails(2, "--shape is required"));
+}
+
+TEST_F(CliTest, AnArgumentInAnotherEncodingIsRefused) {
+  EXPECT_THAT(Kiln({"get", "--shape", "8x256x256", "--dtype", "fp\xe9"}),
+              Fails(2, "an argument is not valid UTF-8"));
+}
+
 TEST_F(CliTest, ADashIsRefusedAsAnOutput) {
   EXPECT_THAT(Kiln({"get", "--shape", "8x256x256", "-o", "-"}), Fails(2, "name a file"));
   EXPECT_THAT(Kiln({"export", "-"}), Fails(2, "name a file"));

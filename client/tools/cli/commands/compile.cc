@@ -134,8 +134,8 @@ class CompileCommand : public Command {
     app.add_option("-X,--option", options_,
                    "Compiler option, as in --option=--use_fast_math; repeatable")
         ->allow_extra_args(false);
-    app.add_option("--arch", *request_.mutable_arch(),
-                   "Such as sm_90a (default: the local GPU's, else sm_90a)");
+    app.add_option("--arch", targets_, "Such as sm_90a (default: the local GPU's, else sm_90a)")
+        ->allow_extra_args(false);
     app.add_option("--compiler", *request_.mutable_compiler(),
                    "nvrtc, nvrtc-no-pch or nvcc (default: nvrtc, or nvcc if the source needs it)");
 
@@ -149,6 +149,15 @@ class CompileCommand : public Command {
 
   absl::Status Run(const Context& context) override {
     if (want_ptx_ && output_.empty()) return absl::InvalidArgumentError("--ptx needs --output");
+    if (output_.ends_with(".ptx")) {
+      return absl::InvalidArgumentError(
+          "--output names the cubin: `-o NAME.cubin --ptx` writes NAME.ptx beside it");
+    }
+    targets_.erase("");
+    if (targets_.size() > 1) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "a cubin has one target, so compile once for each of ", absl::StrJoin(targets_, ", ")));
+    }
     KILN_RETURN_IF_ERROR(CheckOutputIsNoInput());
     KILN_RETURN_IF_ERROR(ReadKernelList());
     request_.mutable_libraries()->Add(libraries_.begin(), libraries_.end());
@@ -157,7 +166,7 @@ class CompileCommand : public Command {
     KILN_RETURN_IF_ERROR(AddSourceAndHeaders(source_, include_directories_, request_));
     request_.set_want_ptx(want_ptx_);
     request_.mutable_fetch()->set_omit_cubins(output_.empty());
-    if (request_.arch().empty()) request_.set_arch(LocalTarget());
+    request_.set_arch(targets_.empty() ? LocalTarget() : *targets_.begin());
 
     std::vector<CompileUnit> units = MakeUnits();
     std::vector<absl::Status> statuses;
@@ -240,6 +249,8 @@ class CompileCommand : public Command {
   std::string source_;
   std::string kernel_list_;
   std::string output_;
+  // A set, since nvcc's command lines often name one target twice: for its code and for its PTX.
+  std::set<std::string> targets_;
   std::vector<std::string> kernels_;
   std::vector<std::string> libraries_;
   std::vector<std::string> include_directories_;
