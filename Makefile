@@ -6,7 +6,7 @@ CMAKE_FLAGS ?=
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
 # Compiling a target's files together reads gRPC's headers once instead of once a file.
 UNITY = -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
-WITH_TESTS = -DKILN_BUILD_TESTS=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+WITH_TESTS = -DKILN_BUILD_TESTS=ON "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
 CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j$(JOBS)
 
 define BUILD_EVERYTHING
@@ -34,7 +34,7 @@ deb: all
 
 wheel: all
 	client/python/build_wheel.sh dist --config-settings cmake.source-dir=client/python/prebuilt \
-	  --config-settings cmake.define.KILN_BUILD=$(abspath $(BUILD))
+	  --config-settings "cmake.define.KILN_BUILD=$(abspath $(BUILD))"
 
 test:
 	$(BUILD_EVERYTHING)
