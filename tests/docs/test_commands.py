@@ -91,6 +91,6 @@ def test_the_readmes_demo_compiles_once(shell: Shell) -> None:
 
 def test_the_grpc_example_fetches_a_cubin(shell: Shell) -> None:
     (example,) = blocks("docs/grpc.md", "python")
-    socket = shell("kiln stats >/dev/null; python -c 'import kiln; print(kiln.Client().socket)'")
-    printed = shell(f"python <<'END'\n{example.replace('/run/kiln/kiln.sock', socket.strip())}END")
+    shell("kiln stats")
+    printed = shell(f"python <<'END'\n{example}END")
     assert re.fullmatch(r"kiln_fp8_gemm_n4096_k7168\w+ \d{4,}\n", printed)
