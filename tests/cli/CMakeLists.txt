@@ -10,7 +10,10 @@ kiln_sanitize(cli_unit_test address)
 
 kiln_add_fuzzer(shapes_file_fuzzer LIBRARIES kiln_tools_support kiln_registry CORPUS corpus)
 
+# LD_PRELOAD cannot hold a path with a space, so this lies on the fake driver's search path.
 add_library(host_arithmetic MODULE host_arithmetic.cc)
+set_target_properties(host_arithmetic PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:kiln_fake_driver>)
 target_include_directories(host_arithmetic PRIVATE ${PROJECT_SOURCE_DIR}/client/include)
 target_link_libraries(host_arithmetic PRIVATE kiln_options ${CMAKE_DL_LIBS})
 
@@ -23,7 +26,7 @@ target_link_libraries(cli_commands_test PRIVATE
 target_compile_definitions(cli_commands_test PRIVATE
   KILN_PATH="$<TARGET_FILE:kiln>"
   FAKE_DRIVER_FOLDER="$<TARGET_FILE_DIR:kiln_fake_driver>"
-  HOST_ARITHMETIC_PATH="$<TARGET_FILE:host_arithmetic>"
+  HOST_ARITHMETIC="$<TARGET_FILE_NAME:host_arithmetic>"
   HEADLINE_PATH="${PROJECT_SOURCE_DIR}/examples/headline.csv")
 # One unit, as each file would otherwise compile nlohmann-json and GoogleMock again.
 set_target_properties(cli_commands_test PROPERTIES UNITY_BUILD ON)

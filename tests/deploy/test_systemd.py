@@ -21,8 +21,8 @@ def settings(unit, key):
 def command_of(unit, work):
     """The unit's own command, with this test's paths."""
     (command,) = settings(unit, "ExecStart")
-    command = command.replace("/run/kiln", str(work)).replace("/etc/kiln", str(DEPLOY))
-    return shlex.split(command)
+    words = shlex.split(command)
+    return [its.replace("/run/kiln", str(work)).replace("/etc/kiln", str(DEPLOY)) for its in words]
 
 
 def system_calls(name):

@@ -10,7 +10,8 @@ add_dependencies(e2e_test e2e_client e2e_fake_nfs kiln)
 target_compile_definitions(e2e_test PRIVATE
   E2E_CLIENT="$<TARGET_FILE:e2e_client>"
   KILN_COMMAND="$<TARGET_FILE:kiln>"
-  FAKE_NFS="$<TARGET_FILE:e2e_fake_nfs>"
+  FAKE_NFS="$<TARGET_FILE_NAME:e2e_fake_nfs>"
+  FAKE_NFS_FOLDER="$<TARGET_FILE_DIR:e2e_fake_nfs>"
   SOURCE_ROOT="${PROJECT_SOURCE_DIR}"
   NVRTC_LIBRARY="${CUDA_nvrtc_LIBRARY}")
 target_link_libraries(e2e_test PRIVATE kiln_test_rpc kiln_cache GTest::gmock_main)

@@ -199,7 +199,8 @@ TEST(Faults, ASecondDaemonIsRefusedAndLeavesTheFirstAlone) {
 
 TEST(Faults, AStateDirectoryOnNfsOrABadSocketPathIsRefusedWithTheCause) {
   const TempDir dir;
-  EXPECT_THAT(RunKilnd(dir / "s", dir / "state", {}, {"LD_PRELOAD=" FAKE_NFS}),
+  EXPECT_THAT(RunKilnd(dir / "s", dir / "state", {},
+                       {"LD_PRELOAD=" FAKE_NFS, "LD_LIBRARY_PATH=" FAKE_NFS_FOLDER}),
               ExitsWith(1, "is on NFS"));
   EXPECT_THAT(RunKilnd(dir / std::string(120, 's'), dir / "state"), ExitsWith(1, "1 to 107 bytes"));
   WriteFile(dir / "notes", "precious");

@@ -55,8 +55,8 @@ def test_printed_variables_are_those_of_a_run_and_can_be_applied_twice(node):
     assert set(node.json("exec", "--print-env", "--without", "nvcc,triton")) == {"PYTHONPATH"}
 
     odd = node.folder / "it's a folder"
-    script = f'set -a; eval "$({BIN}/kiln exec --print-env --folder "$1")"; command -v nvcc'
-    assert finish(node.start("sh", "-c", script, "sh", odd)).stdout.startswith(str(odd))
+    script = 'set -a; eval "$("$0" exec --print-env --folder "$1")"; command -v nvcc'
+    assert finish(node.start("sh", "-c", script, BIN / "kiln", odd)).stdout.startswith(str(odd))
 
 
 @pytest.mark.parametrize("part", ["deep-gemm", "layers", "nvcc", "triton"])

@@ -59,7 +59,7 @@ class CliTest : public ::testing::Test {
   }
 
   static Strings WithGpu(Strings environment = {}) {
-    environment.insert(environment.end(), {"KILN_FAKE_GPUS=1", "LD_PRELOAD=" HOST_ARITHMETIC_PATH});
+    environment.insert(environment.end(), {"KILN_FAKE_GPUS=1", "LD_PRELOAD=" HOST_ARITHMETIC});
     return environment;
   }
 
