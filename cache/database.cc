@@ -176,6 +176,10 @@ absl::Status Database::Use(Work work) {
   return UseLocked(work);
 }
 
+absl::Status Database::Checkpoint() {
+  return Use([](sql::Connection& sql) { return sql.Run("PRAGMA wal_checkpoint(TRUNCATE)"); });
+}
+
 absl::Status Database::ForEach(const char* statement, sql::Values values,
                                absl::FunctionRef<void(const sql::Row&)> visit) {
   return Use([&](sql::Connection& sql) { return sql.ForEach(statement, values, visit); });

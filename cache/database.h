@@ -47,6 +47,9 @@ class Database {
   // made while it moved rows between pages.
   absl::Status Scrub();
 
+  // Moves all of the log into the database's own file, as closing it does.
+  absl::Status Checkpoint();
+
   // Deleting rows takes disk space before it returns any, so a file beside the database keeps some
   // for that. Holding it is best effort.
   void HoldReserve() const;

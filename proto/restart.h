@@ -27,7 +27,7 @@ inline bool IsRestarting(const std::string& socket) {
          std::chrono::abs(Clock::now() - Clock::from_time_t(notice.st_mtime)) < kRestartPatience;
 }
 
-// A stopping daemon posts the notice first. It closes its socket last, after its store.
+// A stopping daemon posts the notice first. It closes its socket last, once its store is whole.
 inline bool IsLeaving(const std::string& socket) {
   return IsRestarting(socket) && IsListening(socket);
 }

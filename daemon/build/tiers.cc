@@ -24,8 +24,7 @@ absl::StatusOr<v1::GcResponse> Tiers::Gc(const v1::GcRequest& request,
   }
   if (request.all()) KILN_RETURN_IF_ERROR(database.Scrub());
   // Until now, both files hold the pages as they were.
-  KILN_RETURN_IF_ERROR(database.Use(
-      [](cache::sql::Connection& sql) { return sql.Run("PRAGMA wal_checkpoint(TRUNCATE)"); }));
+  KILN_RETURN_IF_ERROR(database.Checkpoint());
   return response;
 }
 

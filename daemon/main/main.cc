@@ -182,6 +182,8 @@ absl::Status Run(const Config& config) {
   log::Info("stopped", {{"drained", drained ? "true" : "false"}});
   // All that was acknowledged is stored, and the workers end with this process.
   if (!drained) {
+    // People copy store.db without its log. A failure is logged, and loses nothing.
+    tiers->database.Checkpoint().IgnoreError();
     socket.Close();
     std::_Exit(EXIT_SUCCESS);
   }

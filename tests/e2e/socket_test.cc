@@ -7,6 +7,15 @@
 namespace kiln::testing {
 namespace {
 
+void HoldABackgroundCompile(Node& node) {
+  node.FreezeWorkers();
+  v1::GetPlanRequest request;
+  *request.mutable_key() = GemmKey(4096);
+  request.set_announce(true);
+  Must(node.rpc().Call<v1::GetPlanResponse>("Kernels/GetPlan", request));
+  ASSERT_TRUE(Eventually([&] { return node.Stats().running_compiles() == 1; }));
+}
+
 TEST(Socket, ADaemonMakesItsDeletedSocketAgain) {
   const Node node;
   const int pid = node.Stats().pid();
@@ -69,12 +78,7 @@ TEST(Socket, ANewClientWaitsAfterSigtermUntilTheNoticeLapses) {
 
 TEST(Socket, ADrainDoesNotWaitForPrewarming) {
   Node node({.flags = {"--drain-timeout", "3600"}, .workers = 1});
-  node.FreezeWorkers();
-  v1::GetPlanRequest request;
-  *request.mutable_key() = GemmKey(4096);
-  request.set_announce(true);
-  Must(node.rpc().Call<v1::GetPlanResponse>("Kernels/GetPlan", request));
-  ASSERT_TRUE(Eventually([&] { return node.Stats().running_compiles() == 1; }));
+  HoldABackgroundCompile(node);
   auto prewarm =
       std::async(std::launch::async, [&] { return node.rpc().Prewarm(GemmKey(8), 8, 8); });
   node.AwaitMisses(2);
@@ -92,15 +96,18 @@ TEST(Socket, KilnStopEndsTheDaemonForGood) {
 }
 
 TEST(Socket, AfterKilnStopACopyOfTheStoreIsWhole) {
-  Node node;
-  node.Get(64);
-  Node copy({.start = false});
-  std::filesystem::create_directory(copy.state_dir());
-  ASSERT_THAT(RunToEnd({KILN_COMMAND, "stop", "--socket", node.socket()}), ExitsWith(0, ""));
-  EXPECT_FALSE(std::filesystem::exists(node.socket()));
-  std::filesystem::copy(node.state_dir() + "/store.db", copy.state_dir());
-  copy.Start();
-  EXPECT_EQ(copy.Stats().entries(), 1);
+  for (const bool is_compiling : {false, true}) {
+    Node node({.workers = 1});
+    node.Get(Node::kWarmN);
+    if (is_compiling) HoldABackgroundCompile(node);
+    Node copy({.start = false});
+    std::filesystem::create_directory(copy.state_dir());
+    ASSERT_THAT(RunToEnd({KILN_COMMAND, "stop", "--socket", node.socket()}), ExitsWith(0, ""));
+    EXPECT_FALSE(std::filesystem::exists(node.socket()));
+    std::filesystem::copy(node.state_dir() + "/store.db", copy.state_dir());
+    copy.Start();
+    EXPECT_EQ(copy.Stats().entries(), 1) << node.Log();
+  }
 }
 
 TEST(Socket, TheRestartNoticeLastsAsLongAsTheDrain) {

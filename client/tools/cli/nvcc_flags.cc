@@ -70,7 +70,6 @@ std::vector<std::string> RespellNvccFlags(std::vector<std::string> words) {
   if (next == words.end() || *next != "compile") return words;
 
   std::vector<std::string> respelled(words.begin(), ++next);
-  bool has_source = false;
   while (next != words.end() && *next != "--") {
     const std::string& word = *next++;
     const std::pair<std::string, std::string> parts = absl::StrSplit(word, absl::MaxSplits('=', 1));
@@ -80,10 +79,8 @@ std::vector<std::string> RespellNvccFlags(std::vector<std::string> words) {
     if (IsAmong(parts.first, kOwnWithValue)) {
       respelled.push_back(word);
       if (value_follows) respelled.push_back(*next++);
-    } else if (!word.starts_with("-")) {
-      has_source = true;
-      respelled.push_back(word);
-    } else if (IsAmong(parts.first, kOwnSwitches) || IsOwnWithJoinedValue(word)) {
+    } else if (!word.starts_with("-") || IsAmong(parts.first, kOwnSwitches) ||
+               IsOwnWithJoinedValue(word)) {
       respelled.push_back(word);
     } else if (IsAmong(name, kNvccArch)) {
       const std::string target = NvccTarget(take_value());
@@ -96,9 +93,7 @@ std::vector<std::string> RespellNvccFlags(std::vector<std::string> words) {
       const std::string option = absl::StrCat(parts.first, "=", take_value());
       if (option != "-x=cu") respelled.push_back("--option=" + option);
     } else {
-      // An unknown flag with a value stays as it is, so that the error names both.
-      const bool has_value = has_source && value_follows && !next->starts_with("-");
-      respelled.push_back(has_value ? word : "--option=" + word);
+      respelled.push_back("--option=" + word);
     }
   }
   respelled.insert(respelled.end(), next, words.end());
