@@ -113,6 +113,17 @@ TEST(Profiles, OneBadProfileRefusesAll) {
   EXPECT_EQ(ListProfiles(node).entries_size(), 0);
 }
 
+TEST(Bundles, AnExportOfProfilesAloneReplacesNoKernel) {
+  const Node node;
+  node.Get(128);
+  OddModel(node);
+  std::vector<std::string> command = {KILN_COMMAND, "--socket", node.socket(), "export",
+                                      node.dir() / "bundle"};
+  ASSERT_THAT(RunToEnd(command), ExitsWith(0, "1 kernel and 1 profile"));
+  command.emplace_back("--pinned");
+  EXPECT_THAT(RunToEnd(command), ExitsWith(1, "is left as it was"));
+}
+
 TEST(Bundles, ServeCubinsAndProfilesOnANodeWithNoToolkit) {
   const Node builder;
   const std::string cubin = builder.Get(128).cubin();

@@ -67,17 +67,16 @@ class ExportCommand : public Command {
   }
 
  private:
-  // An empty export is what a failed prewarm or the wrong daemon gives.
+  // An export with no kernel is what a failed prewarm or the wrong daemon gives.
   absl::Status CheckNothingIsLost(const v1::BundleSummary& summary) const {
     std::error_code no_file;
     const auto old_bytes = std::filesystem::file_size(path_, no_file);
-    const bool is_empty = summary.entries() == 0 && summary.profiles() == 0;
-    if (!is_empty || no_file || std::cmp_less_equal(old_bytes, summary.bytes())) {
+    if (summary.entries() > 0 || no_file || std::cmp_less_equal(old_bytes, summary.bytes())) {
       return absl::OkStatus();
     }
     return absl::FailedPreconditionError(
         absl::StrCat("there is no ", pinned_only_ ? "pinned " : "", "kernel to export, so ", path_,
-                     " is left as it was: delete it first to get an empty bundle"));
+                     " is left as it was: delete it first to get a bundle with none"));
   }
 
   std::string path_;
