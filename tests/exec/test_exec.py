@@ -76,6 +76,13 @@ def test_relative_paths_hold_when_the_command_changes_its_folder(node):
     assert node.stats()["commands"] == 1
 
 
+def test_a_socket_stays_relative_in_a_folder_too_deep_for_its_whole_path(node):
+    deep = write(node.folder / ("d" * 120), {"k.cu": kernel(1)})
+    ended = node.exec("nvcc", "-ptx", "k.cu", cwd=deep, KILN_SOCKET=f"../{node.socket.name}")
+    assert "too long a path" in ended.stderr
+    assert node.stats()["commands"] == 1
+
+
 def test_the_shadow_is_the_toolkit_but_for_compiles(node):
     shadow = Path(node.json("exec", "--print-env")["CUDA_HOME"])
     assert (shadow / "include/cuda_runtime.h").samefile(TOOLKIT / "include/cuda_runtime.h")

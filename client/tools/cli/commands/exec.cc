@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/child.h"
 #include "base/files.h"
+#include "base/unix_socket.h"
 #include "client/autostart/environment.h"
 #include "client/autostart/folder.h"
 #include "client/commands/scope.h"
@@ -63,6 +64,13 @@ absl::StatusOr<int> RunAndTally(const std::vector<std::string>& command) {
   return status;
 }
 
+std::string AbsoluteIfItFits(const std::filesystem::path& socket) {
+  std::string whole = absolute(socket);
+  if (whole.size() <= kMaxSocketPathBytes) return whole;
+  Note(whole + " is too long a path for a socket, so nothing is cached outside this folder");
+  return socket;
+}
+
 class ExecCommand : public Command {
  public:
   void AddOptions(CLI::App& app) override {
@@ -117,12 +125,13 @@ class ExecCommand : public Command {
     Setup setup = {folder_.empty() ? autostart::FindUserFolder().path
                                    : std::filesystem::absolute(folder_)};
     // The command may change its folder.
-    for (const char* name : {"KILN_SOCKET", "KILN_SCOPE_FILE"}) {
-      const std::filesystem::path path = autostart::Variable(name);
-      if (!path.empty() && path.is_relative()) setup.variables[name] = absolute(path);
+    const std::filesystem::path socket = context.daemon.socket();
+    if (context.socket_was_named || socket.is_relative()) {
+      setup.variables["KILN_SOCKET"] = AbsoluteIfItFits(socket);
     }
-    if (context.socket_was_named) {
-      setup.variables["KILN_SOCKET"] = std::filesystem::absolute(context.daemon.socket());
+    if (const std::filesystem::path file = autostart::Variable("KILN_SCOPE_FILE");
+        !file.empty() && file.is_relative()) {
+      setup.variables["KILN_SCOPE_FILE"] = absolute(file);
     }
     if (nvrtc_) setup.variables[nvcc::kNvrtcVariable] = "1";
     for (const Part& part : AllParts()) {
