@@ -111,11 +111,11 @@ TEST_F(LikeNvccTest, TakesNvccsFlags) {
 }
 
 TEST_F(LikeNvccTest, AMistakenFlagIsNamed) {
-  EXPECT_THAT(Kiln({"compile", "k.cu", "--kernal", "k"}).output, HasSubstr("--kernal"));
+  EXPECT_THAT(Kiln({"compile", "--kernal", "k", "k.cu"}).output,
+              HasSubstr("not k and k.cu; these were read as compiler options: --kernal"));
   EXPECT_THAT(Kiln({"compile", "k.cu", "-ptx", "-o", "k.ptx"}).output, HasSubstr("NAME.cubin"));
-  EXPECT_THAT(
-      Kiln({"compile", "k.cu", "-arch=sm_80", "-gencode=arch=compute_90,code=sm_90"}).output,
-      HasSubstr("compile once for each of sm_80, sm_90"));
+  EXPECT_THAT(Kiln({"compile", "k.cu", "-gencode=arch=compute_80,code=[sm_80,sm_90]"}).output,
+              HasSubstr("compile once for each of sm_80, sm_90"));
 }
 
 TEST_F(LikeNvccTest, ForgottenLibraryAndOverloadNameTheirCures) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -43,15 +44,18 @@ bool IsAmong(std::string_view name, std::span<const char* const> names) {
   return std::ranges::count(names, name) > 0;
 }
 
-// Reads "sm_90a", "compute_90a" or "arch=compute_90a,code=sm_90a". Returns nothing for the local
-// GPU.
-std::string NvccTarget(absl::string_view value) {
+// Reads "sm_90a", "compute_90a" or "arch=compute_80,code=[sm_80,sm_90]". Returns nothing for the
+// local GPU.
+std::vector<std::string> NvccTargets(absl::string_view value) {
   absl::ConsumePrefix(&value, "arch=");
-  const size_t real = value.find("sm_");
-  if (real != value.npos) value.remove_prefix(real);
-  value = value.substr(0, value.find_first_of(",]\""));
-  if (absl::ConsumePrefix(&value, "compute_")) return absl::StrCat("sm_", value);
-  return value == "native" ? "" : std::string(value);
+  std::vector<std::string> real;
+  for (const absl::string_view word : absl::StrSplit(value, absl::ByAnyChar(",=[]\""))) {
+    if (absl::StartsWith(word, "sm_")) real.emplace_back(word);
+  }
+  if (!real.empty() || value.empty() || value == "native") return real;
+  value = value.substr(0, value.find(','));
+  return {absl::ConsumePrefix(&value, "compute_") ? absl::StrCat("sm_", value)
+                                                  : std::string(value)};
 }
 
 // Recognises words such as -DN=4 or -kfill.
@@ -83,8 +87,9 @@ std::vector<std::string> RespellNvccFlags(std::vector<std::string> words) {
                IsOwnWithJoinedValue(word)) {
       respelled.push_back(word);
     } else if (IsAmong(name, kNvccArch)) {
-      const std::string target = NvccTarget(take_value());
-      if (!target.empty()) respelled.push_back("--arch=" + target);
+      for (const std::string& target : NvccTargets(take_value())) {
+        respelled.push_back("--arch=" + target);
+      }
     } else if (IsAmong(name, kNvccFolder)) {
       respelled.push_back("--include=" + take_value());
     } else if (name == "ptx") {

@@ -116,6 +116,10 @@ class CompileCommand : public Command {
  public:
   void AddOptions(CLI::App& app) override {
     app.add_option("FILE", source_, "CUDA source, or - for standard input")->required();
+    app.fallthrough(false)->allow_extras()->parse_complete_callback([this, &app] {
+      stray_words_ = app.remaining();
+      std::erase(stray_words_, "--");
+    });
     app.option_defaults()->group("What to compile");
     app.add_option("-k,--kernel", kernels_,
                    "Kernel to instantiate, such as 'reduce<float, 256>'; repeatable")
@@ -148,16 +152,8 @@ class CompileCommand : public Command {
   }
 
   absl::Status Run(const Context& context) override {
-    if (want_ptx_ && output_.empty()) return absl::InvalidArgumentError("--ptx needs --output");
-    if (output_.ends_with(".ptx")) {
-      return absl::InvalidArgumentError(
-          "--output names the cubin: `-o NAME.cubin --ptx` writes NAME.ptx beside it");
-    }
     targets_.erase("");
-    if (targets_.size() > 1) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "a cubin has one target, so compile once for each of ", absl::StrJoin(targets_, ", ")));
-    }
+    KILN_RETURN_IF_ERROR(CheckUsage());
     KILN_RETURN_IF_ERROR(CheckOutputIsNoInput());
     KILN_RETURN_IF_ERROR(ReadKernelList());
     request_.mutable_libraries()->Add(libraries_.begin(), libraries_.end());
@@ -187,6 +183,26 @@ class CompileCommand : public Command {
   }
 
  private:
+  absl::Status CheckUsage() const {
+    if (!stray_words_.empty()) {
+      // Any unknown flag is taken for a compiler's switch, which leaves its value over.
+      return absl::InvalidArgumentError(absl::StrCat(
+          "give one source, not ", source_, " and ", absl::StrJoin(stray_words_, " and "),
+          options_.empty() ? "" : "; these were read as compiler options: ",
+          absl::StrJoin(options_, " ")));
+    }
+    if (want_ptx_ && output_.empty()) return absl::InvalidArgumentError("--ptx needs --output");
+    if (output_.ends_with(".ptx")) {
+      return absl::InvalidArgumentError(
+          "--output names the cubin: `-o NAME.cubin --ptx` writes NAME.ptx beside it");
+    }
+    if (targets_.size() > 1) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "a cubin has one target, so compile once for each of ", absl::StrJoin(targets_, ", ")));
+    }
+    return absl::OkStatus();
+  }
+
   // Headers go by their extension, which also guards sources that this command does not read.
   absl::Status CheckOutputIsNoInput() const {
     const std::filesystem::path output = output_;
@@ -247,6 +263,7 @@ class CompileCommand : public Command {
 
   v1::CompileRequest request_;
   std::string source_;
+  std::vector<std::string> stray_words_;
   std::string kernel_list_;
   std::string output_;
   // A set, since nvcc's command lines often name one target twice: for its code and for its PTX.
