@@ -62,6 +62,9 @@ Status Channel::CallWithRetries(std::string_view path, std::string_view request,
 
 Status Channel::ToStatus(const GrpcReply& failure) const {
   if (failure.cause == kCompileFailed) return {KILN_COMPILE_FAILED, failure.payload};
+  if (failure.code == GrpcCode::kInternal && failure.payload.empty()) {
+    return {KILN_INVALID_ARGUMENT, kUnparsedRequest};
+  }
   switch (failure.code) {
     case GrpcCode::kInvalidArgument:
     case GrpcCode::kNotFound:

@@ -72,9 +72,8 @@ absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& con
     return {result.code(),
             absl::StrCat("the daemon at ", socket, " lacks ", method, ": upgrade it")};
   }
-  // gRPC says no more than this of a request that it cannot parse, and only such text spoils ours.
   if (absl::IsInternal(result) && result.message().empty()) {
-    return absl::InvalidArgumentError("an argument is not valid UTF-8");
+    return absl::InvalidArgumentError(kUnparsedRequest);
   }
   const auto& trailers = context.GetServerTrailingMetadata();
   if (const auto cause = trailers.find(kCauseTrailer); cause != trailers.end()) {

@@ -26,6 +26,12 @@ TEST(Daemon, NoneAtThePathIsAnErrorAtOnce) {
               FailsWith(KILN_UNAVAILABLE, HasSubstr("at most 107 bytes")));
 }
 
+TEST(Daemon, TextThatItCannotReadIsNamedAsTheCause) {
+  const Client client = Connect(SharedDaemon().socket());
+  EXPECT_THAT([&] { client.Open("gemm", "n=128,k=128,dtype=fp\xe9"); },
+              ::testing::ThrowsMessage<Error>(HasSubstr("not valid UTF-8")));
+}
+
 TEST(Daemon, ANewClientSoonGivesUpOnADeadOnesSocket) {
   TestDaemon daemon;
   daemon.Kill();
