@@ -55,10 +55,16 @@ void AddSeconds(CLI::App& app, const std::string& flag, double& target, const st
       ->capture_default_str();
 }
 
+// No shell reads the config file, and the daemon would make a folder that is named "~".
+std::string RefuseTilde(const std::string& path) {
+  return path.starts_with('~') ? "'~' is not expanded here, so write the whole path" : "";
+}
+
 void AddServiceFlags(CLI::App& app, Config& config) {
   app.option_defaults()->group("Service");
   app.add_option("--socket", config.socket, "Unix socket, unless systemd passes one")
       ->envname("KILN_SOCKET")
+      ->check(RefuseTilde)
       ->capture_default_str();
   AddGroup(app, "--socket-group", config.socket_group, "Group that may connect");
   AddGroup(app, "--admin-group", config.admin_group, "Group that may make admin calls");
@@ -84,6 +90,7 @@ void AddServiceFlags(CLI::App& app, Config& config) {
 void AddCacheFlags(CLI::App& app, Config& config) {
   app.option_defaults()->group("Cache");
   app.add_option("--state-dir", config.state_dir, "Directory of the store, on a local disk")
+      ->check(RefuseTilde)
       ->capture_default_str();
   AddSize(app, "--max-cache-size", config.max_cache_bytes, "Cap on the stored cubins");
   app.add_option("--bundle", config.bundles, "Serve this bundle in place; repeatable")

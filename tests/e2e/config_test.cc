@@ -35,6 +35,10 @@ TEST(ConfigFile, OneThatCannotBeReadWholeIsRefusedWithTheCause) {
     WriteFile(dir / "kilnd.toml", text);
     EXPECT_THAT(run(dir / "kilnd.toml"), ExitsWith(2, cause)) << text;
   }
+  WriteFile(dir / "kilnd.toml", "state-dir = \"~/state\"\n");
+  EXPECT_THAT(RunToEnd({KilndPath(), "--socket", dir / "s", "--idle-exit", "1", "--config",
+                        dir / "kilnd.toml"}),
+              ExitsWith(2, "'~' is not expanded"));
   EXPECT_THAT(run("/dev/zero"), ExitsWith(2, "longer than 1048576 bytes"));
 }
 
