@@ -63,6 +63,8 @@ kiln_add_folders(proto base kernels cache daemon client/tools/* client/* deploy)
 if(KILN_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
+  # Optimising a test's own code takes far longer than it saves.
+  target_compile_options(GTest::gtest INTERFACE -O0)
   include(GoogleTest)
   kiln_add_folders(tests/*)
 endif()
