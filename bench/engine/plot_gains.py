@@ -36,7 +36,7 @@ def main() -> None:
     starts, steps, *_ = (read_table(block) for block in blocks if block.startswith("|"))
     figure = Figure(figsize=(9, 2.5), layout="constrained")
     start, decode, prefill = figure.subplots(1, 3)
-    draw(start, starts, "Cold, s", "Cold start, s\nH200, no FlashInfer")
+    draw(start, starts, "Cold, s", "Cold start, s\nH200")
     draw(decode, steps, "Decode, batch 1", "Decode step at batch 1, ms\nH100")
     draw(prefill, steps, "Prefill", "Prefill of 8,192 tokens, ms\nH100")
     prefill.set_yticks([])
