@@ -74,4 +74,8 @@ absl::Status WriteFile(const std::string& path, absl::string_view content) {
   return absl::OkStatus();
 }
 
+std::string RefuseTilde(const std::string& path) {
+  return path.starts_with('~') ? "'~' is not expanded here, so write the whole path" : "";
+}
+
 }  // namespace kiln

@@ -30,4 +30,8 @@ bool WriteAll(int fd, absl::string_view bytes);
 // Creates or truncates the file.
 absl::Status WriteFile(const std::string& path, absl::string_view content);
 
+// Checks a flag's path, and returns the complaint if there is one. No shell expands "~" in a config
+// file or after "--flag=", so a folder of that name would be made.
+std::string RefuseTilde(const std::string& path);
+
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/byte_size.h"
+#include "base/files.h"
 #include "daemon/main/config_file.h"
 #include "daemon/main/state_directory.h"
 
@@ -53,11 +54,6 @@ void AddSeconds(CLI::App& app, const std::string& flag, double& target, const st
       ->check(CLI::Range(0.0, kMaxSeconds).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
-}
-
-// No shell reads the config file, and the daemon would make a folder that is named "~".
-std::string RefuseTilde(const std::string& path) {
-  return path.starts_with('~') ? "'~' is not expanded here, so write the whole path" : "";
 }
 
 void AddServiceFlags(CLI::App& app, Config& config) {

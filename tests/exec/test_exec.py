@@ -83,6 +83,12 @@ def test_a_socket_stays_relative_in_a_folder_too_deep_for_its_whole_path(node):
     assert node.stats()["commands"] == 1
 
 
+def test_a_tilde_that_no_shell_expanded_makes_no_folder(node):
+    ended = node.kiln("exec", "--folder=~/shadow", "--", "true", status=2)
+    assert "'~' is not expanded" in ended.stderr
+    assert not (node.folder / "~").exists()
+
+
 def test_the_shadow_is_the_toolkit_but_for_compiles(node):
     shadow = Path(node.json("exec", "--print-env")["CUDA_HOME"])
     assert (shadow / "include/cuda_runtime.h").samefile(TOOLKIT / "include/cuda_runtime.h")

@@ -66,7 +66,7 @@ absl::StatusOr<int> RunAndTally(const std::vector<std::string>& command) {
 
 std::string AbsoluteIfItFits(const std::filesystem::path& socket) {
   std::string whole = absolute(socket);
-  if (whole.size() <= kMaxSocketPathBytes) return whole;
+  if (socket.is_absolute() || whole.size() <= kMaxSocketPathBytes) return whole;
   Note(whole + " is too long a path for a socket, so nothing is cached outside this folder");
   return socket;
 }
@@ -86,6 +86,7 @@ class ExecCommand : public Command {
     app.add_flag("--print-env", print_env_,
                  "Run nothing, and print the variables that do the same");
     app.add_option("--folder", folder_, "Where to keep the shadow toolkit (default: ~/.cache/kiln)")
+        ->check(RefuseTilde)
         ->type_name("DIR");
     app.add_flag(
         "--deep-gemm-nvrtc", nvrtc_,
