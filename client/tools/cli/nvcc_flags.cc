@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -49,13 +50,14 @@ bool IsAmong(std::string_view name, std::span<const char* const> names) {
 std::vector<std::string> NvccTargets(absl::string_view value) {
   absl::ConsumePrefix(&value, "arch=");
   std::vector<std::string> real;
-  for (const absl::string_view word : absl::StrSplit(value, absl::ByAnyChar(",=[]\""))) {
+  std::set<std::string> virtual_targets;
+  for (absl::string_view word : absl::StrSplit(value, absl::ByAnyChar(",=[]\" "))) {
     if (absl::StartsWith(word, "sm_")) real.emplace_back(word);
+    if (absl::ConsumePrefix(&word, "compute_")) virtual_targets.insert(absl::StrCat("sm_", word));
   }
   if (!real.empty() || value.empty() || value == "native") return real;
-  value = value.substr(0, value.find(','));
-  return {absl::ConsumePrefix(&value, "compute_") ? absl::StrCat("sm_", value)
-                                                  : std::string(value)};
+  if (virtual_targets.empty()) return {std::string(value)};
+  return {virtual_targets.begin(), virtual_targets.end()};
 }
 
 // Recognises words such as -DN=4 or -kfill.
