@@ -114,6 +114,9 @@ TEST_F(LikeNvccTest, AMistakenFlagIsNamed) {
   EXPECT_THAT(Kiln({"compile", "--kernal", "k", "k.cu"}).output,
               HasSubstr("not k and k.cu; these were read as compiler options: --kernal"));
   EXPECT_THAT(Kiln({"compile", "k.cu", "-ptx", "-o", "k.ptx"}).output, HasSubstr("NAME.cubin"));
+  EXPECT_THAT(
+      Kiln({"compile", "k.cu", "-arch=sm_80", "-gencode=arch=compute_90,code=sm_90"}).output,
+      HasSubstr("compile once for each of sm_80, sm_90"));
   for (const char* list :
        {"-gencode=arch=compute_80,code=[sm_80,sm_90]",
         "-gencode=arch=compute_80,code=[sm_80, sm_90]", "-arch=compute_80,compute_90"}) {

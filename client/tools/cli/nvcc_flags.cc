@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <span>
 #include <string_view>
 
@@ -50,14 +49,14 @@ bool IsAmong(std::string_view name, std::span<const char* const> names) {
 std::vector<std::string> NvccTargets(absl::string_view value) {
   absl::ConsumePrefix(&value, "arch=");
   std::vector<std::string> real;
-  std::set<std::string> virtual_targets;
+  std::vector<std::string> implied;
   for (absl::string_view word : absl::StrSplit(value, absl::ByAnyChar(",=[]\" "))) {
     if (absl::StartsWith(word, "sm_")) real.emplace_back(word);
-    if (absl::ConsumePrefix(&word, "compute_")) virtual_targets.insert(absl::StrCat("sm_", word));
+    if (absl::ConsumePrefix(&word, "compute_")) implied.push_back(absl::StrCat("sm_", word));
   }
   if (!real.empty() || value.empty() || value == "native") return real;
-  if (virtual_targets.empty()) return {std::string(value)};
-  return {virtual_targets.begin(), virtual_targets.end()};
+  if (implied.empty()) return {std::string(value)};
+  return implied;
 }
 
 // Recognises words such as -DN=4 or -kfill.
